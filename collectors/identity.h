@@ -1,0 +1,19 @@
+// What sysfs says a device is. None of these reads reaches the firmware.
+#pragma once
+
+#include "collectors/discovery.h"
+#include "collectors/snapshot.h"
+
+namespace verbscope {
+
+Partial<Identity> read_identity(const DeviceAddress& device);
+
+// In use now, for the drivers that publish a limit (hfi1, qib).
+Result<uint64_t> read_hardware_contexts(const DeviceAddress& device, uint64_t limit);
+
+uint64_t count_ipoib_interfaces(const std::string& parent);
+
+// The size of each BAR in a PCI function's `resource` file, whose lines are "start end flags".
+Result<std::vector<uint64_t>> parse_bar_sizes(std::string_view text);
+
+}  // namespace verbscope
