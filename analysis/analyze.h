@@ -1,0 +1,11 @@
+// From a snapshot to a report: no I/O, no clock, no state.
+#pragma once
+
+#include "analysis/policy.h"
+#include "analysis/report.h"
+
+namespace verbscope {
+
+Report analyze(const Snapshot& snapshot, const Policy& policy);
+
+}  // namespace verbscope

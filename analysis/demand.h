@@ -1,0 +1,43 @@
+// What more of something would take, going by what a process holds now.
+#pragma once
+
+#include <set>
+
+#include "analysis/report.h"
+
+namespace verbscope {
+
+// An average, so not always whole. Empty if unknown.
+using Amount = std::optional<double>;
+
+struct DeviceDemand {
+  ByResource<Amount> objects{{0, 0, 0, 0, 0, 0, 0, 0}};
+  Amount cgroup_objects = 0;
+  Amount registered_bytes = 0;
+};
+
+struct Demand {
+  std::map<std::string, DeviceDemand> devices;
+  Amount pinned_bytes = 0;
+  Amount open_files = 0;
+  Amount mappings = 0;
+  Amount memory_bytes = 0;
+  std::set<Wall> upper_bounds;  // At these the need may be less.
+};
+
+struct Workload {
+  const ProcessReport& process;
+  const Report& report;  // The one that the process is in.
+};
+
+// For `count` more contexts (each with its average of objects), QPs or MRs in the same process.
+Demand demand_of_more(const Workload& like, const DeviceReport& device, Resource resource, uint64_t count);
+
+// For one more process like it, with `qps` QPs in all if that is given.
+Demand demand_of_process(const Workload& like, Count qps);
+
+Amount need_at(const Gauge& gauge, const Demand& demand);
+
+uint64_t round_up(double need);
+
+}  // namespace verbscope

@@ -1,0 +1,50 @@
+// ConnectX to ConnectX-3. The driver hands out the UARs, so their number follows from its source.
+#include "analysis/driver.h"
+
+namespace verbscope {
+namespace {
+
+class Mlx4 final : public Driver {
+ public:
+  Mlx4()
+      : Driver({.name = "mlx4",
+                .queues = QueueMemory::Pinned,
+                .anonymous_mappings_per_context = 1,
+                .uar_bar = 2,
+                .ethernet_takes_uars = true,
+                .pf_bar_setting = "LOG_BAR_SIZE",
+                .vf_bar_setting = "LOG_BAR_SIZE"}) {}
+
+  // The driver offers ABI 4 exactly when it uses long entries.
+  Count cq_bytes(const Identity& identity, uint64_t depth) const override {
+    if (!identity.verbs_abi) return std::nullopt;
+    return (depth + 1) * (*identity.verbs_abi >= 4 ? 64 : 32);
+  }
+
+  uint64_t record_pages(uint64_t cqs, uint64_t qps_and_srqs, uint64_t page_bytes) const override {
+    return divide_up(cqs * 8, page_bytes) + divide_up(qps_and_srqs * 4, page_bytes);
+  }
+
+  // With BlueFlame, the upper half of the BAR mirrors the lower. A context then maps its second page too.
+  Count uar_capacity(const Identity& identity, uint64_t bar_pages, const Doorbells& seen,
+                     const Host& host) const override {
+    if (identity.function == "vf" || seen.empty()) return std::nullopt;
+    constexpr uint64_t kReserved = 128;
+    constexpr uint64_t kSmallPage = 4096;
+    const bool small_uars = host.mlx4_4k_uar || identity.virtual_functions.value_or(0) == 0;
+    const uint64_t reserved = small_uars ? kReserved * kSmallPage / host.page_bytes : kReserved;
+    return minus(seen.contains(1) ? bar_pages / 2 : bar_pages, reserved);
+  }
+
+  // One each for mlx4_core, mlx4_ib and mlx4_en.
+  uint64_t kernel_uars(const Host& host) const override { return host.mlx4_en_loaded ? 3 : 2; }
+};
+
+}  // namespace
+
+const Driver& mlx4_driver() {
+  static const Mlx4 kDriver;
+  return kDriver;
+}
+
+}  // namespace verbscope

@@ -1,0 +1,19 @@
+// How many more contexts, QPs and MRs like its own a process can make, and what stops it.
+#pragma once
+
+#include "analysis/report.h"
+
+namespace verbscope {
+
+struct Headroom {
+  std::string device;
+  Resource resource = Resource::Context;
+  uint64_t count = 0;
+  Gauge wall;
+  std::vector<Wall> unchecked;  // For want of a figure. With any, `count` is only an upper bound.
+};
+
+// Leaves out what no known wall stops.
+std::vector<Headroom> headroom_of(const ProcessReport& process, const Report& report);
+
+}  // namespace verbscope

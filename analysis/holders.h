@@ -1,0 +1,22 @@
+// Gives each of a device's objects to a process, as far as the evidence goes.
+#pragma once
+
+#include "analysis/report.h"
+
+namespace verbscope {
+
+// What is left of one device when the processes have theirs.
+struct Leftover {
+  Share unnamed;  // Objects of user space whose process is not known.
+  Owner unnamed_owner{.scope = Scope::Unknown};
+  Counts kernel;
+};
+
+struct Holders {
+  std::vector<ProcessReport> processes;  // With their counts, but no bytes and no walls.
+  std::vector<Leftover> leftovers;       // In the order of the devices.
+};
+
+Holders find_holders(const Snapshot& snapshot);
+
+}  // namespace verbscope

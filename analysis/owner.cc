@@ -1,0 +1,108 @@
+#include "analysis/owner.h"
+
+#include <fmt/core.h>
+
+#include "collectors/text.h"
+
+namespace verbscope {
+namespace {
+
+bool consists_of(std::string_view text, std::string_view characters) {
+  return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
+}
+
+// "podU", or "kubepods-Q-podU_.slice" with anything after it. A static pod's UID has no dashes.
+std::string pod_uid_in(std::string_view segment) {
+  const size_t at = segment.starts_with("pod") ? 0 : segment.find("-pod");
+  if (at == std::string_view::npos) return {};
+  const auto rest = segment.substr(at == 0 && segment.starts_with("pod") ? 3 : at + 4);
+  std::string uid(rest.substr(0, rest.find_first_of(".:")));
+  std::ranges::replace(uid, '_', '-');
+  return (uid.size() == 32 || uid.size() == 36) && consists_of(uid, "0123456789abcdef-") ? uid
+                                                                                         : std::string();
+}
+
+// "job_42" below a Slurm folder. From Slurm 26.05 an id of "s" and 13 characters takes its place.
+std::string slurm_job_in(std::string_view segment, std::string_view parent) {
+  const bool in_scope = parent.ends_with("slurmstepd.scope");
+  if (segment.starts_with("job_") && consists_of(segment.substr(4), "0123456789") &&
+      (in_scope || parent.starts_with("uid_"))) {
+    return std::string(segment.substr(4));
+  }
+  const bool is_sluid = in_scope && segment.size() == 14 && segment.front() == 's' &&
+                        consists_of(segment.substr(1), "0123456789ABCDEFGHJKMNPQRSTVWXYZ");
+  return is_sluid ? std::string(segment) : std::string();
+}
+
+// Segments are matched, never a prefix, and the innermost wins: paths may be nested or relative.
+Owner from_path(std::string_view path) {
+  Owner owner;
+  std::string_view parent;
+  for (const auto segment : split(path, '/')) {
+    if (auto uid = pod_uid_in(segment); !uid.empty()) owner.pod_uid = std::move(uid);
+    if (auto job = slurm_job_in(segment, parent); !job.empty()) owner.slurm_job_id = std::move(job);
+    if (segment.ends_with(".service") || segment.ends_with(".scope")) owner.unit = segment;
+    parent = segment;
+  }
+  return owner;
+}
+
+void name_pod(Owner& owner, const Process& process, const std::vector<Pod>& pods) {
+  const Pod* pod = find_by(pods, &Pod::uid, owner.pod_uid);
+  if (pod == nullptr) return;
+  owner.pod_namespace = pod->name_space;
+  owner.pod_name = pod->name;
+  for (const Container& container : pod->containers) {
+    const auto has_id = [&](const std::string& path) { return contains(path, container.id); };
+    if (container.id.empty() ? owner.container_name.empty() : std::ranges::any_of(process.cgroups, has_id)) {
+      owner.container_name = container.name;
+    }
+  }
+}
+
+}  // namespace
+
+std::array<std::string_view, kOwnerLabels.size()> Owner::label_values() const {
+  constexpr std::array kScopes{"process", "kernel", "unknown", "other"};
+  return {kScopes.at(static_cast<size_t>(scope)),
+          pod_namespace,
+          pod_name,
+          pod_uid,
+          container_name,
+          slurm_job_id,
+          unit,
+          comm};
+}
+
+std::string Owner::describe() const {
+  if (scope == Scope::Kernel) return "the kernel";
+  if (scope == Scope::Unknown) return "unknown owner";
+  if (scope == Scope::Other) return "all other owners";
+  if (!slurm_job_id.empty()) return "Slurm job " + slurm_job_id;
+  if (!pod_uid.empty() && pod_name.empty()) return "pod " + pod_uid;
+  if (!pod_uid.empty()) {
+    return fmt::format("pod {}/{}{}", pod_namespace, pod_name,
+                       container_name.empty() ? "" : " (" + container_name + ")");
+  }
+  const std::string name = comm.empty() ? "a nameless process" : comm;
+  return unit.empty() ? name : name + " in " + unit;
+}
+
+Owner owner_of(const Process& process, const std::vector<Pod>& pods) {
+  Owner owner;
+  for (const std::string& path : process.cgroups) {
+    const Owner seen = from_path(path);
+    if (owner.pod_uid.empty()) owner.pod_uid = seen.pod_uid;
+    if (owner.slurm_job_id.empty()) owner.slurm_job_id = seen.slurm_job_id;
+    if (owner.unit.empty()) owner.unit = seen.unit;
+  }
+  if (owner.pod_uid.empty() && owner.slurm_job_id.empty()) {
+    owner.comm = process.comm;
+  } else {
+    owner.unit.clear();
+    name_pod(owner, process, pods);
+  }
+  return owner;
+}
+
+}  // namespace verbscope

@@ -1,0 +1,24 @@
+// What the operator tells the analysis.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "collectors/count.h"
+
+namespace verbscope {
+
+struct LimitRule {
+  std::string device = "*";  // A shell pattern. Of two rules that set a figure, the later wins.
+  Counts limits;
+  Count registered_bytes;
+  Count uars_per_context;
+};
+
+struct Policy {
+  std::vector<LimitRule> limits;
+  uint64_t max_owners = 50;
+  double near = 0.8;  // How full a wall is when it counts as near.
+};
+
+}  // namespace verbscope

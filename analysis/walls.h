@@ -1,0 +1,17 @@
+// A process's own walls.
+#pragma once
+
+#include "analysis/report.h"
+
+namespace verbscope {
+
+// Every limit of the rdma cgroup and of its ancestors, on the devices that the process uses.
+std::vector<Gauge> cgroup_walls(const ProcessReport& process, const std::vector<Cgroup>& cgroups,
+                                bool cgroups_known);
+
+std::vector<Gauge> resource_limit_walls(const Process& process, const Host& host);
+
+// Of the host, and of the memory cgroup and its ancestors. The host's is the memory that is available.
+std::vector<Gauge> memory_walls(const Process& process, const std::vector<Cgroup>& cgroups, const Host& host);
+
+}  // namespace verbscope

@@ -1,0 +1,32 @@
+// Figures and walls in words for people.
+#pragma once
+
+#include <string>
+
+#include "analysis/report.h"
+
+namespace verbscope {
+
+// "1.5 MiB"
+std::string bytes_text(uint64_t bytes);
+
+// "QPs"
+std::string_view plural_of(Resource resource);
+
+// "1 QP", "2 QPs"
+std::string count_text(uint64_t count, Resource resource);
+
+// A count or a size, whichever the wall limits.
+std::string amount_text(const Gauge& gauge, uint64_t amount);
+
+// What the wall limits: "UARs", "open files".
+std::string_view subject_of(const Gauge& gauge);
+
+// "602 of 896 UARs on mlx4_0 (67%)"
+std::string use_text(const Gauge& gauge);
+
+std::string percent_text(double ratio);
+
+std::string no_device_text(bool all_devices_excluded);
+
+}  // namespace verbscope
