@@ -1,0 +1,212 @@
+#include "config/config_file.h"
+
+#include <fmt/format.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/yaml.h>
+
+#include <set>
+#include <sstream>
+
+#include "collectors/files.h"
+#include "collectors/snapshot.h"
+#include "collectors/text.h"
+#include "config/keys.h"
+#include "config/values.h"
+
+namespace verbscope {
+namespace {
+
+constexpr size_t kMaxLimitRules = 1024;
+
+[[noreturn]] void refuse(const YAML::Node& place, const std::string& message) {
+  throw YAML::RepresentationException(place.Mark(), message);
+}
+
+// Letter case and the choice of dash or underscore do not matter.
+std::string name_of_key(const YAML::Node& key) {
+  if (!key.IsScalar()) refuse(key, "a key is missing or is not plain text; write `key: value`.");
+  std::string name = lower_case(trim(key.Scalar()));
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+[[noreturn]] void refuse_unknown(const YAML::Node& key, const std::string& name,
+                                 const std::set<std::string>& known) {
+  refuse(key, fmt::format("unknown key \"{:.80}\"; the keys here are {}.", printable(name),
+                          fmt::join(known, ", ")));
+}
+
+template <class Parse>
+auto parse_scalar(const YAML::Node& key, const YAML::Node& value, const std::string& name, Parse parse) {
+  if (value.IsNull()) refuse(key, name + " has no value; give it one, or remove the line.");
+  if (!value.IsScalar()) refuse(key, name + " is a list or a section; give it a single value.");
+  auto parsed = parse(value.Scalar());
+  if (!parsed) refuse(key, bad_value_text(name, value.Scalar(), parsed.error()));
+  return parsed;
+}
+
+LimitRule read_rule(const YAML::Node& node) {
+  if (!node.IsMap())
+    refuse(node, "each item of limits is a section, such as `- {device: mlx5_0, uar: 8000}`.");
+  LimitRule rule;
+  std::map<std::string, Count*> counts{{"uars_per_context", &rule.uars_per_context}};
+  for (const Resource resource : kResources) counts.emplace(name_of(resource), &rule.limits[resource]);
+  std::set<std::string> seen;
+  for (const auto& entry : node) {
+    const std::string name = name_of_key(entry.first);
+    const auto parse = [&](auto parser) {
+      return *parse_scalar(entry.first, entry.second, "limits." + name, parser);
+    };
+    if (!seen.insert(name).second)
+      refuse(entry.first, name + " is set twice in this item; begin a new item with `-`.");
+    if (name == "device") {
+      rule.device = parse(parse_pattern);
+    } else if (name == "registered_bytes") {
+      rule.registered_bytes = parse(parse_size);
+    } else if (counts.contains(name)) {
+      *counts[name] = parse([](std::string_view text) { return parse_count(text, 1); });
+    } else {
+      std::set<std::string> known{"device", "registered_bytes"};
+      for (const auto& [key, count] : counts) known.insert(key);
+      refuse_unknown(entry.first, name, known);
+    }
+  }
+  return rule;
+}
+
+class Loader {
+ public:
+  Settings load(const YAML::Node& root) && {
+    read_section(root, root, "");
+    return std::move(settings_);
+  }
+
+ private:
+  static std::set<std::string> keys_under(const std::string& prefix) {
+    std::set<std::string> names;
+    if (prefix.empty()) names.insert("limits");
+    for (const Key& key : setting_keys()) {
+      if (!key.name.starts_with(prefix)) continue;
+      auto rest = std::string_view(key.name).substr(prefix.size());
+      names.emplace(take_until(rest, '.'));
+    }
+    return names;
+  }
+
+  void read_section(const YAML::Node& place, const YAML::Node& section, const std::string& prefix) {
+    if (section.IsNull()) return;
+    if (!section.IsMap()) {
+      refuse(place, fmt::format("expected lines of `key: value`{}; the keys here are {}.",
+                                prefix.empty() ? "" : ", indented below this one",
+                                fmt::join(keys_under(prefix), ", ")));
+    }
+    for (const auto& entry : section) {
+      const std::string name = prefix + name_of_key(entry.first);
+      if (!seen_.insert(name).second) refuse(entry.first, name + " is set twice; merge the two.");
+      if (const Key* key = find_by(setting_keys(), &Key::name, name)) {
+        read_value(entry.first, entry.second, *key);
+      } else if (name == "limits") {
+        read_limits(entry.first, entry.second);
+      } else if (!keys_under(name + ".").empty()) {
+        read_section(entry.first, entry.second, name + ".");
+      } else {
+        refuse_unknown(entry.first, name, keys_under(prefix));
+      }
+    }
+  }
+
+  void read_value(const YAML::Node& place, const YAML::Node& value, const Key& key) {
+    const auto set = [&](std::string_view text) { return key.set(settings_, text); };
+    if (key.shape == Shape::List && (value.IsSequence() || value.IsNull())) {
+      for (const auto& item : value) parse_scalar(item, item, key.name, set);
+    } else {
+      parse_scalar(place, value, key.name, set);
+    }
+  }
+
+  void read_limits(const YAML::Node& place, const YAML::Node& rules) {
+    if (!rules.IsSequence() && !rules.IsNull())
+      refuse(place, "limits is a list; begin each item with `- device: NAME`.");
+    if (rules.size() > kMaxLimitRules)
+      refuse(place, fmt::format("limits has more than {} items; use patterns.", kMaxLimitRules));
+    for (const auto& rule : rules) settings_.policy.limits.push_back(read_rule(rule));
+  }
+
+  Settings settings_;
+  std::set<std::string> seen_;
+};
+
+// YAML::Load ignores all documents but the first, and YAML::LoadAll never ends on a stray comma.
+class SecondDocumentGuard final : public YAML::EventHandler {
+ public:
+  static void check(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    SecondDocumentGuard guard;
+    while (parser.HandleNextDocument(guard)) {
+    }
+  }
+
+ private:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (++documents_ > 2) refuse_at(mark);  // One more, if empty, is only a closing `---`.
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t /*anchor*/) override { content(mark); }
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {
+    content(mark);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                       YAML::EmitterStyle::value /*style*/) override {
+    content(mark);
+  }
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {
+    content(mark);
+  }
+  void OnMapEnd() override {}
+
+  void content(const YAML::Mark& mark) const {
+    if (documents_ > 1) refuse_at(mark);
+  }
+  [[noreturn]] static void refuse_at(const YAML::Mark& mark) {
+    throw YAML::RepresentationException(
+        mark, "this is outside the first YAML document; remove the `---` or stray text before it.");
+  }
+
+  int documents_ = 0;
+};
+
+}  // namespace
+
+Result<Settings> parse_config(const std::string& text, const std::string& name) {
+  const auto at = [&](const YAML::Exception& error, std::string_view advice) {
+    return fail(Cause::Malformed, fmt::format("{}:{}: {}{}", name, std::max(error.mark.line, 0) + 1,
+                                              printable(error.msg), advice));
+  };
+  // YAML counts a lone carriage return as a line break; the library does not.
+  std::string lines = text;
+  if (!contains(lines, "\n")) std::ranges::replace(lines, '\r', '\n');
+  try {
+    SecondDocumentGuard::check(lines);
+    return Loader().load(YAML::Load(lines));
+  } catch (const YAML::ParserException& error) {
+    return at(error,
+              ". This is not valid YAML: indent with spaces, and quote a value that begins with * or [.");
+  } catch (const YAML::Exception& error) {
+    return at(error, "");
+  }
+}
+
+Result<Settings> load_config(const std::string& path) {
+  const auto text = read_document(path, kMaxConfigBytes);
+  if (!text && text.error().cause != Cause::Malformed) {
+    return fail(text.error().cause, text.error().message + ". Check the path in --config.file.");
+  }
+  return text.and_then([&](const std::string& content) { return parse_config(content, path); });
+}
+
+}  // namespace verbscope

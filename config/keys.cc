@@ -1,0 +1,137 @@
+#include "config/keys.h"
+
+#include <fmt/core.h>
+
+#include "collectors/text.h"
+#include "config/values.h"
+
+namespace verbscope {
+namespace {
+
+// `field` picks the member of the settings that takes what `parse` gives.
+template <class Parse, class Field>
+auto assign(Parse parse, Field field) {
+  return [=](Settings& settings, std::string_view text) -> Result<void> {
+    auto value = parse(text);
+    if (!value) return fail(value.error());
+    auto& target = std::invoke(field, settings);
+    target = static_cast<std::remove_reference_t<decltype(target)>>(std::move(*value));
+    return {};
+  };
+}
+
+template <class T>
+auto of_sampler(T SamplerOptions::*member) {
+  return [member](Settings& settings) -> T& { return settings.sampler.*member; };
+}
+
+template <class T>
+auto of_policy(T Policy::*member) {
+  return [member](Settings& settings) -> T& { return settings.policy.*member; };
+}
+
+Key path_key(const char* name, const char* help, std::string Paths::*member) {
+  const auto parse = [](std::string_view text) -> Result<std::string> {
+    if (text.empty()) return fail(Cause::Malformed, "write a path");
+    while (text.size() > 1 && text.ends_with('/')) text.remove_suffix(1);
+    return std::string(text);
+  };
+  return {
+      name, "PATH", fmt::format("{} ({})", help, Paths().*member), Shape::Value,
+      assign(parse, [member](Settings& settings) -> std::string& { return settings.sampler.paths.*member; })};
+}
+
+Key pattern_key(const char* name, const char* help, std::vector<std::string> SamplerOptions::*member) {
+  const auto add = [member](Settings& settings, std::string_view text) {
+    return parse_pattern(text).map(
+        [&](std::string pattern) { (settings.sampler.*member).push_back(std::move(pattern)); });
+  };
+  return {name,        "PATTERN", help,
+          Shape::List, add,       [member](Settings& settings) { (settings.sampler.*member).clear(); }};
+}
+
+Key collector_key(const CollectorInfo& collector) {
+  const auto set = [id = collector.id](Settings& settings, std::string_view text) {
+    return parse_switch(text).map([&](bool on) {
+      settings.sampler.collectors.erase(id);
+      if (on) settings.sampler.collectors.insert(id);
+    });
+  };
+  return {fmt::format("collector.{}", collector.name), "",
+          fmt::format("Read {} ({})", collector.gives, collector.presence == Presence::OptIn ? "off" : "on"),
+          Shape::Switch, set};
+}
+
+std::vector<Key> make_keys() {
+  const auto count_from = [](uint64_t least) {
+    return [least](std::string_view text) { return parse_count(text, least); };
+  };
+  const auto level = [](std::string_view text) {
+    return parse_choice(lower_case(text) == "warning" ? "warn" : text, {"debug", "info", "warn", "error"});
+  };
+  const auto format = [](std::string_view text) { return parse_choice(text, {"logfmt", "json"}); };
+  const auto any_text = [](std::string_view text) { return Result<std::string>(text); };
+  constexpr Shape kValue = Shape::Value;
+
+  std::vector<Key> keys{
+      {"web.listen_address", "ADDRESS", "Where to listen; IPv4 only, no TLS (:14791)", kValue,
+       assign(parse_listen_address, &Settings::listen_address)},
+      {"web.details", "", "Show pids on the page, and serve /api/v1/report (off)", Shape::Switch,
+       assign(parse_switch, &Settings::web_details)},
+      {"sample.interval", "TIME", "Time between samples (15s)", kValue,
+       assign(parse_duration, &Settings::interval)},
+      {"sample.budget", "TIME", "Time for each stage of work that grows with objects (4s)", kValue,
+       assign(parse_duration, of_sampler(&SamplerOptions::budget))},
+      {"sample.timeout", "TIME", "How far past the budget a read counts as stuck (3s)", kValue,
+       assign(parse_duration, of_sampler(&SamplerOptions::timeout))},
+      {"sample.firmware_commands", "N", "Most commands for a device's new queues in one sample (2000)",
+       kValue, assign(count_from(0), of_sampler(&SamplerOptions::firmware_commands))},
+      {"peak.window", "TIME", "How far back device_used_peak looks (5m)", kValue,
+       assign(parse_duration, of_sampler(&SamplerOptions::peak_window))},
+      {"peak.file", "FILE", "Where the fullest recent moment is kept (" + Settings().peak_file + ")", kValue,
+       assign(any_text, &Settings::peak_file)},
+      {"peak.keep", "TIME", "How long until a lesser moment replaces it (1h)", kValue,
+       assign(parse_duration, &Settings::peak_keep)},
+      {"owners.max", "N", "Owners beyond this many fold into one (50)", kValue,
+       assign(count_from(1), of_policy(&Policy::max_owners))},
+      {"walls.near", "RATIO", "How full a wall is when it counts as near (0.8)", kValue,
+       assign(parse_ratio, of_policy(&Policy::near))},
+      pattern_key("devices.include", "Read only the devices that match; may be repeated",
+                  &SamplerOptions::include),
+      pattern_key("devices.exclude", "Never read the devices that match; may be repeated",
+                  &SamplerOptions::exclude),
+      path_key("path.sysfs", "The host's sysfs", &Paths::sysfs),
+      path_key("path.procfs", "The host's procfs", &Paths::procfs),
+      path_key("path.pod_logs", "The kubelet's pod log folder", &Paths::pod_logs),
+      path_key("path.container_logs", "The kubelet's container log links", &Paths::container_logs),
+      path_key("path.kernel_log", "The kernel's log", &Paths::kernel_log),
+      {"log.level", "LEVEL", "debug, info, warn or error (info)", kValue,
+       assign(level, &Settings::log_level)},
+      {"log.format", "FORMAT", "logfmt or json (logfmt)", kValue, assign(format, &Settings::log_format)},
+  };
+  for (const CollectorInfo& collector : kCollectors) {
+    if (collector.presence != Presence::Always) keys.push_back(collector_key(collector));
+  }
+  return keys;
+}
+
+}  // namespace
+
+// A collector keeps its underscores, as it does in the `collector` label.
+std::string Key::flag() const {
+  std::string text = name;
+  if (!name.starts_with("collector.")) std::ranges::replace(text, '_', '-');
+  return text;
+}
+
+const std::vector<Key>& setting_keys() {
+  static const std::vector<Key> kKeys = make_keys();
+  return kKeys;
+}
+
+std::string bad_value_text(std::string_view name, std::string_view text, const Error& advice) {
+  constexpr size_t kMostShown = 80;
+  return fmt::format("{} is \"{}\"; {}.", name, printable(text.substr(0, kMostShown)), advice.message);
+}
+
+}  // namespace verbscope

@@ -1,0 +1,138 @@
+#include "config/values.h"
+
+#include <arpa/inet.h>
+#include <fmt/format.h>
+
+#include <charconv>
+#include <span>
+
+#include "collectors/text.h"
+
+namespace verbscope {
+namespace {
+
+struct Unit {
+  std::string_view name;
+  double factor;
+};
+
+constexpr std::array<Unit, 5> kTimeUnits{{{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}}};
+constexpr std::array<Unit, 14> kSizeUnits{{{"", 1},
+                                           {"b", 1},
+                                           {"kb", 1e3},
+                                           {"mb", 1e6},
+                                           {"gb", 1e9},
+                                           {"tb", 1e12},
+                                           {"kib", 0x1p10},
+                                           {"mib", 0x1p20},
+                                           {"gib", 0x1p30},
+                                           {"tib", 0x1p40},
+                                           {"ki", 0x1p10},
+                                           {"mi", 0x1p20},
+                                           {"gi", 0x1p30},
+                                           {"ti", 0x1p40}}};
+constexpr uint64_t kLargest = uint64_t{1} << 53;  // Prometheus keeps whole numbers up to here.
+
+Failure bad(std::string advice) { return fail(Cause::Malformed, std::move(advice)); }
+
+std::optional<double> take_number(std::string_view& text) {
+  double value = 0;
+  const auto [next, status] =
+      std::from_chars(text.data(), text.data() + text.size(), value, std::chars_format::fixed);
+  if (status != std::errc{} || !(value >= 0 && value <= static_cast<double>(kLargest))) return std::nullopt;
+  text = trim(text.substr(static_cast<size_t>(next - text.data())));
+  return value;
+}
+
+std::optional<double> take_quantity(std::string_view& text, std::span<const Unit> units) {
+  const auto number = take_number(text);
+  const size_t length = std::min(text.find_first_of("0123456789 "), text.size());
+  const auto unit = std::ranges::find(units, lower_case(text.substr(0, length)), &Unit::name);
+  if (!number || unit == units.end()) return std::nullopt;
+  text = trim(text.substr(length));
+  return *number * unit->factor;
+}
+
+}  // namespace
+
+Result<bool> parse_switch(std::string_view text) {
+  const auto choice = parse_choice(text, {"false", "true", "no", "yes", "off", "on", "0", "1"});
+  if (!choice) return bad("write true or false");
+  return *choice % 2 == 1;
+}
+
+Result<uint64_t> parse_count(std::string_view text, uint64_t least) {
+  const Count count = parse_number(trim(text));
+  if (count && *count >= least && *count <= kLargest) return *count;
+  return bad(fmt::format("write a whole number from {} up, in plain digits", least));
+}
+
+Result<uint64_t> parse_size(std::string_view text) {
+  text = trim(text);
+  const auto bytes = take_quantity(text, kSizeUnits);
+  if (!bytes || !text.empty() || *bytes > static_cast<double>(kLargest))
+    return bad("write a size, such as 95GiB or 500MB");
+  return static_cast<uint64_t>(*bytes);
+}
+
+Result<double> parse_ratio(std::string_view text) {
+  text = trim(text);
+  const auto ratio = take_quantity(text, std::array<Unit, 2>{{{"", 1}, {"%", 0.01}}});
+  if (!ratio || !text.empty() || *ratio <= 0 || *ratio > 1)
+    return bad("write a share above 0 and up to 1, such as 0.8 or 80%");
+  return *ratio;
+}
+
+Result<Duration> parse_duration(std::string_view text) {
+  double seconds = 0;
+  text = trim(text);
+  do {
+    const auto part = take_quantity(text, kTimeUnits);
+    if (!part) return bad("write a time with its unit, such as 15s, 500ms or 1m30s");
+    seconds += *part;
+  } while (!text.empty());
+  if (seconds < 0.01 || seconds > 30 * 86400) return bad("write a time from 10ms to 30d");
+  return std::chrono::round<Duration>(Seconds(seconds));
+}
+
+Result<ListenAddress> parse_listen_address(std::string_view text) {
+  const std::string lower = lower_case(trim(text));
+  if (lower.starts_with("https://")) {
+    return bad(
+        "the built-in server cannot do TLS. Listen on 127.0.0.1:PORT behind a TLS proxy, such as the chart's "
+        "sidecar");
+  }
+  if (lower.starts_with('[') || contains(lower, "::") || std::ranges::count(lower, ':') > 2) {
+    return bad(
+        "the built-in server cannot do IPv6. Write an IPv4 address, such as :14791, and put a proxy in front "
+        "for IPv6");
+  }
+  const size_t colon = lower.rfind(':');
+  std::string host = colon == std::string::npos ? "" : lower.substr(0, colon);
+  if (host.empty()) host = ListenAddress().host;
+  if (host == "localhost") host = "127.0.0.1";
+  const Count port = parse_number(std::string_view(lower).substr(colon + 1));
+  in_addr parsed{};
+  if (!port || *port > UINT16_MAX || inet_pton(AF_INET, host.c_str(), &parsed) != 1) {
+    return bad("write :PORT or IPV4:PORT, such as :14791 or 127.0.0.1:14791");
+  }
+  return ListenAddress{host, static_cast<uint16_t>(*port)};
+}
+
+Result<std::string> parse_pattern(std::string_view text) {
+  text = trim(text);
+  const bool is_regex = text.starts_with('^') || text.find_first_of("$|()+\\") != std::string_view::npos ||
+                        contains(text, ".*");
+  if (text.empty() || is_regex || text.find_first_of(", ") != std::string_view::npos) {
+    return bad("write one shell pattern, such as mlx5_* or mlx5_[0-3], not a regular expression or a list");
+  }
+  return std::string(text);
+}
+
+Result<size_t> parse_choice(std::string_view text, const std::vector<std::string_view>& choices) {
+  const auto found = std::ranges::find(choices, lower_case(trim(text)));
+  if (found == choices.end()) return bad(fmt::format("write one of {}", fmt::join(choices, ", ")));
+  return static_cast<size_t>(found - choices.begin());
+}
+
+}  // namespace verbscope

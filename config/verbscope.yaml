@@ -1,0 +1,77 @@
+# Every setting, at its default. Pass this file with --config.file, and check it with --config.check.
+# Each key but `limits` is also a flag (web.listen_address is --web.listen-address), and a flag beats the file.
+
+web:
+  # IPv4 only, and no TLS: for either, listen on 127.0.0.1 and put a proxy in front.
+  listen_address: ":14791"
+  # Show pids on the status page, and serve /api/v1/report.
+  details: false
+
+sample:
+  # A jump in a device's totals, which are looked at every second, brings a sample forward.
+  interval: 15s
+  # For each stage of work that grows with objects: a device's dumps, a search of /proc, reading maps.
+  # What does not fit is left out and reported. One-shot commands take three times as much.
+  budget: 4s
+  # A read that is this far past the budget is stuck, and is not started again until it returns.
+  timeout: 3s
+  # The most that one sample may send to a device, for sizing new mlx5 QPs and again for a QP dump.
+  # 0 turns both off. One-shot commands take ten times as many. A steady sample sends none.
+  firmware_commands: 2000
+
+peak:
+  # How far back verbscope_device_used_peak looks.
+  window: 5m
+  # The snapshot of the fullest recent moment, for `verbscope status --replay`. "" keeps none.
+  file: /run/verbscope/peak.json
+  # After this long, a lesser moment may replace it.
+  keep: 1h
+
+owners:
+  # Beyond this many, the smallest that are near no wall fold into scope="other". Beyond ten times
+  # as many the rest do too, and "other" then carries their fullest walls.
+  max: 50
+
+walls:
+  # How full a wall is when findings call it near.
+  near: 0.8
+
+# Shell patterns, such as "mlx5_*". With no `include`, all devices are read. `exclude` wins.
+devices:
+  include: []
+  exclude: []
+
+# Limits that you know better than the agent can. Where items overlap, the later wins.
+limits: []
+#  - device: "mlx5_*"
+#    uar: 8050                # or context, pd, cq, qp, srq, mr, cm_id
+#    uars_per_context: 9      # what a context costs in verbscope_device_headroom{resource="context"}
+#  - device: "rdmap*"
+#    registered_bytes: 95GB
+
+collector:
+  netlink: true
+  verbs: true
+  debugfs: true
+  cgroup: true
+  pods: true
+  ports: true
+  kernel_log: true
+  debug_switches: true
+  # These two send firmware commands in every sample.
+  counters: false
+  qp_states: false
+
+path:
+  # Debugfs and the cgroup tree are looked for below this.
+  sysfs: /sys
+  procfs: /proc
+  pod_logs: /var/log/pods
+  container_logs: /var/log/containers
+  kernel_log: /dev/kmsg
+
+log:
+  # debug, info, warn or error
+  level: info
+  # logfmt or json
+  format: logfmt
