@@ -1,0 +1,56 @@
+cmake_minimum_required(VERSION 3.20)
+project(verbscope VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Prometheus exporter for who holds RDMA resources, and how many more fit")
+
+option(BUILD_TESTING "Build the unit tests" ON)
+option(VERBSCOPE_WERROR "Treat warnings as errors" OFF)
+option(VERBSCOPE_FUZZ "Build the libFuzzer targets in place of the unit tests; needs clang++" OFF)
+set(VERBSCOPE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/compiler.cmake)
+include(cmake/libraries.cmake)
+
+configure_file(agent/version.h.in generated/agent/version.h @ONLY)
+file(READ agent/status_page.css STATUS_PAGE_CSS)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent/status_page.css)
+configure_file(agent/status_page_css.h.in generated/agent/status_page_css.h @ONLY)
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
+
+# One library for each folder. What each links is all that it may use.
+function(add_layer folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/(main|metric_reference)\\.cc$")
+  add_library(verbscope_${folder} STATIC ${sources})
+  target_link_libraries(verbscope_${folder} ${ARGN})
+endfunction()
+
+add_layer(collectors PUBLIC tl::expected fmt::fmt Threads::Threads
+          PRIVATE PkgConfig::mnl PkgConfig::ibverbs nlohmann_json::nlohmann_json)
+add_layer(analysis PUBLIC verbscope_collectors)
+add_layer(config PUBLIC verbscope_collectors PRIVATE PkgConfig::yaml)
+add_layer(agent PUBLIC verbscope_analysis verbscope_config prometheus-cpp::core
+          PRIVATE ${CIVETWEB_LIBRARY} CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+add_executable(verbscope agent/main.cc)
+target_link_libraries(verbscope PRIVATE verbscope_agent)
+
+add_executable(metric-reference agent/metric_reference.cc)
+target_link_libraries(metric-reference PRIVATE verbscope_collectors)
+
+if(VERBSCOPE_FUZZ)
+  enable_testing()
+  add_subdirectory(tests/fuzz)
+elseif(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()
+
+include(deploy/packaging.cmake OPTIONAL)

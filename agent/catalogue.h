@@ -1,0 +1,100 @@
+// Each metric, declared once. The exposition and the reference page both come from here.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace verbscope {
+
+struct Metric {
+  std::string_view name;    // Without the prefix. One that ends in "_total" is a counter.
+  std::string_view labels;  // Separated by spaces. OWNER, last, stands for those of the owner.
+  std::string_view help;
+
+  constexpr bool is_counter() const { return name.ends_with("_total"); }
+};
+
+inline constexpr std::string_view kMetricPrefix = "verbscope_";
+
+// clang-format off
+inline constexpr auto kCatalogue = std::to_array<Metric>({
+  {"device_info", "device driver model firmware pci_address function",
+   "1 for each device. The function is pf, vf or sf."},
+  {"device_used", "device resource", "Held now, the kernel's included."},
+  {"device_used_peak", "device resource",
+   "The most held in the peak window (five minutes), looked at every second. For context, uar, qp and mr."},
+  {"device_limit", "device resource",
+   "The most that can be held; absent if unknown. For UARs on mlx5 and mthca it is an upper bound."},
+  {"device_limit_info", "device resource basis",
+   "1 for each limit. The basis is reported (by the device), derived (from the BAR) or configured."},
+  {"device_headroom", "device resource",
+   "Limit less use. For context on an adapter with UARs: how many more contexts with one QP each would work."},
+  {"device_bar_bytes", "device", "Size of the PCI BAR that holds the UARs."},
+  {"device_buffer_bytes", "device queue",
+   "User-space queue memory in whole pages. The queue is qp or cq; SRQs count as qp."},
+  {"device_registered_bytes", "device", "Summed length of user-space MRs; an overlap counts once for each."},
+  {"device_registered_limit_bytes", "device", "The configured limit on registered bytes."},
+  {"device_refusals_total", "device resource",
+   "Allocations that the firmware rejected since the driver was loaded. For mlx5, with debugfs."},
+
+  {"owner_used", "device resource OWNER", "The owner's part of the device's use."},
+  {"owner_buffer_bytes", "device queue OWNER", "The owner's part of the device's queue memory."},
+  {"owner_registered_bytes", "device OWNER", "The owner's part of the device's registered bytes."},
+  {"owner_idle_contexts", "device OWNER", "Contexts with no QP, CQ or MR, and no sign of DEVX use."},
+  {"owner_contexts_per_process", "device OWNER", "The most contexts in any one of the owner's processes."},
+  {"owner_processes", "OWNER", "The owner's processes that use an RDMA device."},
+  {"owner_pinned_bytes", "OWNER", "Memory that those processes have pinned."},
+  {"owner_memlock_limit_bytes", "OWNER",
+   "The smallest memlock limit that binds one of those processes; absent if none does."},
+  {"owner_wall_ratio", "wall device OWNER",
+   "How full each of the owner's own walls is, for its tightest process. Only cgroup walls have a device."},
+
+  {"port_info", "device port link_layer", "1 for each port."},
+  {"port_active", "device port", "1 if the port is active, else 0. Ports are read once a minute."},
+  {"port_state_id", "device port", "The logical state: 1 down, 2 init, 3 armed, 4 active."},
+  {"port_physical_state_id", "device port", "The physical state: 2 polling, 3 disabled, 5 link up."},
+  {"port_rate_bytes_per_second", "device port", "The link's rate."},
+
+  {"debug_enabled", "module parameter", "1 for an RDMA debug switch that is on."},
+  {"kernel_log_lines_total", "module",
+   "Kernel log lines of an RDMA module since the agent started. In a flood it is a lower bound."},
+
+  {"port_data_bytes_total", "device port direction",
+   "Data through the port. The direction is receive or transmit. Needs the counters collector."},
+  {"port_events_total", "device port counter",
+   "Every other standard port counter, by its name in sysfs. Needs the counters collector."},
+  {"port_hardware_events_total", "device port counter",
+   "The driver's own counters for a port. A few drivers put gauges here. Needs the counters collector."},
+  {"device_hardware_events_total", "device counter",
+   "The driver's own counters for a whole device. Needs the counters collector."},
+  {"device_qps", "device type state", "QPs by type and state. Needs the qp_states collector."},
+
+  {"collector_success", "collector", "0 if the collector failed to read something in the last sample, else 1."},
+  {"collector_problems", "collector cause",
+   "What the collector left out in the last sample, by cause. Budget and deferred are no failures."},
+  {"collector_duration_seconds", "collector", "Time that the collector took in the last sample."},
+  {"sample_age_seconds", "", "Time since the last sample began."},
+  {"build_info", "version", "1."},
+  {"agent_cpu_seconds_total", "", "CPU time of the process that serves. Only from the serve command."},
+  {"agent_resident_memory_bytes", "", "Its resident memory. Only from the serve command."},
+  {"agent_open_fds", "", "Its open descriptors. Only from the serve command."},
+});
+// clang-format on
+
+// A name that is not in the catalogue does not compile.
+class MetricId {
+ public:
+  consteval MetricId(const char* name)  // NOLINT(google-explicit-constructor)
+      : index_(static_cast<size_t>(std::ranges::find(kCatalogue, std::string_view(name), &Metric::name) -
+                                   kCatalogue.begin())) {
+    static_cast<void>(kCatalogue.at(index_));
+  }
+
+  size_t index() const { return index_; }
+
+ private:
+  size_t index_;
+};
+
+}  // namespace verbscope

@@ -1,0 +1,15 @@
+# All come from the distribution; scripts/run installs them.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
+pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET libibverbs)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+
+foreach(package Threads ZLIB fmt spdlog CLI11 nlohmann_json tl-expected prometheus-cpp)
+  find_package(${package} REQUIRED)
+endforeach()
+
+# Debian's CMake package for civetweb names a program that is in another package.
+find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
+
+find_path(UTF8CPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
+include_directories(SYSTEM ${UTF8CPP_INCLUDE_DIR})
