@@ -1,0 +1,14 @@
+# Each test is a short, seeded run. For a long one: build-fuzz/tests/fuzz/fuzz_NAME -max_total_time=600
+function(add_fuzzer name runs)
+  add_executable(fuzz_${name} ${name}.cc)
+  target_link_libraries(fuzz_${name} PRIVATE verbscope_agent)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=${runs} -timeout=120 ${ARGN})
+  set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
+endfunction()
+
+add_fuzzer(config 2000 -seed_inputs=${PROJECT_SOURCE_DIR}/config/verbscope.yaml)
+add_fuzzer(kernel_text 3000 -seed_inputs=${CMAKE_CURRENT_SOURCE_DIR}/kernel_text.seed)
+add_fuzzer(netlink 5000)
+target_sources(fuzz_netlink PRIVATE ../unit/support/fake_nldev.cc)
+add_fuzzer(snapshot 600 -seed_inputs=${PROJECT_SOURCE_DIR}/tests/unit/data/snapshot-format-1.json)

@@ -1,0 +1,31 @@
+#include "agent/gzip.h"
+#include "analysis/owner.h"
+#include "collectors/cgroups.h"
+#include "collectors/debug_switches.h"
+#include "collectors/identity.h"
+#include "collectors/kernel_log.h"
+#include "collectors/mappings.h"
+#include "collectors/ports.h"
+#include "collectors/procfs.h"
+#include "collectors/text.h"
+#include "tests/fuzz/input.h"
+
+void verbscope::fuzz(std::string_view input) {
+  ProcessReading reading;
+  parse_limits(input);
+  parse_cgroups(input, reading.process);
+  owner_of(reading.process, {});
+  parse_rdma_quotas(input, input);
+  require(printable(printable(input)) == printable(input));
+  for (const auto line : split(input, '\n')) {
+    parse_stat(line, reading);
+    parse_map_line(line);
+    parse_bar_sizes(line);
+    parse_port_state(line);
+    parse_port_rate(line);
+    printing_module(line);
+    accepts_gzip(line);
+    require(!contains(resolve_cgroup("/a/b", line) + "/", "/../"));
+    if (const auto record = parse_log_record(line)) module_of_line(record->text, {"mlx5_core"});
+  }
+}

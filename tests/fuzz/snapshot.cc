@@ -1,0 +1,25 @@
+#include "agent/exposition.h"
+#include "agent/json_output.h"
+#include "agent/status_page.h"
+#include "agent/text_output.h"
+#include "analysis/analyze.h"
+#include "collectors/snapshot_file.h"
+#include "collectors/text.h"
+#include "tests/fuzz/input.h"
+
+// Whatever loads must also get through the analysis and every renderer.
+void verbscope::fuzz(std::string_view input) {
+  const auto snapshot = decode_snapshot(input);
+  if (!snapshot) return;
+  require(decode_snapshot(encode_snapshot(*snapshot)).has_value());
+  const Report report = analyze(*snapshot, {});
+  report_metrics(report);
+  report_json(report);
+  require(!contains(status_page(report, true), "<script"));
+  require(!contains(status_text(report, false), "\x1b"));
+  for (const ProcessReport& like : report.processes) {
+    const Fit fit = check_fit({like, report}, report, {100, 100});
+    fit_json(fit);
+    fit_text(fit, {like, report}, report, false);
+  }
+}

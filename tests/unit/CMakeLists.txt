@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(unit_tests ${sources})
+target_link_libraries(unit_tests PRIVATE verbscope_agent GTest::gmock_main PkgConfig::mnl
+                      nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Optimizing the tests themselves would triple the time to build them.
+target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+add_test(NAME MetricReference.IsCurrent
+         COMMAND sh -c "\"$0\" | diff -u \"$1\" -" $<TARGET_FILE:metric-reference>
+                 ${PROJECT_SOURCE_DIR}/docs/metrics.md)

@@ -1,0 +1,90 @@
+#include <nlohmann/json.hpp>
+#include "agent/exposition.h"
+#include "agent/json_output.h"
+#include "agent/status_page.h"
+#include "agent/terminal.h"
+#include "agent/text_output.h"
+#include "collectors/snapshot_text.h"
+#include "collectors/text.h"
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/scene.h"
+
+namespace verbscope {
+namespace {
+
+Report hostile_report() {
+  const std::string name = "\"\\\n\x1b[31m<xmp>&\xe4\xb8";
+  Scene scene;
+  scene.open(1, "mlx4_0", {.qps = 2}, 890);
+  scene.process(1).comm = scene.snapshot.host.name = scene.device("rxe0").identity.firmware = name;
+  scene.open(2, "mlx5_0", {.qps = 1});
+  std::string wide = "/";
+  for (int repeat = 0; repeat < 60; ++repeat) wide += "世x";
+  scene.join(2, wide + ".service");
+  scene.snapshot.problems = {{Collector::Sysfs, name, Cause::Io, name}};
+  repair_text(scene.snapshot);
+  return scene.report();
+}
+
+TEST(Output, TheTerminalFormsFitEightyColumnsAndHoldNoEscapeCode) {
+  const Report report = hostile_report();
+  const Workload like{process_in(report, 1), report};
+  const std::string text =
+      status_text(report, false) + fit_text(check_fit(like, report, {9}), like, report, false);
+  EXPECT_THAT(text, AllOf(HasSubstr("\\x1b[31m<xmp>"), Not(HasSubstr("\x1b"))));
+  for (const auto line : split(text, '\n')) EXPECT_LE(width_of(line), 80U) << line;
+  EXPECT_THAT(status_text(report, true), HasSubstr("\x1b[31m"));
+}
+
+TEST(Output, ThePageHoldsNoMarkupOfOthersAndFetchesNothing) {
+  EXPECT_THAT(status_page(hostile_report(), true), AllOf(HasSubstr("xmp"), Not(HasSubstr("<xmp")),
+                                                         Not(HasSubstr("<script")), Not(HasSubstr("//"))));
+}
+
+TEST(Output, JsonAndLabelsKeepAHostileNameAsText) {
+  const Report report = hostile_report();
+  EXPECT_EQ(nlohmann::json::parse(report_json(report))["processes"][0]["comm"],
+            "\"\\\\x0a\\x1b[31m<xmp>&\xef\xbf\xbd");
+  EXPECT_THAT(report_metrics(report), HasSubstr(R"(comm="\"\\\\x0a\\x1b[31m<xmp>&)"));
+}
+
+TEST(Output, StatusSaysWhenNoWallIsNearOrNoDeviceIsThere) {
+  EXPECT_THAT(status_text(Scene().report(), false), HasSubstr("No known wall is near."));
+  EXPECT_THAT(status_text(Scene().report(), false), HasSubstr("upper bound"));
+  EXPECT_THAT(status_text(analyze({}, {}), false), HasSubstr("No RDMA device was found."));
+  EXPECT_THAT(status_text(analyze({.all_devices_excluded = true}, {}), false), HasSubstr("devices.include"));
+}
+
+TEST(Output, FitWarnsOfRefusals) {
+  Scene scene;
+  scene.open(1, "mlx5_0", {.qps = 1});
+  scene.device("mlx5_0").firmware.value().refusals[Resource::Uar] = 50;
+  const Report report = scene.report();
+  const Workload like{process_in(report, 1), report};
+  EXPECT_THAT(fit_text(check_fit(like, report, {1}), like, report, false), HasSubstr("has refused 50 UARs"));
+}
+
+TEST(Exposition, UnknownFiguresAndAnOwnersZerosHaveNoSeries) {
+  Scene scene;
+  scene.open(1, "rxe0", {.qps = 2});
+  scene.device("rxe0").now.tracked[Resource::CmId].reset();
+  const std::string text = report_metrics(scene.report());
+  EXPECT_THAT(text, HasSubstr("verbscope_device_used{device=\"rxe0\",resource=\"mr\"} 0\n"));
+  EXPECT_THAT(
+      text,
+      HasSubstr("verbscope_owner_used{device=\"rxe0\",resource=\"qp\",scope=\"process\",comm=\"job1\"} 2\n"));
+  EXPECT_THAT(text, Not(HasSubstr("device=\"rxe0\",resource=\"cm_id\"")));
+  EXPECT_THAT(text, Not(HasSubstr("resource=\"mr\",scope=")));
+}
+
+TEST(Exposition, DataCountersAreInBytesAndNoSeriesComesTwice) {
+  Scene scene;
+  scene.device("rxe0").counters = {
+      {"1", false, "port_rcv_data", 1000}, {"1", true, "same", 1}, {"1", true, "same", 2}};
+  const std::string text = report_metrics(scene.report());
+  EXPECT_THAT(text, HasSubstr("direction=\"receive\"} 4000\n"));
+  EXPECT_THAT(text, AllOf(HasSubstr("counter=\"same\"} 1\n"), Not(HasSubstr("counter=\"same\"} 2\n"))));
+}
+
+}  // namespace
+}  // namespace verbscope

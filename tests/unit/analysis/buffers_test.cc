@@ -1,0 +1,58 @@
+#include "analysis/planning.h"
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/scene.h"
+
+namespace verbscope {
+namespace {
+
+constexpr Load kTenQps{.qps = 10, .qp_bytes = 16 * kPage};
+constexpr uint64_t kTenQpsBytes = 160 * kPage;
+
+void size_in_debugfs(Scene& scene) {
+  scene.device("mlx5_0").firmware.value().queues = {
+      {.thread = 1, .pid = 1, .qps = 10, .qp_bytes = kTenQpsBytes}};
+}
+
+TEST(Buffers, OnEachDriver) {
+  for (const char* device : {"rxe0", "mlx4_0", "mlx5_0"}) {
+    SCOPED_TRACE(device);
+    Scene scene;
+    scene.open(1, device, {.qps = 10, .qp_bytes = 16 * kPage, .mrs = 3}, 2);
+    EXPECT_EQ(scene.figures(device).qp_bytes, 2 * kTenQpsBytes);
+    EXPECT_EQ(scene.figures(device).registered_bytes, 6 * kMiB);
+    EXPECT_THAT(plan_follow_up(scene.snapshot, {}).queues_to_size, IsEmpty());
+  }
+}
+
+TEST(Buffers, WherePinnedMemoryCannotTellTheyAreLeftOutUntilDebugfsDoes) {
+  const std::map<std::string, std::function<void(Scene&)>> upsets{
+      {"a second device", [](Scene& scene) { scene.open(1, "mlx4_0", {.qps = 3}); }},
+      {"unaligned MRs", [](Scene& scene) { scene.open(1, "mlx5_0", {.mrs = 500, .mr_bytes = 100}); }},
+      {"an MR on a GPU", [](Scene& scene) {
+         scene.open(1, "mlx5_0", {.mrs = 1, .mr_bytes = 20 * kPage});
+         scene.process(1).pinned_bytes.value() -= 20 * kPage;
+         scene.process(1).has_foreign_memory = true;
+       }}};
+  for (const auto& [name, upset] : upsets) {
+    SCOPED_TRACE(name);
+    Scene scene;
+    scene.open(1, "mlx5_0", kTenQps);
+    upset(scene);
+    EXPECT_EQ(scene.figures("mlx5_0").qp_bytes, std::nullopt);
+    EXPECT_THAT(plan_follow_up(scene.snapshot, {}).queues_to_size["mlx5_0"], ElementsAre(1));
+    size_in_debugfs(scene);
+    EXPECT_EQ(scene.figures("mlx5_0").qp_bytes, kTenQpsBytes);
+  }
+}
+
+TEST(Buffers, AreLeftOutForADriverThatIsNotKnown) {
+  Scene scene;
+  scene.open(1, "rxe0", {.qps = 2, .mrs = 1});
+  scene.device("rxe0").identity.driver = "efa";
+  EXPECT_EQ(scene.figures("rxe0").qp_bytes, std::nullopt);
+  EXPECT_EQ(scene.figures("rxe0").cq_bytes, std::nullopt);
+  EXPECT_EQ(scene.figures("rxe0").registered_bytes, kMiB);
+}
+
+}  // namespace
+}  // namespace verbscope

@@ -1,0 +1,166 @@
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/scene.h"
+
+namespace verbscope {
+namespace {
+
+Count held_by(const Scene& scene, Scope scope, const std::string& device, Resource resource) {
+  for (const OwnerReport& owner : scene.report().owners) {
+    if (owner.owner.scope == scope && owner.usage.contains(device))
+      return owner.usage.at(device).used[resource];
+  }
+  return std::nullopt;
+}
+
+TEST(Mlx4, OpensLeftFollowFromTheBar) {
+  Scene scene;
+  scene.open(1, "mlx4_0", {.idle = true}, 600);
+  EXPECT_EQ(scene.figure("mlx4_0", Resource::Context).headroom, 294U);
+  EXPECT_EQ(scene.figure("mlx4_0", Resource::Uar).basis, Basis::Derived);
+  scene.snapshot.host.mlx4_en_loaded = true;
+  EXPECT_EQ(scene.figure("mlx4_0", Resource::Context).headroom, 293U);
+}
+
+TEST(Mlx4, NoLimitIsMadeUp) {
+  Scene unopened;
+  unopened.device("mlx4_0").probe.reset();
+  EXPECT_EQ(unopened.figure("mlx4_0", Resource::Uar).limit, std::nullopt);
+  Scene guest;
+  guest.device("mlx4_0").identity.function = "vf";
+  EXPECT_EQ(guest.figure("mlx4_0", Resource::Context).headroom, std::nullopt);
+}
+
+TEST(Mlx4, WithEthernetTheRoomIsAnUpperBound) {
+  Scene scene;
+  EXPECT_FALSE(scene.figures("mlx4_0").uar_room_is_upper_bound);
+  scene.device("mlx4_0").ports = {{"1", "InfiniBand"}, {"2", "Ethernet"}};
+  EXPECT_TRUE(scene.figures("mlx4_0").uar_room_is_upper_bound);
+}
+
+TEST(Mthca, EachContextTakesAUar) {
+  Scene scene;
+  scene.open(1, "mlx4_0", {.idle = true}, 10);
+  scene.device("mlx4_0").identity.driver = "mthca";
+  EXPECT_EQ(scene.usage(1, "mlx4_0").used[Resource::Uar], 10U);
+  EXPECT_THAT(scene.figure("mlx4_0", Resource::Context).headroom,
+              testing::Optional(AllOf(testing::Gt(0U), testing::Le(2038U))));
+}
+
+TEST(Mlx5, AContextWithAQpTakesTwoUars) {
+  Scene scene;
+  scene.open(1, "mlx5_0", {.qps = 1}, 9);
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).used, 20U);
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).limit, 1020U);
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Context).headroom, 500U);
+  EXPECT_EQ(held_by(scene, Scope::Kernel, "mlx5_0", Resource::Uar), 2U);
+}
+
+TEST(Mlx5, WithoutDebugfsTheKernelsUarsAreAllowedFor) {
+  Scene scene;
+  scene.open(1, "mlx5_0", {.qps = 1}, 9);
+  scene.device("mlx5_0").firmware.reset();
+  scene.device("mlx5_0").now.firmware = {};
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).used, 18U);
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Context).headroom, 500U);
+}
+
+TEST(Mlx5, OldStacksTakeEightUarsAtTheOpen) {
+  Scene scene;
+  scene.device("mlx5_0").probe.value().doorbells = {{0, 1}};
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Context).headroom, 1018U / 8);
+}
+
+TEST(Mlx5, DevxQpsCountButHaveNoKnownOwner) {
+  Scene scene;
+  scene.open(1, "mlx5_0", {.qps = 2});
+  scene.device("mlx5_0").now.firmware[Resource::Qp] = 33;
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Qp).used, 33U);
+  EXPECT_EQ(held_by(scene, Scope::Unknown, "mlx5_0", Resource::Qp), 30U);
+}
+
+TEST(Mlx5, IpoibsQpsAreTheKernels) {
+  Scene scene;
+  scene.open(1, "mlx5_0", {.qps = 2});
+  scene.device("mlx5_0").now.firmware[Resource::Qp] = 5;
+  scene.device("mlx5_0").firmware.value().ipoib_interfaces = 2;
+  EXPECT_EQ(held_by(scene, Scope::Kernel, "mlx5_0", Resource::Qp), 3U);
+  EXPECT_EQ(held_by(scene, Scope::Unknown, "mlx5_0", Resource::Qp), std::nullopt);
+}
+
+TEST(Mlx5, RefusalsThatAnOldKernelDoesNotCountAreNoUse) {
+  Scene scene;
+  scene.open(1, "mlx5_0", {.qps = 2});
+  Device& device = scene.device("mlx5_0");
+  device.firmware.value().refusals = {};
+  device.firmware.value().unlisted_when_idle[Resource::Qp] = 5000;
+  device.now.firmware[Resource::Qp] = 5003;
+  device.now.firmware[Resource::Uar] = 204;
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Qp).used, 3U);
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).used, 2U);
+}
+
+TEST(Mlx5, AContextsUarsDependOnThePageSize) {
+  const auto uars = [](uint64_t page_bytes) {
+    std::vector<uint64_t> counts;
+    for (const uint64_t qps : {0U, 1U, 4U, 5U, 10U, 500U})
+      counts.push_back(mlx5_driver().context_uars(qps, {}, page_bytes));
+    return counts;
+  };
+  EXPECT_THAT(uars(4096), ElementsAre(1, 2, 3, 4, 9, 9));
+  EXPECT_THAT(uars(65536), ElementsAre(1, 2, 2, 3, 3, 3));
+}
+
+TEST(Limits, TheLaterOfTwoConfiguredOnesWins) {
+  Scene scene;
+  scene.policy.limits = {{.device = "mlx*", .uars_per_context = 10}, {.device = "mlx5_0"}};
+  scene.policy.limits[0].limits[Resource::Uar] = 50;
+  scene.policy.limits[1].limits[Resource::Uar] = 402;
+  EXPECT_EQ(scene.figure("mlx4_0", Resource::Uar).limit, 50U);
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).basis, Basis::Configured);
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Context).headroom, 40U);
+  EXPECT_EQ(scene.figure("rxe0", Resource::Uar).limit, std::nullopt);
+}
+
+TEST(Holders, TheContextOfAThreadThatExitedGoesToItsProcess) {
+  Scene scene;
+  scene.open(1, "rxe0", {.qps = 4});
+  scene.open(2, "rxe0", {.qps = 6});
+  scene.device("rxe0").inventory.holdings[1].pid.reset();
+  EXPECT_EQ(scene.usage(2, "rxe0").used[Resource::Qp], 6U);
+}
+
+TEST(Holders, WhereTwoCouldHaveMadeThemTheObjectsAreOfNoKnownOwner) {
+  Scene scene;
+  scene.open(1, "rxe0", {.qps = 4});
+  scene.open(2, "rxe0", {.qps = 6});
+  for (Holding& holding : scene.device("rxe0").inventory.holdings) holding.pid.reset();
+  EXPECT_EQ(scene.usage(2, "rxe0").used[Resource::Context], 1U);
+  EXPECT_EQ(held_by(scene, Scope::Unknown, "rxe0", Resource::Qp), 10U);
+}
+
+TEST(Owners, TheSmallestFoldIntoOneUnlessNearAWall) {
+  Scene scene;
+  scene.policy.max_owners = 2;
+  for (Pid pid = 1; pid <= 6; ++pid) scene.open(pid, "rxe0", {.qps = pid});
+  scene.process(1).open_files = 1000;
+  std::vector<std::string> owners;
+  for (const OwnerReport& owner : scene.report().owners) owners.push_back(owner.owner.describe());
+  EXPECT_THAT(owners, ElementsAre("the kernel", "job6", "job5", "job1", "all other owners"));
+  EXPECT_EQ(held_by(scene, Scope::Other, "rxe0", Resource::Qp), 2U + 3 + 4);
+}
+
+TEST(Owners, StayBoundedEvenIfAllAreNearAWall) {
+  Scene scene;
+  scene.policy.max_owners = 2;
+  for (Pid pid = 1; pid <= 300; ++pid) {
+    scene.open(pid, "rxe0");
+    scene.process(pid).open_files = 1000;
+  }
+  const Report report = scene.report();
+  EXPECT_LE(report.owners.size(), 22U);
+  EXPECT_THAT(report.owners.back().walls,
+              testing::Contains(testing::Property(&Gauge::ratio, testing::Gt(0.9))));
+}
+
+}  // namespace
+}  // namespace verbscope

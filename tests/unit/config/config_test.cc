@@ -1,0 +1,93 @@
+#include "collectors/files.h"
+#include "config/config_file.h"
+#include "config/keys.h"
+#include "config/values.h"
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/tree.h"
+
+namespace verbscope {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string refusal(const std::string& text) { return error_of(parse_config(text, "my.yaml")); }
+
+TEST(Config, TheExampleNamesEveryKeyAtItsDefault) {
+  const std::string text = value_of(read_file(SOURCE_DIR "/config/verbscope.yaml"));
+  for (const Key& key : setting_keys())
+    EXPECT_THAT(text, HasSubstr("\n  " + key.name.substr(key.name.find('.') + 1) + ":"));
+  const auto fields = [](const Settings& it) {
+    const SamplerOptions& sampler = it.sampler;
+    return std::tuple(it.interval, it.listen_address.host, it.listen_address.port, it.web_details,
+                      it.peak_file, it.peak_keep, it.log_level, it.log_format, it.policy.max_owners,
+                      it.policy.near, it.policy.limits.size(), sampler.budget, sampler.timeout,
+                      sampler.firmware_commands, sampler.peak_window, sampler.collectors, sampler.include,
+                      sampler.exclude, sampler.paths.sysfs, sampler.paths.procfs, sampler.paths.pod_logs,
+                      sampler.paths.container_logs, sampler.paths.kernel_log);
+  };
+  EXPECT_EQ(fields(value_of(parse_config(text, "example"))), fields(Settings()));
+}
+
+TEST(Config, ReadsLimitsPatternsAndCollectors) {
+  const Settings settings = value_of(parse_config(R"(
+devices: {include: "mlx5_*", exclude: [mlx5_7, mlx5_8]}
+collector: {counters: yes, verbs: off}
+limits:
+  - {device: mlx5_0, uar: 8050, registered_bytes: 1.5GiB}
+)",
+                                                  "my.yaml"));
+  EXPECT_THAT(settings.sampler.include, ElementsAre("mlx5_*"));
+  EXPECT_THAT(settings.sampler.exclude, SizeIs(2));
+  EXPECT_TRUE(settings.sampler.on(Collector::Counters));
+  EXPECT_FALSE(settings.sampler.on(Collector::Verbs));
+  EXPECT_EQ(settings.policy.limits.at(0).limits[Resource::Uar], 8050U);
+  EXPECT_EQ(settings.policy.limits.at(0).registered_bytes, 3U << 29);
+}
+
+TEST(Config, AFileAsPeopleSaveItWorks) {
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : std::string("sample:\r\n  interval: 90s\r\n")) utf16.append({letter, '\0'});
+  const Tree tree;
+  for (const std::string& text :
+       std::vector<std::string>{"\xef\xbb\xbfsample:\r\n  interval: 90s\r\n", "Sample:\r  Interval: 1M30S",
+                                "---\nsample.interval: 1.5m\n---\n", utf16}) {
+    EXPECT_EQ(value_of(load_config(tree.write("my.yaml", text))).interval, 90s) << text;
+  }
+  EXPECT_TRUE(parse_config("# nothing\n", "my.yaml"));
+}
+
+TEST(Config, AFaultGetsItsLineAndItsFix) {
+  const std::map<std::string, std::pair<std::string, std::string>> faults{
+      {"web:\n  listen: :80", {"my.yaml:2:", "the keys here are details, listen_address"}},
+      {"\nsample:\n  interval: 15", {"my.yaml:3:", "such as 15s"}},
+      {"owners:\n  max: [1]", {"my.yaml:2:", "a single value"}},
+      {"owners:\n  max:", {"my.yaml:2:", "has no value"}},
+      {"log:\n  level: info\n  level: warn", {"my.yaml:3:", "set twice"}},
+      {"limits:\n  - uar: -5", {"my.yaml:2:", "whole number"}},
+      {"limits:\n  uar: 5", {"my.yaml:1:", "is a list"}},
+      {"devices:\n  include: [^mlx.*]", {"my.yaml:2:", "not a regular expression"}},
+      {"devices:\n  include: *mlx", {"my.yaml:2:", "quote a value"}},
+      {"log: {}\n---\nweb: {}", {"my.yaml:3:", "first YAML document"}},
+      {"just words", {"my.yaml:1:", "key: value"}},
+  };
+  for (const auto& [text, wanted] : faults)
+    EXPECT_THAT(refusal(text), AllOf(HasSubstr(wanted.first), HasSubstr(wanted.second)));
+}
+
+TEST(Config, WhatIsEndlessOrBottomlessIsRefused) {
+  EXPECT_THAT(error_of(load_config("/dev/zero")), HasSubstr("the limit is 1 MiB"));
+  EXPECT_THAT(refusal(std::string(100'000, '[')), StartsWith("malformed: my.yaml:1:"));
+  EXPECT_THAT(refusal(","), StartsWith("malformed: my.yaml:1:"));
+  EXPECT_THAT(refusal("web: &a {details: *a}"), StartsWith("malformed: my.yaml:1:"));
+}
+
+TEST(Config, AnAddressThatTheServerCannotServeIsRefusedWithTheReason) {
+  EXPECT_EQ(value_of(parse_listen_address("localhost:80")).host, "127.0.0.1");
+  EXPECT_THAT(error_of(parse_listen_address("[::]:14791")), HasSubstr("cannot do IPv6"));
+  EXPECT_THAT(error_of(parse_listen_address("https://:14791")), HasSubstr("cannot do TLS"));
+  for (const char* text : {"", ":65536", ":80s", "node-1:80"})
+    EXPECT_THAT(error_of(parse_listen_address(text)), HasSubstr("IPV4:PORT"));
+}
+
+}  // namespace
+}  // namespace verbscope
