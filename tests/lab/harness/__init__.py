@@ -1,0 +1,27 @@
+"""Drives lab guests from the host: boots them, runs commands in them and reads the agent's output."""
+
+from .agent import AGENT_PORT, Agent, Server, agent_binary
+from .guest import KERNELS, Guest, Process, boot
+from .metrics import Metrics
+from .network import free_port, http_get, wait_until
+from .prometheus import Prometheus, prometheus
+from .workload import Hog, hog
+
+__all__ = [
+    "AGENT_PORT",
+    "KERNELS",
+    "Agent",
+    "Guest",
+    "Hog",
+    "Metrics",
+    "Process",
+    "Prometheus",
+    "Server",
+    "agent_binary",
+    "boot",
+    "free_port",
+    "hog",
+    "http_get",
+    "prometheus",
+    "wait_until",
+]

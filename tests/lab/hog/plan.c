@@ -1,0 +1,92 @@
+#include "plan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char kUsage[] =
+    "usage: hog [OPTION]... [+ OPTION...]...\n"
+    "Holds verbs resources until it is killed, and prints what it got as a line of JSON.\n"
+    "\n"
+    "On one device; '+' starts another:\n"
+    "  -d DEVICE    (rxe0)\n"
+    "  -c CONTEXTS  each with a PD, a CQ, and the QPs and MRs below (1)\n"
+    "  -i           open the device and nothing else\n"
+    "  -q QPS       -D their depth (16), -C the CQ's entries (16)\n"
+    "  -v QPS       made through mlx5's DEVX, with 64 KiB of queue each\n"
+    "  -m MRS       -s their bytes (4096), -O their offset in a page (0)\n"
+    "  -e           every MR covers the same memory\n"
+    "  -u           MRs are paged on demand, and so pin nothing\n"
+    "  -b           MRs cover a dma-buf, as a GPU's do, and so pin nothing\n"
+    "\n"
+    "For the process:\n"
+    "  -n NAME      its comm\n"
+    "  -o FILE      keep a file open\n"
+    "  -p COUNT     run as so many processes, each of which prints a line\n"
+    "  -t           create from a thread that then exits\n"
+    "  -f           fork a child that sleeps\n"
+    "  -g c|q|m     on SIGUSR1, add contexts, QPs or MRs until one is refused, and print again\n"
+    "  -l LAPS      first time so many creations and destructions of a QP\n"
+    "  -r           then open, create and destroy for ever\n"
+    "  -x           exit at once\n";
+
+static const Load kDefaultLoad = {
+    .device = "rxe0", .contexts = 1, .depth = 16, .cq_entries = 16, .mr_bytes = 4096};
+
+static bool parse_count(long* count) {
+  char* end = NULL;
+  *count = strtol(optarg, &end, 10);
+  return end != optarg && *end == '\0' && *count >= 0;
+}
+
+static bool take_option(int option, Plan* plan, Load* load) {
+  // clang-format off
+  switch (option) {
+    case 'c': return parse_count(&load->contexts);
+    case 'q': return parse_count(&load->qps);
+    case 'D': return parse_count(&load->depth);
+    case 'C': return parse_count(&load->cq_entries);
+    case 'v': return parse_count(&load->devx_qps);
+    case 'm': return parse_count(&load->mrs);
+    case 's': return parse_count(&load->mr_bytes);
+    case 'O': return parse_count(&load->mr_offset);
+    case 'p': return parse_count(&plan->processes);
+    case 'l': return parse_count(&plan->laps);
+    case 'd': load->device = optarg; return true;
+    case 'i': load->idle = true; return true;
+    case 'e': load->shared_memory = true; return true;
+    case 'u': load->on_demand = true; return true;
+    case 'b': load->dma_buf = true; return true;
+    case 'n': plan->name = optarg; return true;
+    case 'o': plan->held_file = optarg; return true;
+    case 't': plan->in_thread = true; return true;
+    case 'f': plan->forks = true; return true;
+    case 'r': plan->churns = true; return true;
+    case 'x': plan->leaves = true; return true;
+    case 'g': plan->grow = *optarg; return strlen(optarg) == 1 && strchr("cqm", *optarg);
+    default: return false;
+  }
+  // clang-format on
+}
+
+static bool parse_load(int argc, char** argv, Plan* plan) {
+  if (plan->load_count == kMostLoads) return false;
+  Load* load = &plan->loads[plan->load_count++];
+  *load = kDefaultLoad;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread yet.
+  for (int option = 0; (option = getopt(argc, argv, "+d:c:q:D:C:v:m:s:O:n:o:p:g:l:ieubtfrx")) != -1;) {
+    if (!take_option(option, plan, load)) return false;
+  }
+  return true;
+}
+
+bool parse_plan(int argc, char** argv, Plan* plan) {
+  *plan = (Plan){.processes = 1};
+  while (parse_load(argc, argv, plan)) {
+    if (optind == argc) return true;
+    if (strcmp(argv[optind++], "+") != 0) break;
+  }
+  (void)fputs(kUsage, stderr);
+  return false;
+}

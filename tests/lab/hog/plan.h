@@ -1,0 +1,26 @@
+// The command line: what to create, and how to behave afterwards.
+#pragma once
+
+#include <stdbool.h>
+
+enum { kMostLoads = 8 };
+
+// What to create on one device. Each context gets a PD, a CQ, and these QPs and MRs.
+typedef struct {
+  const char* device;
+  long contexts, qps, devx_qps, mrs;
+  long depth, cq_entries, mr_bytes, mr_offset;
+  bool idle, shared_memory, on_demand, dma_buf;
+} Load;
+
+typedef struct {
+  Load loads[kMostLoads];
+  int load_count;
+  const char *name, *held_file;
+  long processes, laps;
+  char grow;  // 'c', 'q' or 'm'; 0 for none.
+  bool in_thread, forks, churns, leaves;
+} Plan;
+
+// Prints the usage and returns false if the arguments are wrong.
+bool parse_plan(int argc, char** argv, Plan* plan);

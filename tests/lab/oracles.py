@@ -1,0 +1,83 @@
+"""What is true in the guest, from sources other than the agent."""
+
+import json
+import re
+import subprocess
+from collections import Counter
+from typing import Any
+
+from tests.lab.harness import Guest, Metrics, Process
+
+PAGE = 4096
+MIB = 1 << 20
+RDMA_NAMES = {
+    "context": "ctx",
+    "pd": "pd",
+    "cq": "cq",
+    "qp": "qp",
+    "srq": "srq",
+    "mr": "mr",
+    "cm_id": "cm_id",
+}
+
+
+def whole_pages(size: int) -> int:
+    return -(-size // PAGE) * PAGE
+
+
+def rdma_summary(guest: Guest, wrapper: str = "") -> dict[str, dict[str, int]]:
+    """`rdma resource` by device, under the agent's names for resources."""
+    rows = json.loads(guest.run(f"{wrapper} rdma -j resource show"))
+    return {row["ifname"]: {ours: row[theirs] for ours, theirs in RDMA_NAMES.items()} for row in rows}
+
+
+def rdma_rows(guest: Guest, resource: str, device: str, wrapper: str = "") -> list[dict[str, Any]]:
+    rows = json.loads(guest.run(f"{wrapper} rdma -j resource show {RDMA_NAMES[resource]}"))
+    return [row for row in rows if row.get("ifname") == device]
+
+
+def rdma_by_comm(guest: Guest, device: str, wrapper: str = "") -> dict[str, dict[str, int]]:
+    """What `rdma resource` says that processes hold, by resource and then by name."""
+    held = {}
+    for resource in RDMA_NAMES:
+        # Not from the rows' "comm", which `rdma` overwrites for an SRQ that has QPs.
+        pids = [row["pid"] for row in rdma_rows(guest, resource, device, wrapper) if "pid" in row]
+        held[resource] = dict(Counter(guest.read(f"/proc/{pid}/comm").strip() for pid in pids))
+    return held
+
+
+def verbs_limits(guest: Guest, device: str) -> dict[str, int]:
+    found = re.findall(r"\bmax_(pd|cq|qp|srq|mr):\s+(\d+)", guest.run(f"ibv_devinfo -v -d {device}"))
+    return {resource: int(limit) for resource, limit in found}
+
+
+def pinned_bytes(guest: Guest, pid: int) -> int:
+    return Process(guest, pid).memory_bytes("VmPin")
+
+
+def growth(before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
+    """The lines of a ledger that changed, and by how much."""
+    return {
+        name: value - before.get(name, 0) for name, value in after.items() if value != before.get(name, 0)
+    }
+
+
+def queue_bytes(grown: dict[str, int], queue: str) -> int:
+    """The memory of queues of one size that a ledger gained, each in whole pages."""
+    count = grown[f"{queue}s"]
+    return count * whole_pages(grown[f"{queue}_bytes"] // count)
+
+
+def assert_parts_add_up(metrics: Metrics) -> None:
+    assert metrics.select("device_used")
+    for figure in ("used", "buffer_bytes", "registered_bytes"):
+        for labels, whole in metrics.select(f"device_{figure}"):
+            assert metrics.total(f"owner_{figure}", **labels) == whole, (figure, labels)
+
+
+def assert_clean_exposition(text: str) -> None:
+    check = subprocess.run(["promtool", "check", "metrics"], input=text.encode(), capture_output=True)
+    assert (check.returncode, check.stdout + check.stderr) == (0, b"")
+    # promtool lets duplicates pass, and Prometheus drops them silently.
+    identities = [(name, *sorted(labels.items())) for name, labels, _ in Metrics(text).series]
+    assert len(identities) == len(set(identities))

@@ -1,0 +1,77 @@
+"""`fit` says how many more processes like one will start, and then they are started."""
+
+import itertools
+
+import pytest
+
+from tests.lab.harness import hog
+from tests.lab.harness.guest import GuestError
+
+FITS, DOES_NOT_FIT, CANNOT_TELL = 0, 1, 3
+
+
+def ranks_that_start(guest, flags, setup=""):
+    return next(n for n in itertools.count() if hog(guest, flags, setup=setup, may_fail=True).got.failed)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["-d mlx4_1 -c 15 -q 1", "-d mlx5_1 -q 12", "-d mlx5_0 -q 2 + -d mlx4_1 -c 20 -i"],
+    ids=["mlx4", "mlx5", "idle-on-a-second-device"],
+)
+def test_at_the_uar_wall(guest, agent, flags):
+    model = hog(guest, flags)
+    status, answer = agent.fit(f"--like {model.pid} --processes 100")
+
+    assert (status, answer["fits"], answer["wall"]) == (DOES_NOT_FIT, False, "uar")
+    assert answer["max_processes"] == ranks_that_start(guest, flags)
+
+
+def test_at_a_cgroup_wall(guest, agent, cgroup):
+    join = cgroup("job", {"rdma.max": "rxe0 hca_object=100"})
+    flags = "-q 10 -m 2"  # With its PD and CQ, 14 objects: 7 such processes fit.
+    model = hog(guest, flags, setup=join)
+
+    assert agent.fit(f"--like {model.pid} --processes 6")[0] == FITS
+    status, answer = agent.fit(f"--like {model.pid} --processes 7")
+    assert (status, answer["wall"]) == (DOES_NOT_FIT, "cgroup_objects")
+    assert answer["max_processes"] == ranks_that_start(guest, flags, join) == 6
+
+
+def test_under_a_memory_limit(guest, agent, cgroup):
+    join = cgroup("job", {"memory.max": "160M"})
+    flags = "-d mlx5_0 -q 24 -D 2048"
+    model = hog(guest, flags, setup=join)
+    _, answer = agent.fit(f"--like {model.pid} --processes 100")
+
+    def none_was_killed():
+        return "oom_kill 0\n" in guest.read("/sys/fs/cgroup/job/memory.events")
+
+    def one_more_runs():
+        try:
+            hog(guest, flags, setup=join)
+        except GuestError:
+            return False
+        return none_was_killed()
+
+    ran = next(n for n in itertools.count() if not one_more_runs())
+    assert not none_was_killed()
+    assert (answer["wall"], answer["max_processes"]) == ("memory", pytest.approx(ran, rel=0.1, abs=1))
+
+
+def test_from_a_saved_profile_with_more_qps(guest, agent):
+    model = hog(guest, "-d mlx5_2 -q 10")
+    agent.run("snapshot /var/tmp/profile.json")
+    model.stop()
+
+    _, answer = agent.fit(
+        f"--like {model.pid} --like-from /var/tmp/profile.json --processes 60 --qps-per-process 60"
+    )
+    assert answer["wall"] == "device"
+    assert answer["max_processes"] == ranks_that_start(guest, "-d mlx5_2 -q 60")
+
+
+def test_cannot_tell_without_the_limits(guest, agent):
+    model = hog(guest, "-d mlx5_2 -q 10")
+    status, answer = agent.fit(f"--like {model.pid} --processes 2 --no-collector.verbs")
+    assert (status, answer["fits"]) == (CANNOT_TELL, None)
