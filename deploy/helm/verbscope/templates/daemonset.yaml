@@ -1,0 +1,136 @@
+{{- $tls := .Values.tls }}
+{{- if and (not $tls.enabled) (or $tls.ipv6 $tls.requireClientCertificate) }}
+{{- fail "tls.ipv6 and tls.requireClientCertificate need tls.enabled: the agent itself can do neither" }}
+{{- end }}
+{{- $image := include "verbscope.image" (list .Values.image .Chart.AppVersion) }}
+{{- $probePort := ternary $tls.probePort .Values.port $tls.enabled | int }}
+{{- $checksum := include (print .Template.BasePath "/configmap.yaml") . | sha256sum -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "verbscope.metadata" (list . dict) | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "verbscope.selectorLabels" . | nindent 6 }}
+  updateStrategy: {{- toYaml .Values.updateStrategy | nindent 4 }}
+  template:
+    metadata:
+      labels: {{- include "verbscope.labels" (list . .Values.podLabels) | nindent 8 }}
+      annotations:
+        {{- merge (dict "checksum/config" $checksum) .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "verbscope.serviceAccountName" . | quote }}
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # The kernel names an object's process only to a reader in that process's PID namespace.
+      hostPID: true
+      hostNetwork: {{ .Values.hostNetwork }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.podSecurityContext }}
+      securityContext: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: collector
+          {{- $image | nindent 10 }}
+          args:
+            - snapshot
+            - --follow
+            - /run/verbscope/snapshot.json
+            - --config.file=/etc/verbscope/verbscope.yaml
+            - --peak.file=/run/verbscope/peak.json
+            - --path.sysfs=/host/sys
+            - --path.pod-logs=/host/pod-logs
+            - --path.container-logs=/host/container-logs
+            {{- range .Values.collector.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          securityContext: {{- toYaml .Values.collector.securityContext | nindent 12 }}
+          resources: {{- toYaml .Values.collector.resources | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/verbscope, readOnly: true}
+            - {name: snapshots, mountPath: /run/verbscope}
+            - {name: sys, mountPath: /host/sys, readOnly: true, mountPropagation: HostToContainer}
+            - {name: dev, mountPath: /dev, readOnly: true}
+            - {name: pod-logs, mountPath: /host/pod-logs, readOnly: true}
+            - {name: container-logs, mountPath: /host/container-logs, readOnly: true}
+            {{- with .Values.collector.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          # The default place is in /dev, which here is the host's.
+          terminationMessagePath: /run/termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+        - name: server
+          {{- $image | nindent 10 }}
+          args:
+            - serve
+            - --replay=/run/verbscope/snapshot.json
+            - --config.file=/etc/verbscope/verbscope.yaml
+            {{- if $tls.enabled }}
+            - --web.listen-address=127.0.0.1:{{ int $tls.upstreamPort }}
+            {{- else }}
+            - --web.listen-address=:{{ int .Values.port }}
+            {{- end }}
+            {{- range .Values.server.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- if not $tls.enabled }}
+          ports:
+            - {name: metrics, containerPort: {{ int .Values.port }}}
+          {{- end }}
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: {{ $probePort }}}
+            {{- toYaml .Values.server.livenessProbe | nindent 12 }}
+          readinessProbe:
+            httpGet: {path: /-/ready, port: {{ $probePort }}}
+            {{- toYaml .Values.server.readinessProbe | nindent 12 }}
+          securityContext: {{- toYaml .Values.server.securityContext | nindent 12 }}
+          resources: {{- toYaml .Values.server.resources | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/verbscope, readOnly: true}
+            - {name: snapshots, mountPath: /run/verbscope, readOnly: true}
+            {{- with .Values.server.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+        {{- if $tls.enabled }}
+        - name: tls
+          {{- include "verbscope.image" (list $tls.image "lts-alpine") | nindent 10 }}
+          command: [haproxy, -W, -db, -f, /etc/verbscope/haproxy.cfg]
+          ports:
+            - {name: metrics, containerPort: {{ int .Values.port }}}
+          securityContext: {{- toYaml .Values.server.securityContext | nindent 12 }}
+          resources: {{- toYaml $tls.resources | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/verbscope, readOnly: true}
+            - {name: tls, mountPath: /etc/tls, readOnly: true}
+          terminationMessagePolicy: FallbackToLogsOnError
+        {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "verbscope.fullname" . | quote }}}
+        - name: snapshots
+          emptyDir: {medium: Memory}
+        # With debugfs and the cgroup tree, which a container's own /sys lacks.
+        - name: sys
+          hostPath: {path: /sys, type: Directory}
+        # A container's own /dev is a copy made at its start, and /dev/infiniband comes and goes
+        # with the drivers. Only the host's /dev shows a device that is added later.
+        - name: dev
+          hostPath: {path: /dev, type: Directory}
+        - name: pod-logs
+          hostPath: {path: {{ quote .Values.hostPaths.podLogs }}}
+        - name: container-logs
+          hostPath: {path: {{ quote .Values.hostPaths.containerLogs }}}
+        {{- if $tls.enabled }}
+        - name: tls
+          secret: {secretName: {{ required "tls.enabled needs tls.secretName, the Secret with tls.crt and tls.key" $tls.secretName | quote }}}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

@@ -1,0 +1,146 @@
+image:
+  # No image is published: build one from deploy/image/Containerfile, push it, and name it here.
+  # The default is the name of a local build, for an image that is already loaded on the nodes.
+  repository: localhost/verbscope
+  # Defaults to the chart's appVersion. A digest wins over a tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+
+# The agent's config file, as config/verbscope.yaml describes it; both containers get it.
+# The chart itself sets web.listen_address, peak.file and the paths.
+config: {}
+
+port: 14791
+hostNetwork: false
+
+# Where the kubelet keeps logs. Only the names in these folders are read, to name pods.
+hostPaths:
+  podLogs: /var/log/pods
+  containerLogs: /var/log/containers
+
+# Reads the host, and listens on nothing.
+collector:
+  extraArgs: []
+  extraVolumeMounts: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  # Only a privileged container may open the uverbs node of a device that no plugin granted it.
+  securityContext:
+    privileged: true
+    runAsUser: 0
+    readOnlyRootFilesystem: true
+
+# Serves what the collector wrote, and sees nothing of the host's files.
+server:
+  extraArgs: []
+  extraVolumeMounts: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  # The TLS sidecar runs with this too.
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
+    seccompProfile: {type: RuntimeDefault}
+  livenessProbe: {periodSeconds: 30, timeoutSeconds: 10, failureThreshold: 4}
+  readinessProbe: {periodSeconds: 10, timeoutSeconds: 10}
+
+# The agent's HTTP server speaks neither TLS nor IPv6. This puts HAProxy in front of it for both.
+tls:
+  enabled: false
+  # A kubernetes.io/tls Secret in the release's namespace.
+  secretName: ""
+  # Admit only clients whose certificate is signed by the Secret's ca.crt.
+  requireClientCertificate: false
+  ipv6: false
+  # The agent's port on the pod's loopback, and a plain one that passes nothing but the probes.
+  upstreamPort: 14792
+  probePort: 14793
+  image:
+    # HAProxy's official image. Name it in full where the runtime refuses short names, as CRI-O may.
+    repository: haproxy
+    tag: lts-alpine
+    digest: ""
+    pullPolicy: IfNotPresent
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - {operator: Exists, effect: NoSchedule}
+affinity: {}
+priorityClassName: ""
+podSecurityContext: {}
+extraVolumes: []
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate: {maxUnavailable: 10%}
+
+# The account has no role, and its token is not mounted.
+serviceAccount:
+  create: true
+  name: ""
+
+# For the Prometheus Operator. kube-prometheus-stack takes only monitors and rules that are
+# labelled "release: ITS_RELEASE_NAME".
+monitor:
+  enabled: false
+  # PodMonitor, or ServiceMonitor with a headless Service.
+  kind: PodMonitor
+  additionalLabels: {}
+  interval: 30s
+  scrapeTimeout: 10s
+  honorLabels: false
+  sampleLimit: 0
+  # Applied after the chart's own, which set job, instance and node.
+  relabelings: []
+  metricRelabelings: []
+  # How Prometheus checks the sidecar's certificate, with tls.enabled.
+  tlsConfig: {}
+
+prometheusRule:
+  enabled: false
+  additionalLabels: {}
+  # Added to every alert.
+  alertLabels: {}
+  # Names of alerts to leave out.
+  disabledAlerts: []
+  # The address of a folder in which you serve docs/alerts.md; gives each alert a runbook_url.
+  runbookBaseUrl: ""
+  # docs/alerts.md says which alert uses which.
+  thresholds:
+    deviceWarningRatio: 0.8
+    deviceCriticalRatio: 0.95
+    runningOutHours: 4
+    leakObjectsPerHour: 10
+    ownerWallRatio: 0.8
+    smallMemlockBytes: 67108864
+    idleContexts: 8
+    idleContextsDeviceRatio: 0.5
+    peerRatio: 0.75
+    logLinesPerSecond: 10
+    staleSeconds: 120
+
+# One ConfigMap a dashboard, for Grafana's sidecar.
+dashboards:
+  enabled: false
+  # Defaults to the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}

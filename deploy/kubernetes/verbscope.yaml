@@ -1,0 +1,162 @@
+# Made from the Helm chart by deploy/kubernetes/generate. Replace localhost/verbscope with your image.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: verbscope
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+# Source: verbscope/templates/serviceaccount.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "verbscope"
+  namespace: "verbscope"
+  labels:
+    app.kubernetes.io/instance: verbscope
+    app.kubernetes.io/name: verbscope
+    app.kubernetes.io/version: 0.1.0
+automountServiceAccountToken: false
+---
+# Source: verbscope/templates/configmap.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "verbscope"
+  namespace: "verbscope"
+  labels:
+    app.kubernetes.io/instance: verbscope
+    app.kubernetes.io/name: verbscope
+    app.kubernetes.io/version: 0.1.0
+data:
+  verbscope.yaml: |
+    {}
+---
+# Source: verbscope/templates/daemonset.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: "verbscope"
+  namespace: "verbscope"
+  labels:
+    app.kubernetes.io/instance: verbscope
+    app.kubernetes.io/name: verbscope
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: "verbscope"
+      app.kubernetes.io/instance: "verbscope"
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 10%
+    type: RollingUpdate
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: verbscope
+        app.kubernetes.io/name: verbscope
+        app.kubernetes.io/version: 0.1.0
+      annotations:
+        checksum/config: 811166471b8266f2e1806de72cd3d931710ef3dcf599b7594ef76f02690664ce
+    spec:
+      serviceAccountName: "verbscope"
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # The kernel names an object's process only to a reader in that process's PID namespace.
+      hostPID: true
+      hostNetwork: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - effect: NoSchedule
+          operator: Exists
+      containers:
+        - name: collector
+          image: "localhost/verbscope:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - snapshot
+            - --follow
+            - /run/verbscope/snapshot.json
+            - --config.file=/etc/verbscope/verbscope.yaml
+            - --peak.file=/run/verbscope/peak.json
+            - --path.sysfs=/host/sys
+            - --path.pod-logs=/host/pod-logs
+            - --path.container-logs=/host/container-logs
+          securityContext:
+            privileged: true
+            readOnlyRootFilesystem: true
+            runAsUser: 0
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          volumeMounts:
+            - {name: config, mountPath: /etc/verbscope, readOnly: true}
+            - {name: snapshots, mountPath: /run/verbscope}
+            - {name: sys, mountPath: /host/sys, readOnly: true, mountPropagation: HostToContainer}
+            - {name: dev, mountPath: /dev, readOnly: true}
+            - {name: pod-logs, mountPath: /host/pod-logs, readOnly: true}
+            - {name: container-logs, mountPath: /host/container-logs, readOnly: true}
+          # The default place is in /dev, which here is the host's.
+          terminationMessagePath: /run/termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+        - name: server
+          image: "localhost/verbscope:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --replay=/run/verbscope/snapshot.json
+            - --config.file=/etc/verbscope/verbscope.yaml
+            - --web.listen-address=:14791
+          ports:
+            - {name: metrics, containerPort: 14791}
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: 14791}
+            failureThreshold: 4
+            periodSeconds: 30
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: {path: /-/ready, port: 14791}
+            periodSeconds: 10
+            timeoutSeconds: 10
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+            runAsGroup: 65532
+            runAsNonRoot: true
+            runAsUser: 65532
+            seccompProfile:
+              type: RuntimeDefault
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          volumeMounts:
+            - {name: config, mountPath: /etc/verbscope, readOnly: true}
+            - {name: snapshots, mountPath: /run/verbscope, readOnly: true}
+          terminationMessagePolicy: FallbackToLogsOnError
+      volumes:
+        - name: config
+          configMap: {name: "verbscope"}
+        - name: snapshots
+          emptyDir: {medium: Memory}
+        # With debugfs and the cgroup tree, which a container's own /sys lacks.
+        - name: sys
+          hostPath: {path: /sys, type: Directory}
+        # A container's own /dev is a copy made at its start, and /dev/infiniband comes and goes
+        # with the drivers. Only the host's /dev shows a device that is added later.
+        - name: dev
+          hostPath: {path: /dev, type: Directory}
+        - name: pod-logs
+          hostPath: {path: "/var/log/pods"}
+        - name: container-logs
+          hostPath: {path: "/var/log/containers"}

@@ -1,0 +1,20 @@
+# Run at install time: installs the systemd unit for `final_prefix`, and the config file it names.
+set(program ${final_prefix}/${bindir}/verbscope)
+set(config /etc/verbscope/verbscope.yaml)
+if(CMAKE_INSTALL_COMPONENT STREQUAL "service_in_opt")
+  # A tarball holds no live config file, because unpacking the next one would overwrite it.
+  set(config_folder "")
+elseif(final_prefix STREQUAL "/usr")
+  # Relative to the prefix, which under CPack is a staging folder.
+  cmake_path(SET config_folder NORMALIZE ${CMAKE_INSTALL_PREFIX}/../etc/verbscope)
+else()
+  set(config_folder ${CMAKE_INSTALL_PREFIX}/etc/verbscope)
+  set(config ${config_folder}/verbscope.yaml)
+endif()
+
+if(config_folder AND NOT EXISTS $ENV{DESTDIR}${config_folder}/verbscope.yaml)
+  file(INSTALL ${example_config} DESTINATION ${config_folder})
+endif()
+
+configure_file(${CMAKE_CURRENT_LIST_DIR}/verbscope.service.in ${package_build}/verbscope.service @ONLY)
+file(INSTALL ${package_build}/verbscope.service DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/systemd/system)

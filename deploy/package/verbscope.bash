@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Bash completion for verbscope. Options come from the program's --help, so they never fall behind.
+
+_verbscope_options() {
+  "$@" --help 2>/dev/null | grep -E '^ {2}-' | grep -oE -- '--[a-z._-]+'
+}
+
+_verbscope_offer() { mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur" | sort -u); }
+
+_verbscope() {
+  local commands='serve metrics status fit snapshot' command='' word
+  # shellcheck disable=SC2034 # _init_completion sets them all.
+  local cur prev words cword split
+  _init_completion -s || return
+
+  for word in "${words[@]:1:cword-1}"; do
+    [[ " $commands " != *" $word "* ]] || command=${command:-$word}
+  done
+
+  case $cur in
+    -*) _verbscope_offer "$(_verbscope_options "$1" && _verbscope_options "$1" ${command:+"$command"})" ;;
+    *)
+      case $prev in
+        --config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
+        --like) _pids ;;
+        --log.format) _verbscope_offer 'logfmt json' ;;
+        --log.level) _verbscope_offer 'debug info warn error' ;;
+        *) [[ $command ]] || _verbscope_offer "$commands" ;;
+      esac
+      ;;
+  esac
+}
+complete -F _verbscope verbscope

@@ -1,0 +1,117 @@
+rule_files: [../../../deploy/prometheus/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: UARs pass the warning level and then the critical one, and the largest holder is named
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_limit{instance="192.0.2.1:14791", node="n1", device="mlx4_0", resource="uar"}', values: 1000x30}
+      - {series: 'verbscope_device_used{instance="192.0.2.1:14791", node="n1", device="mlx4_0", resource="uar"}', values: 799x9 850x9 960x4 10x5}
+      - {series: 'verbscope_owner_used{instance="192.0.2.1:14791", device="mlx4_0", resource="uar", scope="process", pod_namespace="ml", pod_name="train-0"}', values: 700x30}
+      - {series: 'verbscope_owner_used{instance="192.0.2.1:14791", device="mlx4_0", resource="uar", scope="kernel"}', values: 2x30}
+      - {series: 'verbscope_owner_used{instance="192.0.2.2:14791", device="mlx4_0", resource="uar", scope="process", comm="elsewhere"}', values: 790x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: VerbscopeDeviceOpenLimitNear}
+      - eval_time: 15m
+        alertname: VerbscopeDeviceOpenLimitNear
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "192.0.2.1:14791", node: n1, device: mlx4_0, resource: uar}
+            exp_annotations:
+              summary: An RDMA device is near the limit on how often it can be opened.
+              description: mlx4_0 on n1 has reached 85% of its uar limit.
+              owner: "Largest holder now, with 700: pod ml/train-0"
+              runbook: alerts.md#verbscopedeviceopenlimitnear
+      - {eval_time: 20m, alertname: VerbscopeDeviceLimitNear}
+      - {eval_time: 26m, alertname: VerbscopeDeviceOpenLimitNear}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: count by (severity) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{severity="warning"}', value: 1}, {labels: '{severity="critical"}', value: 1}]
+
+  - name: a job that died between two scrapes is seen in the peak
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_limit{instance="n1", device="hfi1_0", resource="context"}', values: 100x10}
+      - {series: 'verbscope_device_used{instance="n1", device="hfi1_0", resource="context"}', values: 0x10}
+      - {series: 'verbscope_device_used_peak{instance="n1", device="hfi1_0", resource="context"}', values: 0x1 100x4 0x3}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: VerbscopeDeviceOpenLimitNear
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, device: hfi1_0, resource: context}
+            exp_annotations:
+              summary: An RDMA device is about to refuse new processes.
+              description: hfi1_0 on n1 has reached 100% of its context limit.
+              owner: unknown
+              runbook: alerts.md#verbscopedeviceopenlimitnear
+      - {eval_time: 8m, alertname: VerbscopeDeviceOpenLimitNear}
+
+  - name: no room for one more context is critical at any ratio, and an unknown limit is quiet
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_limit{instance="n1", device="mlx5_0", resource="uar"}', values: 28x5}
+      - {series: 'verbscope_device_used{instance="n1", device="mlx5_0", resource="uar"}', values: 21x5}
+      - {series: 'verbscope_device_headroom{instance="n1", device="mlx5_0", resource="context"}', values: 0x5}
+      - {series: 'verbscope_device_used{instance="n1", device="mlx5_1", resource="uar"}', values: 9000x5}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (alertname, device, severity) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="VerbscopeDeviceOpenLimitNear", device="mlx5_0", severity="critical"}', value: 1}
+
+  - name: QPs near their limit, and then a peak of them
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_limit{instance="n1", device="efa_0", resource="qp"}', values: 250x10}
+      - {series: 'verbscope_device_used{instance="n1", device="efa_0", resource="qp"}', values: 199x2 200x7}
+      - {series: 'verbscope_device_used_peak{instance="n1", device="efa_0", resource="qp"}', values: 199x2 200x4 250x2}
+      - {series: 'verbscope_owner_used{instance="n1", device="efa_0", resource="qp", scope="process", slurm_job_id="42"}', values: 190x10}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: VerbscopeDeviceLimitNear}
+      - eval_time: 5m
+        alertname: VerbscopeDeviceLimitNear
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, device: efa_0, resource: qp}
+            exp_annotations:
+              summary: An RDMA device is near its limit for one kind of object.
+              description: efa_0 on n1 has reached 80% of its qp limit.
+              owner: "Largest holder now, with 190: Slurm job 42"
+              runbook: alerts.md#verbscopedevicelimitnear
+    promql_expr_test:
+      - eval_time: 8m
+        expr: count by (alertname) (ALERTS{alertstate="firing", severity="critical"})
+        exp_samples: [{labels: '{alertname="VerbscopeDeviceLimitNear"}', value: 1}]
+
+  - name: registered bytes reach a configured limit
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_registered_limit_bytes{instance="n1", device="efa_0"}', values: 1000000000x5}
+      - {series: 'verbscope_device_registered_bytes{instance="n1", device="efa_0"}', values: 0x2 990000000x2}
+      - {series: 'verbscope_owner_registered_bytes{instance="n1", device="efa_0", scope="process", unit="cache.service", comm="cached"}', values: 990000000x5}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: VerbscopeDeviceLimitNear
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: n1, device: efa_0, resource: registered_bytes}
+            exp_annotations:
+              summary: An RDMA device is about to refuse one kind of object.
+              description: efa_0 on n1 has reached 99% of its registered_bytes limit.
+              owner: "Largest holder now, with 990000000: cache.service"
+              runbook: alerts.md#verbscopedevicelimitnear
+
+  - name: new refusals fire, and old ones and an agent's restart do not
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_refusals_total{instance="n1", device="mlx5_0", resource="uar"}', values: 7x14 0x14 3x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: VerbscopeFirmwareRefusals}
+      - {eval_time: 20m, alertname: VerbscopeFirmwareRefusals}
+      - eval_time: 32m
+        alertname: VerbscopeFirmwareRefusals
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, device: mlx5_0, resource: uar}
+            exp_annotations:
+              summary: An adapter's firmware has refused allocations.
+              description: mlx5_0 on n1 refused about 3 uar allocations in the last 10 minutes.
+              owner: unknown
+              runbook: alerts.md#verbscopefirmwarerefusals
+      - {eval_time: 45m, alertname: VerbscopeFirmwareRefusals}

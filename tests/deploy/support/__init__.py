@@ -1,0 +1,1 @@
+"""What the deployment tests share: tools, Helm, images, a cluster and a simulated fleet."""

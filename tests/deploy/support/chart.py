@@ -1,0 +1,21 @@
+"""Renders the Helm chart."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .tools import ROOT, kubernetes_bin, run
+
+CHART = ROOT / "deploy/helm/verbscope"
+
+
+def helm(*arguments: object, stdin: str = "") -> str:
+    return run(kubernetes_bin() / "helm", *arguments, stdin=stdin)
+
+
+def render(chart: Path = CHART, **values: object) -> dict[tuple[str, str], Any]:
+    """The objects of a release named verbscope, by kind and name."""
+    text = helm("template", "verbscope", chart, "-n", "monitoring", "-f", "-", stdin=json.dumps(values))
+    return {(item["kind"], item["metadata"]["name"]): item for item in yaml.safe_load_all(text) if item}

@@ -1,0 +1,113 @@
+"""A one-node Kubernetes cluster in a lab guest, driven by kubectl and Helm on the host."""
+
+import json
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tests.lab.harness import Guest, wait_until
+
+from ..chart import helm
+from ..images import image_of_host_files
+from ..tools import CommandError, kubernetes_bin, run
+
+T = TypeVar("T")
+API_PORT = 6443
+NODE = "lab"
+# Only what hangs should miss this: Kubernetes under emulation on a busy host is very slow.
+DEADLINE_SECONDS = 900
+
+
+def eventually(probe: Callable[[], T | None], what: str, timeout: float = DEADLINE_SECONDS / 3) -> T:
+    """A busy API server fails a request now and then, which counts as not yet."""
+    return wait_until(probe, what, timeout, pause=2, passing=(CommandError,))
+
+
+@dataclass(frozen=True)
+class Cluster:
+    guest: Guest
+    kubeconfig: Path
+
+    def kubectl(self, *arguments: object, stdin: str = "") -> str:
+        options = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.guest.work}/kubectl"]
+        return run(kubernetes_bin() / "kubectl", *options, *arguments, stdin=stdin)
+
+    def helm(self, *arguments: object, values: object = None) -> str:
+        from_stdin = ["--values=-"] if values else []
+        return helm(f"--kubeconfig={self.kubeconfig}", *arguments, *from_stdin, stdin=json.dumps(values))
+
+    def create(self, item: object) -> None:
+        self.kubectl("create", "--validate=false", "-f", "-", stdin=json.dumps(item))
+
+    def items(self, kind: str, namespace: str) -> list[Any]:
+        return list(json.loads(self.kubectl("get", kind, "-n", namespace, "-o", "json"))["items"])
+
+    def wait_for(self, kind: str, namespace: str, condition: str = "Ready", name: str = "") -> Any:
+        """Returns the first object of a kind that is in a condition and is not being deleted."""
+
+        def probe() -> Any:
+            for item in self.items(kind, namespace):
+                met = {c["type"] for c in item["status"].get("conditions") or [] if c["status"] == "True"}
+                metadata = item["metadata"]
+                if (
+                    condition in met
+                    and metadata["name"].startswith(name)
+                    and "deletionTimestamp" not in metadata
+                ):
+                    return item
+            return None
+
+        try:
+            return eventually(probe, f"a {kind} to be {condition}", DEADLINE_SECONDS)
+        except AssertionError as error:
+            logs = self.guest.run("tail -n 15 /var/log/*.log /var/log/containers/* || true")
+            raise AssertionError(
+                f"{error}\n{self.kubectl('describe', kind, '-n', namespace)}\n{logs}"
+            ) from None
+
+    def create_namespace(self, name: str) -> None:
+        self.kubectl("create", "namespace", name)
+        eventually(lambda: self.items("serviceaccounts", name), "its account", DEADLINE_SECONDS)
+
+
+def make_certificate(folder: Path, name: str) -> None:
+    """Writes key.pem and a self-signed cert.pem, good for `name` and the loopback."""
+    run(
+        *"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -noenc".split(),
+        *("-keyout", folder / "key.pem", "-out", folder / "cert.pem", "-subj", f"/CN={name}"),
+        *("-addext", f"subjectAltName=DNS:{name},IP:127.0.0.1"),
+    )
+
+
+def _write_kubeconfig(file: Path, address: str, token: str) -> Path:
+    server = {"server": f"https://{address}", "certificate-authority": "cert.pem"}
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "lab",
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
+        "clusters": [{"name": "lab", "cluster": server}],
+        "users": [{"name": "admin", "user": {"token": token}}],
+    }
+    file.write_text(json.dumps(config))
+    file.chmod(0o600)
+    return file
+
+
+def start_cluster(guest: Guest) -> Cluster:
+    """The guest must forward API_PORT. The archives in its folder images/ are loaded."""
+    work = guest.work
+    pause = work / "images/pause.tar"
+    image_of_host_files("localhost/pause:lab", Path("/bin/busybox"), pause, arguments=["sleep", "1000000"])
+    make_certificate(work, NODE)
+    token = secrets.token_hex(16)
+    (work / "tokens").write_text(f"{token},admin,1,system:masters\n")
+    _write_kubeconfig(work / "kubeconfig", f"127.0.0.1:{API_PORT}", token)
+
+    start = Path(__file__).parent / "start"
+    guest.run(f"{start} {kubernetes_bin()} || {{ tail /var/log/*.log; false; }}", DEADLINE_SECONDS)
+    cluster = Cluster(guest, _write_kubeconfig(work / "host-kubeconfig", guest.address(API_PORT), token))
+    cluster.wait_for("node", "default")
+    return cluster

@@ -1,0 +1,12 @@
+"""The alert rules, as the package installs them."""
+
+from typing import Any
+
+import yaml
+
+from .tools import ROOT
+
+ALERTS = ROOT / "deploy/prometheus/alerts.yaml"
+RULE_GROUPS: list[Any] = yaml.safe_load(ALERTS.read_text())["groups"]
+RULES: list[Any] = [rule for group in RULE_GROUPS for rule in group["rules"]]
+ALERT_NAMES = sorted({rule["alert"] for rule in RULES})

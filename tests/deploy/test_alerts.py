@@ -1,0 +1,47 @@
+"""The alert rules, their promtool cases and their runbooks."""
+
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.deploy.support.catalogue import unknown_names
+from tests.deploy.support.rules import ALERT_NAMES, ALERTS, RULES
+from tests.deploy.support.tools import ROOT, run
+
+CASE_FILES = sorted((Path(__file__).parent / "alerts").glob("*.yaml"))
+
+
+def test_promtool_accepts_the_rules():
+    assert f"{len(RULES)} rules found" in run("promtool", "check", "rules", "--lint-fatal", ALERTS)
+
+
+@pytest.mark.parametrize("file", CASE_FILES, ids=lambda file: file.stem)
+def test_promtool_cases(file):
+    assert "SUCCESS" in run("promtool", "test", "rules", file)
+
+
+def test_each_alert_has_a_firing_and_a_quiet_case():
+    cases = {
+        (case["alertname"], "exp_alerts" in case)
+        for file in CASE_FILES
+        for test in yaml.safe_load(file.read_text())["tests"]
+        for case in test.get("alert_rule_test", [])
+    }
+    assert cases == {(name, fires) for name in ALERT_NAMES for fires in (True, False)}
+
+
+def test_each_alert_links_to_a_runbook_with_a_fix():
+    _, *parts = re.split(r"^### (Verbscope\w+)$", (ROOT / "docs/alerts.md").read_text(), flags=re.M)
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    assert sorted(sections) == ALERT_NAMES
+    for rule in RULES:
+        assert rule["annotations"]["runbook"] == f"alerts.md#{rule['alert'].lower()}"
+        assert "**Fix.**" in sections[rule["alert"]]
+        for threshold in re.findall(r"# (\w+)$", rule["expr"], flags=re.M):
+            assert f"`{threshold}`" in sections[rule["alert"]]
+
+
+def test_rules_use_only_the_agents_metrics_and_labels():
+    assert [name for rule in RULES for name in unknown_names(rule["expr"])] == []

@@ -1,0 +1,139 @@
+"""What the Helm chart renders. test_cluster.py installs it."""
+
+import json
+import os
+import re
+
+import pytest
+import yaml
+
+from tests.deploy.support.chart import CHART, helm, render
+from tests.deploy.support.dashboards import DASHBOARDS
+from tests.deploy.support.rules import ALERT_NAMES, ALERTS, RULE_GROUPS
+from tests.deploy.support.tools import ROOT, CommandError, kubernetes_bin, run
+from tests.lab.harness import agent_binary
+
+DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
+TLS = {"enabled": True, "secretName": "certificate"}
+
+
+def pod_spec(**values):
+    return render(**values)["DaemonSet", "verbscope"]["spec"]["template"]["spec"]
+
+
+def rule_groups(**values):
+    return render(prometheusRule={"enabled": True, **values})["PrometheusRule", "verbscope"]["spec"]["groups"]
+
+
+def test_the_chart_passes_lint_and_has_the_agents_version():
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART)
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+    assert version in run(agent_binary(), "--version").split()
+
+
+def test_the_plain_manifest_is_what_the_chart_gives():
+    path = f"{kubernetes_bin()}:{os.environ['PATH']}"
+    generated = run(ROOT / "deploy/kubernetes/generate", env={"PATH": path})
+    assert (ROOT / "deploy/kubernetes/verbscope.yaml").read_text() == generated
+
+
+def test_the_defaults_need_no_operator():
+    assert {kind for kind, _ in render()} == {"ConfigMap", "DaemonSet", "ServiceAccount"}
+
+
+@pytest.mark.parametrize("values", [{}, {"tls": TLS}], ids=["plain", "tls"])
+def test_no_container_that_listens_has_a_privilege_or_a_host_mount(values):
+    spec = pod_spec(**values)
+    assert (spec["hostNetwork"], spec["automountServiceAccountToken"]) == (False, False)
+    collector, *listeners = spec["containers"]
+    assert collector["args"][0] == "snapshot" and "ports" not in collector
+    assert len(listeners) == 1 + len(values)
+    host_volumes = {volume["name"] for volume in spec["volumes"] if "hostPath" in volume}
+    for container in listeners:
+        security = container["securityContext"]
+        assert security["runAsNonRoot"] and not security["allowPrivilegeEscalation"]
+        assert security["capabilities"] == {"drop": ["ALL"]} and "privileged" not in security
+        assert all(m["readOnly"] and m["name"] not in host_volumes for m in container["volumeMounts"])
+    assert all("memory" in container["resources"]["limits"] for container in spec["containers"])
+
+
+def test_the_config_reaches_the_agent_and_a_change_restarts_it(tmp_path):
+    config = {"owners": {"max": 20}, "limits": [{"device": "efa_*", "mr": 16777216}]}
+    before, after = render(), render(config=config)
+    for objects, wanted in ((before, {}), (after, config)):
+        (tmp_path / "config").write_text(objects["ConfigMap", "verbscope"]["data"]["verbscope.yaml"])
+        assert yaml.safe_load((tmp_path / "config").read_text()) == wanted
+        run(agent_binary(), "--config.check", "--config.file", tmp_path / "config")
+    old, new = (objects["DaemonSet", "verbscope"]["spec"]["template"] for objects in (before, after))
+    assert old["metadata"]["annotations"] != new["metadata"]["annotations"]
+
+
+def test_a_digest_wins_over_a_tag():
+    digest = "sha256:" + "0" * 64
+    spec = pod_spec(image={"repository": "localhost/agent", "tag": "1", "digest": digest})
+    assert {container["image"] for container in spec["containers"]} == {f"localhost/agent@{digest}"}
+
+
+def test_a_service_monitor_selects_a_service_that_selects_the_pods():
+    objects = render(
+        monitor={"enabled": True, "kind": "ServiceMonitor", "additionalLabels": {"release": "k"}}
+    )
+    monitor, service = objects["ServiceMonitor", "verbscope"], objects["Service", "verbscope"]
+    pod_labels = objects["DaemonSet", "verbscope"]["spec"]["template"]["metadata"]["labels"]
+    assert monitor["metadata"]["labels"]["release"] == "k"
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert service["spec"]["selector"].items() <= pod_labels.items()
+    assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+def test_the_default_rules_are_those_of_the_package():
+    assert rule_groups() == RULE_GROUPS
+
+
+def test_every_threshold_is_a_value(tmp_path):
+    names = DEFAULTS["prometheusRule"]["thresholds"]
+    assert set(re.findall(r"[0-9] # (\w+)$", ALERTS.read_text(), flags=re.M)) == set(names)
+    changed = {name: (index + 1) / 64 for index, name in enumerate(names)}
+    groups = rule_groups(thresholds=changed)
+    expressions = "".join(rule["expr"] for group in groups for rule in group["rules"])
+    found = {(name, float(value)) for value, name in re.findall(r"(\S+) # (\w+)$", expressions, flags=re.M)}
+    assert found == set(changed.items())
+    (tmp_path / "rules").write_text(json.dumps({"groups": groups}))
+    run("promtool", "check", "rules", tmp_path / "rules")
+
+
+def test_alerts_can_be_left_out_labelled_and_linked():
+    groups = rule_groups(disabledAlerts=ALERT_NAMES[1:], alertLabels={"team": "hpc"}, runbookBaseUrl="/docs/")
+    ((rule,),) = (group["rules"] for group in groups)
+    assert (rule["alert"], rule["labels"]["team"]) == (ALERT_NAMES[0], "hpc")
+    assert rule["annotations"]["runbook_url"] == f"/docs/alerts.md#{ALERT_NAMES[0].lower()}"
+
+
+def test_the_packaged_chart_holds_the_dashboards_and_rules(tmp_path):
+    helm("package", CHART, "--destination", tmp_path)
+    (archive,) = tmp_path.glob("*.tgz")
+    objects = render(archive, dashboards={"enabled": True}, prometheusRule={"enabled": True})
+    assert objects["PrometheusRule", "verbscope"]["spec"]["groups"] == RULE_GROUPS
+    for name, board in DASHBOARDS.items():
+        config_map = objects["ConfigMap", f"verbscope-dashboard-{name}"]
+        assert config_map["metadata"]["labels"]["grafana_dashboard"] == "1"
+        assert json.loads(config_map["data"][f"verbscope-{name}.json"]) == board
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"monitr": {"enabled": True}}, "monitr"),
+        ({"monitor": {"kind": "Probe"}}, "kind"),
+        ({"port": 80}, "port"),
+        ({"prometheusRule": {"thresholds": {"deviceWarningRatio": 80}}}, "deviceWarningRatio"),
+        ({"prometheusRule": {"enabled": True, "disabledAlerts": ["VerbscopePort"]}}, "VerbscopePort"),
+        ({"tls": {"enabled": True}}, "tls.secretName"),
+        ({"tls": {"ipv6": True}}, "tls.enabled"),
+        ({"tls": {"requireClientCertificate": True}}, "tls.enabled"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_mistake_in_the_values_is_refused_by_name(values, named):
+    with pytest.raises(CommandError, match=f"(?s)Error: .*{named}"):
+        render(**values)

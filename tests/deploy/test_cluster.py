@@ -1,0 +1,261 @@
+"""The chart and the image on a real kubelet, scraped by a real Prometheus.
+
+The tests are one story, in order: the node starts with no RDMA driver, gets adapters, and is filled.
+"""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.deploy.support.busy_node import reported_qp_limit
+from tests.deploy.support.chart import CHART
+from tests.deploy.support.cluster import API_PORT, NODE, eventually, make_certificate, start_cluster
+from tests.deploy.support.images import build_image, image_of_host_files
+from tests.deploy.support.prometheus_operator import define_resources, scrape_config
+from tests.deploy.support.tools import ROOT, kubernetes_bin, need, run
+from tests.lab.harness import AGENT_PORT, Metrics, Prometheus, boot, http_get
+
+PROMETHEUS_PORT = 9090
+# With 1 MiB of UARs, the mlx4 driver grants 126 opens.
+ADAPTERS = {"mlx4_0": "connectx3,uar_mib=1", "mlx5_0": "connectx6"}
+OPENS, HELD = 126, 122
+OPENS_LEFT = 'verbscope_device_headroom{device="mlx4_0", resource="context"}'
+PATIENT = {"periodSeconds": 5, "timeoutSeconds": 30}
+VALUES = {
+    "config": {"sample": {"interval": "2s", "timeout": "30s"}, "peak": {"window": "10s"}},
+    "server": {"readinessProbe": PATIENT, "livenessProbe": {**PATIENT, "failureThreshold": 100}},
+    "monitor": {"enabled": True, "interval": "5s", "scrapeTimeout": "5s"},
+    "prometheusRule": {"enabled": True},
+    "dashboards": {"enabled": True},
+}
+
+
+def build_images(folder, tarball, hog):
+    folder.mkdir()
+    name = f"localhost/verbscope:{tarball.name.split('-')[1]}"
+    build_image(name, ROOT / "deploy/image/Containerfile", tarball.parent, folder / "agent.tar")
+    provider = [*Path("/usr/lib").glob("*/libibverbs/libmlx4-*.so"), Path("/etc/libibverbs.d/mlx4.driver")]
+    image_of_host_files("localhost/hog:lab", hog, folder / "hog.tar", others=provider)
+    image_of_host_files("localhost/haproxy:lab", Path(shutil.which("haproxy")), folder / "haproxy.tar")
+
+
+@pytest.fixture(scope="module")
+def cluster(tarball, tmp_path_factory):
+    kubernetes_bin()
+    need("containerd", "runc", "/usr/lib/cni/ptp", "haproxy", "buildah", root=True)
+    work = tmp_path_factory.mktemp("cluster")
+    with boot(work, memory_mib=4096, adapters=ADAPTERS, ports=[API_PORT, PROMETHEUS_PORT]) as guest:
+        guest.run("""
+            rdma link delete rxe0; rdma link delete rxe1
+            rmmod rdma_ucm rdma_cm iw_cm ib_cm rdma_rxe mlx4_ib mlx5_ib ib_uverbs ib_core
+            test ! -e /dev/infiniband""")
+        build_images(work / "images", tarball, work / "bin/hog")
+        yield start_cluster(guest)
+
+
+@pytest.fixture(scope="module")
+def agent_pod(cluster):
+    define_resources(cluster)
+    cluster.create_namespace("monitoring")
+    cluster.helm("install", "verbscope", CHART, "-n", "monitoring", values=VALUES)
+    return cluster.wait_for("pod", "monitoring")
+
+
+def job_from_the_manual():
+    """The job for a Prometheus with no Operator. Only its `up` is kept, so that no figure comes twice."""
+    manual = (ROOT / "docs/kubernetes.md").read_text()
+    (job,) = yaml.safe_load(re.search(r"```yaml\n(- job_name:.*?)```", manual, flags=re.S)[1])
+    nothing = [{"action": "drop", "source_labels": ["__name__"], "regex": ".+"}]
+    return job | {"job_name": "manual", "scrape_interval": "10s", "metric_relabel_configs": nothing}
+
+
+@pytest.fixture(scope="module")
+def server(cluster, agent_pod):
+    """A Prometheus on the node, configured from the chart's PodMonitor and PrometheusRule."""
+    guest = cluster.guest
+    (monitor,), (rules,) = (cluster.items(kind, "monitoring") for kind in ("podmonitors", "prometheusrules"))
+    jobs = [scrape_config(monitor), job_from_the_manual()]
+    for job in jobs:
+        job["kubernetes_sd_configs"][0]["kubeconfig_file"] = "/mnt/kubeconfig"
+    config = {"global": {"evaluation_interval": "5s"}, "rule_files": ["rules.json"], "scrape_configs": jobs}
+    (guest.work / "rules.json").write_text(json.dumps(rules["spec"]))
+    (guest.work / "prometheus.json").write_text(json.dumps(config))
+    run("promtool", "check", "rules", guest.work / "rules.json")
+    program = kubernetes_bin() / "prometheus"
+    guest.start(f"exec {program} --config.file=prometheus.json --storage.tsdb.path=/run/tsdb")
+    server = Prometheus(guest.address(PROMETHEUS_PORT))
+    eventually(lambda: http_get(server.address, "/-/ready").status == 200, "Prometheus to start")
+    eventually(lambda: server.query("verbscope_collector_success"), "the first scrape")
+    return server
+
+
+@pytest.fixture(scope="module")
+def adapters(cluster, server):
+    cluster.guest.run("modprobe -a mlx4_ib mlx5_ib")
+    eventually(
+        lambda: len(server.query('verbscope_device_limit{resource="qp"}')) == 2, "both devices' limits"
+    )
+
+
+@pytest.fixture(scope="module")
+def workload(cluster, server, adapters):
+    """A pod that holds nearly all opens of mlx4_0, under an rdma cgroup limit."""
+    assert alerts(server, "VerbscopeDeviceOpenLimitNear") == []
+    cluster.create_namespace("ml")
+    container = {
+        "name": "main",
+        "image": "localhost/hog:lab",
+        "args": f"-d mlx4_0 -c {HELD} -i -g c".split(),
+        # Privileged in place of a device plugin; not root, so that its memlock limit binds.
+        "securityContext": {"privileged": True, "runAsUser": 1000},
+    }
+    spec = {
+        "containers": [container],
+        "automountServiceAccountToken": False,
+        "terminationGracePeriodSeconds": 1,
+    }
+    metadata = {"name": "train-0", "namespace": "ml"}
+    cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    uid = cluster.wait_for("pod", "ml")["metadata"]["uid"]
+    cluster.guest.write(f"/sys/fs/cgroup/kubepods/besteffort/pod{uid}/rdma.max", "mlx4_0 hca_handle=150")
+    eventually(lambda: tallies(cluster), "the workload to open the device")
+    return uid
+
+
+def alerts(server, name, state=None):
+    found = server.api("alerts")["alerts"]
+    return [a for a in found if a["labels"]["alertname"] == name and state in (None, a["state"])]
+
+
+def tallies(cluster):
+    log = cluster.kubectl("logs", "-n", "ml", "train-0")
+    return [json.loads(line) for line in log.splitlines() if line.startswith("{")]
+
+
+def wait_for_value(server, query, wanted):
+    """Waits even for a figure that is known already: on a busy host, a scrape can time out."""
+    eventually(lambda: [value for _, value in server.query(query)] == [wanted], f"{query} to be {wanted}")
+
+
+def restarts(cluster):
+    return [c["restartCount"] for c in cluster.wait_for("pod", "monitoring")["status"]["containerStatuses"]]
+
+
+def test_the_pod_is_healthy_on_a_node_with_no_rdma_device(cluster, server, agent_pod):
+    assert agent_pod["status"]["podIP"] != agent_pod["status"]["hostIP"]
+    assert restarts(cluster) == [0, 0]
+    target = {"__name__": "up", "job": "verbscope", "instance": NODE, "node": NODE, "namespace": "monitoring"}
+    assert eventually(lambda: server.query('up{job="verbscope"} == 1'), "a good scrape") == [(target, 1)]
+    assert server.query("verbscope_device_info or verbscope_collector_success == 0") == []
+
+
+def test_the_manuals_job_finds_the_pod(server):
+    found = eventually(lambda: server.query('up{job="manual"} == 1'), "a good scrape")
+    assert [labels["instance"] for labels, _ in found] == [NODE]
+
+
+def test_the_process_that_listens_has_no_privilege(cluster, agent_pod):
+    pid = cluster.guest.run("pgrep -f 'verbscope serve --repla[y]'").strip()
+    status = dict(line.split(":\t") for line in cluster.guest.read(f"/proc/{pid}/status").splitlines())
+    assert status["Name"] == "verbscope"
+    assert set(status["Uid"].split()) == {"65532"}
+    assert int(status["CapBnd"], 16) == int(status["CapEff"], 16) == 0
+    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    (listener,) = cluster.guest.run(f"nsenter --net --target {pid} ss -Hlntup").splitlines()
+    assert f":{AGENT_PORT} " in listener and f"pid={pid}," in listener
+
+
+def test_devices_that_come_after_the_pod_get_their_limits(cluster, server, adapters):
+    for device in ADAPTERS:
+        limit = f'verbscope_device_limit{{device="{device}", resource="qp"}}'
+        wait_for_value(server, limit, reported_qp_limit(cluster.guest, device))
+    wait_for_value(server, OPENS_LEFT, OPENS)
+    # The kernel's UARs on mlx5 are known only from the host's debugfs.
+    uars = 'verbscope_device_used{device="mlx5_0", resource="uar"}'
+    wait_for_value(server, uars, cluster.guest.ledger("mlx5_0")["uars"])
+    assert restarts(cluster) == [0, 0]
+
+
+def test_a_workload_is_named_with_its_walls(cluster, server, workload):
+    pod = f'pod_namespace="ml", pod_name="train-0", pod_uid="{workload}", container_name="main"'
+    contexts = f'verbscope_owner_used{{{pod}, device="mlx4_0", resource="context"}}'
+    wait_for_value(server, contexts, HELD)
+    wall = f'verbscope_owner_wall_ratio{{{pod}, device="mlx4_0", wall="cgroup_handles"}}'
+    wait_for_value(server, wall, pytest.approx(HELD / 150))
+    memlock = cluster.guest.run("prlimit --pid $(pgrep -x hog) --memlock --noheadings --output SOFT")
+    wait_for_value(server, f"verbscope_owner_memlock_limit_bytes{{{pod}}}", int(memlock))
+
+    (alert,) = eventually(lambda: alerts(server, "VerbscopeOwnerNearWall"), "the owner's alert")
+    assert (alert["labels"]["namespace"], alert["annotations"]["owner"]) == ("ml", "pod ml/train-0")
+
+
+def test_status_can_be_had_with_the_command_in_the_charts_notes(cluster, workload):
+    notes = cluster.helm("get", "notes", "verbscope", "-n", "monitoring")
+    (command,) = (line.split()[1:] for line in notes.splitlines() if line.strip().startswith("kubectl"))
+    assert eventually(lambda: "train-0" in cluster.kubectl(*command), "status to name the pod")
+
+
+def test_the_device_open_alert_fires_before_the_first_refusal_and_clears(cluster, server, workload):
+    def critical():
+        firing = alerts(server, "VerbscopeDeviceOpenLimitNear", "firing")
+        return [
+            a for a in firing if a["labels"]["severity"] == "critical" and "pod" in a["annotations"]["owner"]
+        ]
+
+    (alert,) = eventually(critical, "the alert to fire")
+    assert alert["annotations"]["description"].startswith(f"mlx4_0 on {NODE} has reached 9")
+    assert alert["annotations"]["owner"].endswith("pod ml/train-0")
+    assert [(tally["contexts"], tally["failed"]) for tally in tallies(cluster)] == [(HELD, "")]
+
+    cluster.guest.run("kill -USR1 $(pgrep -x hog)")
+    (grown,) = eventually(lambda: tallies(cluster)[1:], "the first refusal")
+    assert (grown["contexts"], grown["failed"]) == (OPENS, "ibv_open_device")
+
+    cluster.kubectl("delete", "pod", "-n", "ml", "train-0", "--wait=false")
+    eventually(lambda: not alerts(server, "VerbscopeDeviceOpenLimitNear"), "the alert to clear")
+    # It has cleared because the device is free, not because the figures have gone.
+    wait_for_value(server, OPENS_LEFT, OPENS)
+    rules = [rule for group in server.api("rules")["groups"] for rule in group["rules"]]
+    assert [rule for rule in rules if rule["health"] == "err"] == []
+
+
+def test_the_api_server_accepts_the_plain_manifest(cluster):
+    cluster.kubectl("create", "namespace", "verbscope")
+    accepted = cluster.kubectl("apply", "--dry-run=server", "-f", ROOT / "deploy/kubernetes/verbscope.yaml")
+    assert "daemonset.apps/verbscope created" in accepted
+
+
+def test_the_sidecar_serves_tls_and_ipv6_to_clients_with_a_certificate(cluster, agent_pod):
+    keys = cluster.guest.work / "tls"
+    keys.mkdir()
+    make_certificate(keys, "verbscope")
+    files = {"tls.crt": "cert.pem", "tls.key": "key.pem", "ca.crt": "cert.pem"}
+    sources = (f"--from-file={name}={keys / file}" for name, file in files.items())
+    cluster.kubectl("create", "secret", "generic", "-n", "monitoring", "keys", *sources)
+    image = {"repository": "localhost/haproxy", "tag": "lab"}
+    tls = {
+        "enabled": True,
+        "secretName": "keys",
+        "requireClientCertificate": True,
+        "ipv6": True,
+        "image": image,
+    }
+    cluster.helm("upgrade", "verbscope", CHART, "-n", "monitoring", values={**VALUES, "tls": tls})
+    eventually(lambda: len(restarts(cluster)) == 3, "the pod with the sidecar")
+    address = cluster.wait_for("pod", "monitoring")["status"]["podIP"]
+
+    def curl(arguments, wrapper=""):
+        return cluster.guest.attempt(f"{wrapper} curl -fsS --cacert tls/cert.pem {arguments}")
+
+    url = f"https://verbscope:{AGENT_PORT}/metrics --resolve verbscope:{AGENT_PORT}:"
+    certificate = "--cert tls/cert.pem --key tls/key.pem"
+    assert Metrics(curl(f"{certificate} {url}{address}").stdout).get("build_info") == 1
+    in_pod = "nsenter --net --target $(pgrep -xo haproxy)"
+    assert Metrics(curl(f"{certificate} {url}[::1]", in_pod).stdout).get("build_info") == 1
+    assert curl(f"{url}{address}").status != 0
+    assert "403" in curl(f"http://{address}:14793/metrics").stderr
+    assert "Couldn't connect" in curl(f"http://{address}:14792/metrics").stderr

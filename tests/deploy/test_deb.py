@@ -1,0 +1,157 @@
+"""The .deb, installed by apt in a minimal Debian 12 that a guest then boots with its own systemd."""
+
+import contextlib
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.deploy.support.busy_node import reported_qp_limit, start_workloads
+from tests.deploy.support.tools import ROOT, need, run
+from tests.lab.harness import AGENT_PORT, Metrics, boot, hog, http_get, wait_until
+
+IN_ROOT = "nsenter --mount --target 1"
+ADAPTERS = {"mlx4_0": "connectx3", "mlx5_0": "connectx6", "mlx5_1": "connectx6"}
+# These describe the agent's own run, or count from its start.
+OWN_METRICS = ("agent_", "collector_duration", "sample_age", "device_used_peak", "kernel_log_lines")
+DAC_READ_SEARCH, SYS_PTRACE, SYS_ADMIN, SYSLOG = (1 << bit for bit in (2, 19, 21, 34))
+
+
+@pytest.fixture(scope="module")
+def clean_root(deb, tmp_path_factory):
+    need("mmdebstrap", root=True)
+    root = tmp_path_factory.mktemp("debian") / "root"
+    install = f"--include=systemd,{deb}"
+    automount = "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount"
+    keep_package = f"--customize-hook=upload {deb} /root/verbscope.deb"
+    run("mmdebstrap", "--variant=essential", install, automount, keep_package, "bookworm", root)
+    yield root
+    shutil.rmtree(root)
+
+
+@pytest.fixture(scope="module")
+def guest(clean_root, tmp_path_factory):
+    with boot(tmp_path_factory.mktemp("guest"), adapters=ADAPTERS, ports=[AGENT_PORT]) as guest:
+        guest.run("rdma system set netns exclusive")
+        script = Path(__file__).parent / "support/boot-systemd"
+        guest.write("/run/lab/init", f"unshare --mount {script} {clean_root}\n")
+        wait_for_the_service(guest)
+        yield guest
+
+
+def wait_for_the_service(guest):
+    wait_until(lambda: http_get(guest.address(AGENT_PORT), "/-/ready").status == 200, "the service", 300, 1)
+
+
+def service_property(guest, name):
+    return guest.run(f"{IN_ROOT} systemctl show --value --property={name} verbscope").strip()
+
+
+def service_status(guest):
+    status = guest.read(f"/proc/{service_property(guest, 'MainPID')}/status")
+    return dict(line.split(":\t") for line in status.splitlines())
+
+
+def scrape(guest):
+    return Metrics(http_get(guest.address(AGENT_PORT), "/metrics").body.decode())
+
+
+def figures(metrics):
+    return {
+        (name, *sorted(labels.items())): value
+        for name, labels, value in metrics.series
+        if not name.startswith(OWN_METRICS)
+    }
+
+
+def test_the_package_holds_what_an_operator_looks_for(clean_root):
+    for file in (
+        "etc/verbscope/verbscope.yaml",
+        "usr/share/man/man1/verbscope.1.gz",
+        "usr/share/bash-completion/completions/verbscope",
+        "usr/share/doc/verbscope/alerts.md",
+        "usr/share/verbscope/alerts.yaml",
+        "usr/share/verbscope/dashboards/verbscope-fleet.json",
+    ):
+        assert (clean_root / file).stat().st_size > 0
+
+
+def test_the_service_starts_at_boot_under_its_restrictions(guest):
+    fields = service_status(guest)
+    assert "0" not in fields["Uid"].split()
+    assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
+    assert int(fields["CapBnd"], 16) == DAC_READ_SEARCH | SYS_PTRACE | SYS_ADMIN | SYSLOG
+
+
+def test_the_service_gives_the_same_figures_as_root_does(guest):
+    start_workloads(guest)
+    hog(guest, "-d mlx4_0 -c 2 -q 3 -f")
+    hog(guest, "-d rxe0 -q 2 -t")
+    guest.run("ip netns add tenant; rdma dev set mlx5_1 netns tenant")
+    hog(guest, "-d mlx5_1 -q 5", wrapper="ip netns exec tenant")
+    # A device that is new to the service needs its uverbs node, which did not exist at the start.
+    guest.run("ip link add eth2 up type dummy; rdma link add rxe2 type rxe netdev eth2")
+
+    # The service's brief context on a new device would show in the other's figures.
+    def has_read_limits():
+        return {"rxe2", "mlx5_1"} <= scrape(guest).by("device", "device_limit", resource="qp").keys()
+
+    wait_until(has_read_limits, "the service to read the new limits", pause=1)
+    unrestricted = Metrics(guest.run(f"{IN_ROOT} verbscope metrics"))
+    assert unrestricted.by("device", "owner_used", resource="qp", scope="process") == {
+        "mlx4_0": 6,
+        "mlx5_0": 9,
+        "mlx5_1": 5,
+        "rxe0": 2,
+    }
+    assert unrestricted.get("device_limit", device="rxe2", resource="qp")
+    assert set(unrestricted.by("collector", "collector_success").values()) == {1}
+
+    wanted = figures(unrestricted)
+    # On a timeout, the comparison below shows what differs.
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: figures(scrape(guest)) == wanted, "the service's next sample", 120, 1)
+    restricted = scrape(guest)
+    assert figures(restricted) == wanted
+    # Soft-RoCE logs each link that is added.
+    assert restricted.get("kernel_log_lines_total", module="rdma_rxe") > 0
+    assert service_property(guest, "NRestarts") == "0"
+    assert "mlx5_0" in guest.run(f"{IN_ROOT} verbscope status --replay")
+
+
+def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_config(guest):
+    config = "/etc/verbscope/verbscope.yaml"
+    guest.write(f"/proc/1/root{config}", "devices: {include: [rxe1]}\n")
+    guest.run(f"{IN_ROOT} dpkg --remove verbscope")
+    assert service_property(guest, "MainPID") == "0"
+
+    guest.run(f"{IN_ROOT} dpkg --install /root/verbscope.deb")
+    wait_for_the_service(guest)
+    assert scrape(guest).by("device", "device_info") == {"rxe1": 1}
+
+    guest.run(f"{IN_ROOT} dpkg --purge verbscope")
+    assert guest.run(f"{IN_ROOT} find /etc /usr/bin /lib/systemd -name 'verbscope*'") == ""
+
+
+def test_the_tarball_runs_under_its_unit_as_the_manual_installs_it(guest, tarball):
+    manual = (ROOT / "docs/packages.md").read_text()
+    commands = re.search(r"^tar -C /opt .*?\n\n", manual, flags=re.M | re.S)[0]
+    drop_in = re.search(r"```ini\n(.*?)```", manual, flags=re.S)[1]
+    folder = "/proc/1/root/etc/systemd/system/verbscope.service.d"
+    guest.run(f"mkdir {folder}; cp {tarball} /proc/1/root/")
+    guest.write(f"{folder}/override.conf", drop_in)
+    guest.run(f"{IN_ROOT} sh -ec {shlex.quote(commands)}", timeout=300)
+    wait_for_the_service(guest)
+
+    assert int(service_status(guest)["CapBnd"], 16) == DAC_READ_SEARCH | SYS_PTRACE | SYSLOG
+    hog(guest, "-d mlx4_0 -c 7 -i", wrapper="setpriv --reuid=1001")
+    limit = reported_qp_limit(guest, "mlx4_0")
+
+    def sees_it():
+        metrics = scrape(guest)
+        idle = metrics.total("owner_idle_contexts", device="mlx4_0")
+        return (idle, metrics.get("device_limit", device="mlx4_0", resource="qp")) == (7, limit)
+
+    wait_until(sees_it, "another user's contexts, and the device's limit", 120, 1)
