@@ -1,0 +1,50 @@
+"""Firmware commands, as the modelled adapters count them."""
+
+import signal
+import statistics
+from collections.abc import Callable, Iterator
+
+from tests.lab.harness import Agent
+from tests.lab.oracles import growth
+
+from .bench import Bench
+from .table import Row
+
+DEFAULT_BUDGET = 2000
+
+
+def sent_during(bench: Bench, device: str, action: Callable[[], object]) -> int:
+    before = bench.guest.ledger(device)
+    action()
+    grown = growth(before, bench.guest.ledger(device))
+    return sum(count for name, count in grown.items() if name.startswith("command."))
+
+
+def commands(bench: Bench) -> Iterator[Row]:
+    qps = bench.scaled(500)
+    bench.load(f"-d mlx4_0 -q {qps} + -d mlx5_0 -q {qps}")
+    bench.node_exporter()
+    server = Agent(bench.guest).serve()
+    server.next_sample(3)
+
+    for device in ("mlx4_0", "mlx5_0"):
+        # The median leaves out the one sample a minute that reads port state.
+        ours = statistics.median(sent_during(bench, device, server.next_sample) for _ in range(5))
+        server.process.signal(signal.SIGSTOP)
+        exporter = sent_during(bench, device, bench.scrape_node_exporter)
+        tool = sent_during(bench, device, lambda: bench.guest.run("rdma resource show qp >/dev/null"))
+        server.process.signal(signal.SIGCONT)
+        against = f"node_exporter: {exporter}; `rdma resource show qp`: {tool:,}"
+        yield Row(
+            f"Firmware commands of a steady sample, {device[:4]}", f"{ours}", against, "", "0", ours == 0
+        )
+
+    # An agent that samples once meets all the job's QPs at the same moment, which is the worst case.
+    server.process.stop()
+    qps = bench.scaled(5000)
+    bench.load(f"-d mlx5_0 -q {qps} + -d mlx4_0 -q 1")
+    before = bench.guest.ledger("mlx5_0")
+    bench.agent(interval="1h")
+    sent = growth(before, bench.guest.ledger("mlx5_0")).get("command.QUERY_QP", 0)
+    work = f"Firmware queries of a sample as a job makes {qps:,} QPs, mlx5"
+    yield Row(work, f"{sent:,}", goal=f"at most {DEFAULT_BUDGET:,}", met=sent <= DEFAULT_BUDGET)

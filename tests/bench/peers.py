@@ -1,0 +1,97 @@
+"""Under 64 processes of 500 QPs: the agent against `rdma resource`, node_exporter, and no agent."""
+
+import math
+import re
+import signal
+import statistics
+from collections.abc import Iterator
+
+from tests.lab.harness import AGENT_PORT, Server
+
+from .bench import NODE_EXPORTER_PORT, Bench, ticks
+from .table import Row, mebibytes, milliseconds, times, times_less
+
+DEFAULT_INTERVAL_SECONDS = 15
+PAIRS = 20
+
+
+def rdma_tool_seconds(bench: Bench) -> float:
+    dumps = "for kind in ctx pd cq mr qp; do rdma -j resource show $kind; done >/dev/null"
+    timing = bench.guest.run(f"TIMEFORMAT='%U %S'; {{ time {dumps}; }} 2>&1", bench.patience)
+    return sum(map(float, timing.split()))
+
+
+def p99_seconds(bench: Bench, port: int) -> float:
+    url = f"http://127.0.0.1:{port}/metrics"
+    output = bench.guest.run(f"wrk -t 1 -c 4 -d {bench.seconds}s --timeout 30s --latency {url}")
+    if "Non-2xx" in output:
+        raise RuntimeError(output)
+    ((value, unit),) = re.findall(r"99%\s+([\d.]+)(us|ms|s)", output)
+    return float(value) * {"us": 1e-6, "ms": 1e-3, "s": 1}[unit]
+
+
+def against_node_exporter(bench: Bench, server: Server) -> Iterator[Row]:
+    exporter = bench.node_exporter()
+    for _ in ticks(bench.seconds):
+        bench.scrape_node_exporter()
+    ours: float = server.process.memory_bytes("VmHWM")
+    theirs: float = exporter.memory_bytes("VmHWM")
+    against = f"node_exporter: {mebibytes(theirs)}"
+    yield Row("Peak memory", mebibytes(ours), against, times_less(ours, theirs), "less", ours < theirs)
+
+    ours, theirs = p99_seconds(bench, AGENT_PORT), p99_seconds(bench, NODE_EXPORTER_PORT)
+    against = f"node_exporter: {milliseconds(theirs)}"
+    work = "Scrape latency, 99th centile"
+    yield Row(work, milliseconds(ours), against, times_less(ours, theirs), "less", ours < theirs)
+    exporter.stop()
+
+
+def slowdown(bench: Bench, server: Server) -> Row:
+    """Each pair of runs gives a ratio. The order changes from pair to pair, so that drift cancels."""
+    laps = bench.scaled(5000)
+    alone: list[float] = []
+    watched: list[float] = []
+    turns = [(signal.SIGSTOP, alone), (signal.SIGCONT, watched)]
+    for _ in range(PAIRS):
+        for state, runs in turns:
+            server.process.signal(state)
+            runs.append(bench.load(f"-l {laps} -x").got.seconds)
+        turns.reverse()
+    ratios = [with_agent / without for with_agent, without in zip(watched, alone, strict=True)]
+    ratio, error = statistics.geometric_mean(ratios), 2 * statistics.stdev(ratios) / math.sqrt(PAIRS)
+    noise = 2 * statistics.stdev(alone) / statistics.mean(alone)
+    return Row(
+        f"Creating and destroying {laps:,} QPs, agent at 1 s",
+        milliseconds(statistics.geometric_mean(watched)),
+        f"no agent: {milliseconds(statistics.geometric_mean(alone))}",
+        f"{times(ratio)} ± {error:.2f}",
+        f"within the noise, {noise:.1%}",
+        ratio <= 1 + noise,
+    )
+
+
+def against_peers(bench: Bench) -> Iterator[Row]:
+    processes, qps = 64, bench.scaled(500)
+    bench.load(f"-q {qps} -D 1 -m 4", processes)
+    peer = rdma_tool_seconds(bench)
+
+    def cpu_row(work: str, seconds: float) -> Row:
+        against = f"`rdma -j resource show`: {milliseconds(peer)}"
+        return Row(
+            work, milliseconds(seconds), against, times_less(seconds, peer), "20x less", peer >= 20 * seconds
+        )
+
+    server = bench.settled_agent("qp", processes * qps, f"{DEFAULT_INTERVAL_SECONDS}s")
+    start, periods = server.process.cpu_seconds(), 1 + bench.seconds // 10
+    for _ in ticks(periods, DEFAULT_INTERVAL_SECONDS):
+        server.scrape()
+    period_seconds = (server.process.cpu_seconds() - start) / periods
+    server.process.stop()
+
+    server = bench.settled_agent("qp", processes * qps)
+    yield cpu_row(
+        f"CPU for a steady sample and scrape, {processes} x {qps} QPs", bench.sample_seconds(server)
+    )
+    yield cpu_row("The same with the 15 looks for peaks between samples", period_seconds)
+    yield from against_node_exporter(bench, server)
+    yield slowdown(bench, server)

@@ -1,0 +1,35 @@
+"""The benchmark's result: a table in Markdown."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """`met` is None where there is no goal."""
+
+    work: str
+    measured: str
+    against: str = ""
+    ratio: str = ""
+    goal: str = ""
+    met: bool | None = None
+
+    def markdown(self) -> str:
+        verdict = {True: "yes", False: "**no**", None: ""}[self.met]
+        return f"| {' | '.join([self.work, self.measured, self.against, self.ratio, self.goal, verdict])} |"
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:,.1f} ms"
+
+
+def mebibytes(size: float) -> str:
+    return f"{size / (1 << 20):.1f} MiB"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
+
+
+def times_less(ours: float, theirs: float) -> str:
+    return f"{times(theirs / ours)} less" if ours <= theirs else f"{times(ours / theirs)} more"
