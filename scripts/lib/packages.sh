@@ -1,0 +1,47 @@
+# shellcheck shell=bash disable=SC2034
+# Every package that the project needs, by its name in Debian 12.
+
+build_packages=(g++ cmake ninja-build pkg-config libmnl-dev libibverbs-dev ibverbs-providers
+  prometheus-cpp-dev libcivetweb-dev libyaml-cpp-dev libcli11-dev libfmt-dev libspdlog-dev
+  nlohmann-json3-dev libexpected-dev libutfcpp-dev zlib1g-dev)
+lab_packages=(qemu-system-x86 busybox-static cpio kmod mount xz-utils iproute2 dpkg-dev meson libglib2.0-dev
+  libpixman-1-dev)
+harness_packages=(python3-prometheus-client ibverbs-utils procps)
+test_packages=(libgtest-dev libgmock-dev python3-pytest python3-yaml python3-snappy prometheus perftest
+  rdmacm-utils containerd runc containernetworking-plugins buildah haproxy openssl curl rpm file mmdebstrap
+  ccache git man-db bash-completion)
+bench_packages=(prometheus-node-exporter wrk)
+lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed)
+fuzz_packages=(clang libclang-rt-14-dev)
+
+# Debian starts these on installation. The tests start their own, so the host's are switched off again.
+daemon_packages=(prometheus prometheus-node-exporter containerd haproxy)
+
+is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
+
+as_root() {
+  if [ "$EUID" -eq 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# install_packages NAME...: installs those that are missing, or names them where it cannot.
+install_packages() {
+  local name missing=()
+  for name; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null)" = installed ] || missing+=("$name")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+
+  if ! is_debian_12 || { [ "$EUID" -ne 0 ] && ! command -v sudo >/dev/null; }; then
+    echo "Packages are installed only on Debian 12, as root or with sudo. Going on in the hope that you have"
+    echo "these, or your system's equivalents: ${missing[*]}"
+    return 0
+  fi
+  echo "Installing ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+  for name in "${daemon_packages[@]}"; do
+    if [[ " ${missing[*]} " == *" $name "* && -d /run/systemd/system ]]; then
+      as_root systemctl disable --now "$name"
+    fi
+  done
+}
