@@ -20,7 +20,7 @@ constexpr const char* kRequestTimeoutMs = "1500";
 // A client that sends nothing then waits in the kernel, and takes no thread. Civetweb keeps its socket to
 // itself.
 void accept_only_with_data(uint16_t port) {
-  for (const auto& entry : list_folder("/proc/self/fd").value_or(std::vector<FolderEntry>())) {
+  for (const auto& entry : entries_or_none("/proc/self/fd")) {
     const int descriptor = static_cast<int>(parse_number(entry.name).value_or(0));
     sockaddr_in address{};
     socklen_t length = sizeof address;

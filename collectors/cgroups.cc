@@ -38,7 +38,7 @@ Hierarchy find_hierarchy(const std::string& sysfs, const char* controller) {
 std::optional<std::string> search_for_self(const std::string& root, const std::string& path) {
   const std::string members = read_file(root + path + "/cgroup.procs").value_or("");
   if (std::ranges::count(split(members, '\n'), std::to_string(getpid())) != 0) return path;
-  for (const auto& entry : list_folder(root + path).value_or(std::vector<FolderEntry>())) {
+  for (const auto& entry : entries_or_none(root + path)) {
     if (!entry.is_folder) continue;
     if (auto found = search_for_self(root, path + "/" + entry.name)) return found;
   }

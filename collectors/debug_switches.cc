@@ -46,8 +46,7 @@ Partial<std::vector<DebugSwitch>> DebugSwitchReader::read(const Paths& paths, co
     listed_for_ = modules;
     parameters_.clear();
     for (const std::string& module : modules) {
-      for (const auto& entry :
-           list_folder(parameter_folder(paths, module)).value_or(std::vector<FolderEntry>())) {
+      for (const auto& entry : entries_or_none(parameter_folder(paths, module))) {
         if (contains(entry.name, "debug")) parameters_.push_back({module, entry.name});
       }
     }

@@ -54,14 +54,14 @@ void DeviceReader::queue_identity(Device& device) {
       [this, &device](Partial<Identity> reading) {
         device.identity = reading.value;
         identity_ = std::move(reading);
-        if (is_driver("mlx5") && options_.on(Collector::Debugfs)) {
+        if (device.identity.driver == "mlx5" && options_.on(Collector::Debugfs)) {
           debugfs_ = options_.paths.sysfs + "/kernel/debug/mlx5/" + address_.parent_name;
         }
       });
 }
 
 void DeviceReader::queue_inventory(Device& device, bool thorough) {
-  const bool has_firmware = !is_driver("rxe") && !is_driver("siw");
+  const bool has_firmware = !identity_ || !is_software(identity_->value);
   const InventoryPass pass{
       .thorough = thorough,
       .pins_moved = pins_moved_,

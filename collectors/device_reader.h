@@ -47,7 +47,6 @@ class DeviceReader {
   void queue_command_counts(Device& device);
   void queue_hardware_contexts(Totals& totals);
   bool has_netlink() const { return options_.on(Collector::Netlink) && address_.netlink; }
-  bool is_driver(std::string_view name) const { return identity_ && identity_->value.driver == name; }
 
   DeviceAddress address_;
   const SamplerOptions& options_;

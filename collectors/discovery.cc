@@ -100,8 +100,7 @@ Result<DeviceListing> list_devices(const std::string& sysfs) {
   if (!devices) {
     if (const auto root = list_folder(sysfs); !root) return fail(root.error());
   }
-  DeviceListing listing{devices.value_or(std::vector<FolderEntry>()),
-                        list_folder(sysfs + kVerbsNodes).value_or(std::vector<FolderEntry>())};
+  DeviceListing listing{devices.value_or(std::vector<FolderEntry>()), entries_or_none(sysfs + kVerbsNodes)};
   std::erase_if(listing.verbs_nodes,
                 [](const FolderEntry& entry) { return !entry.name.starts_with("uverbs"); });
   return listing;

@@ -55,6 +55,10 @@ struct FolderEntry {
 
 // Sorted by name.
 Result<std::vector<FolderEntry>> list_folder(const std::string& path);
+// For a folder whose absence or refusal is no fault.
+inline std::vector<FolderEntry> entries_or_none(const std::string& path) {
+  return list_folder(path).value_or(std::vector<FolderEntry>());
+}
 
 // The last part of a link's text, which holds even if the link dangles. Empty if it is no link.
 std::string link_name(const std::string& path);

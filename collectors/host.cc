@@ -21,8 +21,7 @@ Partial<Host> read_host(const Paths& paths, bool with_devices) {
 
   host.max_map_count = keep(read_number(paths.procfs + "/sys/vm/max_map_count"));
   const std::string memory = keep(read_file(paths.procfs + "/meminfo")).value_or("");
-  if (const Count kib = parse_number(word_after(memory, "MemAvailable:")))
-    host.available_memory_bytes = *kib * 1024;
+  host.available_memory_bytes = bytes_after(memory, "MemAvailable:");
   host.mlx4_en_loaded = exists(paths.sysfs + "/module/mlx4_en");
   host.mlx4_4k_uar =
       read_attribute(paths.sysfs + "/module/mlx4_core/parameters/enable_4k_uar").value_or("") == "Y";

@@ -94,12 +94,12 @@ Partial<Identity> read_identity(const DeviceAddress& device) {
   identity.firmware = device.netlink ? device.netlink->firmware : optional_attribute("/fw_ver");
   identity.hardware_context_limit = parse_number(optional_attribute("/nctxts"));
   if (device.node) identity.verbs_abi = if_known(read_number(device.node->folder + "/abi_version"));
-  if (identity.driver != "rxe" && identity.driver != "siw") read_parent(device, reading);
+  if (!is_software(identity)) read_parent(device, reading);
   return reading;
 }
 
 uint64_t count_ipoib_interfaces(const std::string& parent) {
-  const auto interfaces = list_folder(parent + "/net").value_or(std::vector<FolderEntry>());
+  const auto interfaces = entries_or_none(parent + "/net");
   return static_cast<uint64_t>(std::ranges::count_if(interfaces, [&](const FolderEntry& interface) {
     return read_number(parent + "/net/" + interface.name + "/type").value_or(0) == ARPHRD_INFINIBAND;
   }));

@@ -8,6 +8,11 @@ namespace verbscope {
 
 Partial<Identity> read_identity(const DeviceAddress& device);
 
+// Such a device has no firmware, and no PCI function of its own.
+inline bool is_software(const Identity& identity) {
+  return identity.driver == "rxe" || identity.driver == "siw";
+}
+
 // In use now, for the drivers that publish a limit (hfi1, qib).
 Result<uint64_t> read_hardware_contexts(const DeviceAddress& device, uint64_t limit);
 

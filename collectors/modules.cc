@@ -9,8 +9,7 @@ ModuleNames list_rdma_modules(const std::string& sysfs) {
                       "ib_ipoib", "ib_iser",   "ib_isert", "ib_srp",   "ib_sdp", "ib_mthca", "mlx4_core",
                       "mlx4_ib",  "mlx5_core", "mlx5_ib",  "rdma_rxe", "siw",    "hfi1",     "ib_qib",
                       "efa",      "irdma",     "bnxt_re",  "erdma",    "qedr"};
-  for (const auto& user :
-       list_folder(sysfs + "/module/ib_core/holders").value_or(std::vector<FolderEntry>())) {
+  for (const auto& user : entries_or_none(sysfs + "/module/ib_core/holders")) {
     modules.insert(user.name);
   }
   return modules;

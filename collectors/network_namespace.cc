@@ -27,7 +27,7 @@ Result<std::vector<NetworkNamespace>> list_network_namespaces(const std::string&
   }
   // A namespace with no process in it lives on as a mount.
   for (const std::string& folder : {procfs + "/1/root/run/netns/", std::string("/run/netns/")}) {
-    for (const auto& entry : list_folder(folder).value_or(std::vector<FolderEntry>())) {
+    for (const auto& entry : entries_or_none(folder)) {
       consider(folder + entry.name, "");
     }
   }

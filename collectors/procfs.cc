@@ -13,11 +13,6 @@ namespace {
 
 constexpr uint64_t kInitialUserNamespace = 0xeffffffd;
 
-Count kib_field(std::string_view status, std::string_view key) {
-  const Count kib = parse_number(word_after(status, key));
-  return kib ? Count(*kib * 1024) : std::nullopt;
-}
-
 // The kernel honours CAP_IPC_LOCK only there. The map is the lesser evidence, but anyone may read it.
 bool in_initial_user_namespace(const std::string& folder) {
   if (const Count inode = inode_of(folder + "/ns/user")) return inode == kInitialUserNamespace;
@@ -127,10 +122,10 @@ Result<ProcessReading> read_process(const std::string& procfs, Pid pid) {
   const auto status = read_live_status(procfs, reading);
   if (!status) return fail(without_pid(status.error(), pid));
   const std::string folder = process_folder(procfs, reading.live_thread);
-  reading.virtual_bytes = kib_field(*status, "VmSize:").value_or(0);
-  process.pinned_bytes = kib_field(*status, "VmPin:");
-  process.anonymous_bytes = kib_field(*status, contains(*status, "\nRssAnon:") ? "RssAnon:" : "VmRSS:");
-  process.page_table_bytes = kib_field(*status, "VmPTE:");
+  reading.virtual_bytes = bytes_after(*status, "VmSize:").value_or(0);
+  process.pinned_bytes = bytes_after(*status, "VmPin:");
+  process.anonymous_bytes = bytes_after(*status, contains(*status, "\nRssAnon:") ? "RssAnon:" : "VmRSS:");
+  process.page_table_bytes = bytes_after(*status, "VmPTE:");
   const uint64_t capabilities = parse_number(word_after(*status, "CapEff:"), 16).value_or(0);
   process.may_lock_all = (capabilities >> CAP_IPC_LOCK & 1U) != 0 && in_initial_user_namespace(folder);
 

@@ -18,8 +18,6 @@ struct FileShare {
   uint64_t own = 0;
   uint64_t inherited = 0;
   Pid inherited_from = 0;
-
-  bool operator==(const FileShare&) const = default;
 };
 
 using FileShares = std::map<std::string, FileShare>;  // By device.

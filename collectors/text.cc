@@ -74,6 +74,11 @@ std::string_view word_after(std::string_view text, std::string_view key) {
   return {};
 }
 
+Count bytes_after(std::string_view text, std::string_view key) {
+  const Count kib = parse_number(word_after(text, key));
+  return kib ? Count(*kib * 1024) : std::nullopt;
+}
+
 bool is_plain_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
 }

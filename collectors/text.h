@@ -26,6 +26,8 @@ Count parse_number(std::string_view text, int base = 10);
 
 // The first word after `key` on the line that starts with it, as in /proc/meminfo. Empty if none does.
 std::string_view word_after(std::string_view text, std::string_view key);
+// The same for a size that the kernel gives in kB.
+Count bytes_after(std::string_view text, std::string_view key);
 
 bool is_plain_ascii(std::string_view text);
 
