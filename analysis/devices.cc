@@ -143,7 +143,6 @@ class Analysis {
 
   void add_limits(const LimitRule& rule) {
     auto& resources = report_.resources;
-    report_.maxima_known = device_.probe.has_value();
     for (const Resource resource : kWithMaximum) {
       if (device_.probe) resources[resource].limit = device_.probe->maxima[resource];
     }
@@ -190,7 +189,7 @@ class Analysis {
       const Figure& figure = report_.resources[resource];
       if (resource == Resource::Uar) {
         if (driver_.uar_bar) add(Wall::Uar, resource, plus(figure.used, report_.unseen_uars), figure.limit);
-      } else if (figure.limit || (!report_.maxima_known && std::ranges::count(kWithMaximum, resource) != 0)) {
+      } else if (figure.limit || (!device_.probe && std::ranges::count(kWithMaximum, resource) != 0)) {
         add(Wall::Device, resource, figure.used, figure.limit);
       }
     }

@@ -174,8 +174,8 @@ class Finder {
   }
 
   void contexts(const Owner& owner, const std::string& device, const Usage& usage) {
-    const Count uar_limit =
-        find_by(report_.devices, &DeviceReport::name, device)->resources[Resource::Uar].limit;
+    const DeviceReport& figures = *find_by(report_.devices, &DeviceReport::name, device);
+    const Count uar_limit = figures.resources[Resource::Uar].limit;
     if (usage.idle_contexts >= kManyContexts ||
         (uar_limit && usage.idle_contexts > 0 && usage.idle_contexts >= *uar_limit / 10)) {
       add({"idle_contexts",
@@ -201,7 +201,7 @@ class Finder {
            "Share one context among the threads, or compare with one process for each context."});
     }
     if (owner.scope == Scope::Unknown && usage.used[Resource::Context] > 0U &&
-        !find_by(report_.devices, &DeviceReport::name, device)->identity.hardware_context_limit) {
+        !figures.identity.hardware_context_limit) {
       add({"unknown_owner",
            Severity::Info,
            device,

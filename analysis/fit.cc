@@ -11,7 +11,7 @@ namespace {
 std::vector<Cgroup> cgroups_for(const Report& then, const Report& now) {
   std::vector<Cgroup> cgroups = now.cgroups;
   for (Cgroup cgroup : then.cgroups) {
-    if (std::ranges::binary_search(now.cgroups, cgroup.path, {}, &Cgroup::path)) continue;
+    if (find_cgroup(now.cgroups, cgroup.path) != nullptr) continue;
     for (RdmaQuota& quota : cgroup.rdma) {
       if (quota.handles) quota.handles->used = 0;
       if (quota.objects) quota.objects->used = 0;
@@ -25,9 +25,7 @@ std::vector<Cgroup> cgroups_for(const Report& then, const Report& now) {
 
 // The limits of a cgroup that has ended are known only if they were read then.
 bool knows_cgroups(const Workload& like, const Report& now) {
-  const auto lives = [&](const std::string& path) {
-    return std::ranges::binary_search(now.cgroups, path, {}, &Cgroup::path);
-  };
+  const auto lives = [&](const std::string& path) { return find_cgroup(now.cgroups, path) != nullptr; };
   const Process& facts = like.process.facts;
   return now.cgroups_known &&
          (like.report.cgroups_known || (lives(facts.rdma_cgroup) && lives(facts.memory_cgroup)));

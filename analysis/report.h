@@ -106,7 +106,6 @@ struct DeviceReport {
   uint64_t uars_per_context = 0;  // Of one that makes one QP.
   uint64_t unseen_uars = 0;       // The kernel's, where they could not be counted.
   bool uar_room_is_upper_bound = false;
-  bool maxima_known = false;
   Count qp_bytes;
   Count cq_bytes;
   Count registered_bytes;

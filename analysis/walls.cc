@@ -7,8 +7,7 @@ namespace {
 std::vector<const Cgroup*> lineage(std::string_view path, const std::vector<Cgroup>& cgroups) {
   std::vector<const Cgroup*> found;
   const auto take = [&](std::string_view wanted) {
-    const auto cgroup = std::ranges::lower_bound(cgroups, wanted, {}, &Cgroup::path);
-    if (cgroup != cgroups.end() && cgroup->path == wanted) found.push_back(&*cgroup);
+    if (const Cgroup* cgroup = find_cgroup(cgroups, wanted)) found.push_back(cgroup);
   };
   const bool is_root = path == "/";
   for (; path.size() > 1 && path.front() == '/'; path = path.substr(0, path.rfind('/'))) take(path);
@@ -18,6 +17,11 @@ std::vector<const Cgroup*> lineage(std::string_view path, const std::vector<Cgro
 }
 
 }  // namespace
+
+const Cgroup* find_cgroup(const std::vector<Cgroup>& cgroups, std::string_view path) {
+  const auto cgroup = std::ranges::lower_bound(cgroups, path, {}, &Cgroup::path);
+  return cgroup != cgroups.end() && cgroup->path == path ? &*cgroup : nullptr;
+}
 
 std::vector<Gauge> cgroup_walls(const ProcessReport& process, const std::vector<Cgroup>& cgroups,
                                 bool cgroups_known) {

@@ -5,6 +5,9 @@
 
 namespace verbscope {
 
+// Null if there is none. `cgroups` is sorted by path.
+const Cgroup* find_cgroup(const std::vector<Cgroup>& cgroups, std::string_view path);
+
 // Every limit of the rdma cgroup and of its ancestors, on the devices that the process uses.
 std::vector<Gauge> cgroup_walls(const ProcessReport& process, const std::vector<Cgroup>& cgroups,
                                 bool cgroups_known);

@@ -6,6 +6,13 @@
 
 namespace verbscope {
 
+namespace {
+
+// Rounded down, so that 100% means full.
+std::string percent_text(double ratio) { return fmt::format("{:.0f}%", std::floor(ratio * 100 + 1e-9)); }
+
+}  // namespace
+
 std::string bytes_text(uint64_t bytes) {
   constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto value = static_cast<double>(bytes);
@@ -43,9 +50,6 @@ std::string use_text(const Gauge& gauge) {
                      subject_of(gauge), gauge.device.empty() ? "" : " on " + gauge.device,
                      percent_text(gauge.ratio()));
 }
-
-// Rounded down, so that 100% means full.
-std::string percent_text(double ratio) { return fmt::format("{:.0f}%", std::floor(ratio * 100 + 1e-9)); }
 
 std::string no_device_text(bool all_devices_excluded) {
   if (!all_devices_excluded) return "No RDMA device was found.";

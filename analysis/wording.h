@@ -25,8 +25,6 @@ std::string_view subject_of(const Gauge& gauge);
 // "602 of 896 UARs on mlx4_0 (67%)"
 std::string use_text(const Gauge& gauge);
 
-std::string percent_text(double ratio);
-
 std::string no_device_text(bool all_devices_excluded);
 
 }  // namespace verbscope
