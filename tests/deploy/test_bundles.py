@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.deploy.support.busy_node import reported_qp_limit
 from tests.deploy.support.tools import need, run
 from tests.lab.harness import Metrics, boot, hog
+from tests.lab.oracles import verbs_limits
 
 ADAPTERS = {"mlx4_0": "connectx3", "mlx5_0": "connectx6"}
 
@@ -46,7 +46,7 @@ def test_the_program_that_the_unit_names_needs_only_the_kernel(guest, root_name,
     assert metrics.get("owner_used", device="mlx5_0", resource="qp", comm="hog") == 6
     # Only a device's verbs provider can ask for its limits.
     for device in (*ADAPTERS, "rxe0"):
-        assert metrics.get("device_limit", device=device, resource="qp") == reported_qp_limit(guest, device)
+        assert metrics.get("device_limit", device=device, resource="qp") == verbs_limits(guest, device)["qp"]
 
 
 def test_the_tarball_runs_from_any_folder_and_loads_nothing_of_the_hosts(guest, tarball_root):

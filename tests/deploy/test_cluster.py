@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.deploy.support.busy_node import reported_qp_limit
 from tests.deploy.support.chart import CHART
 from tests.deploy.support.cluster import API_PORT, NODE, eventually, make_certificate, start_cluster
 from tests.deploy.support.images import build_image, image_of_host_files
 from tests.deploy.support.prometheus_operator import define_resources, scrape_config
 from tests.deploy.support.tools import ROOT, kubernetes_bin, need, run
-from tests.lab.harness import AGENT_PORT, Metrics, Prometheus, boot, http_get
+from tests.lab.harness import AGENT_PORT, Metrics, Process, Prometheus, boot, is_ready
+from tests.lab.oracles import verbs_limits
 
 PROMETHEUS_PORT = 9090
 # With 1 MiB of UARs, the mlx4 driver grants 126 opens.
@@ -88,7 +88,7 @@ def server(cluster, agent_pod):
     program = kubernetes_bin() / "prometheus"
     guest.start(f"exec {program} --config.file=prometheus.json --storage.tsdb.path=/run/tsdb")
     server = Prometheus(guest.address(PROMETHEUS_PORT))
-    eventually(lambda: http_get(server.address, "/-/ready").status == 200, "Prometheus to start")
+    eventually(lambda: is_ready(server.address), "Prometheus to start")
     eventually(lambda: server.query("verbscope_collector_success"), "the first scrape")
     return server
 
@@ -160,7 +160,7 @@ def test_the_manuals_job_finds_the_pod(server):
 
 def test_the_process_that_listens_has_no_privilege(cluster, agent_pod):
     pid = cluster.guest.run("pgrep -f 'verbscope serve --repla[y]'").strip()
-    status = dict(line.split(":\t") for line in cluster.guest.read(f"/proc/{pid}/status").splitlines())
+    status = Process(cluster.guest, int(pid)).status_fields()
     assert status["Name"] == "verbscope"
     assert set(status["Uid"].split()) == {"65532"}
     assert int(status["CapBnd"], 16) == int(status["CapEff"], 16) == 0
@@ -172,7 +172,7 @@ def test_the_process_that_listens_has_no_privilege(cluster, agent_pod):
 def test_devices_that_come_after_the_pod_get_their_limits(cluster, server, adapters):
     for device in ADAPTERS:
         limit = f'verbscope_device_limit{{device="{device}", resource="qp"}}'
-        wait_for_value(server, limit, reported_qp_limit(cluster.guest, device))
+        wait_for_value(server, limit, verbs_limits(cluster.guest, device)["qp"])
     wait_for_value(server, OPENS_LEFT, OPENS)
     # The kernel's UARs on mlx5 are known only from the host's debugfs.
     uars = 'verbscope_device_used{device="mlx5_0", resource="uar"}'

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.support.busy_node import reported_qp_limit, start_workloads
+from tests.deploy.support.busy_node import start_workloads
 from tests.deploy.support.tools import ROOT, need, run
-from tests.lab.harness import AGENT_PORT, Metrics, boot, hog, http_get, wait_until
+from tests.lab.harness import AGENT_PORT, Metrics, Process, boot, hog, is_ready, scrape, wait_until
+from tests.lab.oracles import verbs_limits
 
 IN_ROOT = "nsenter --mount --target 1"
 ADAPTERS = {"mlx4_0": "connectx3", "mlx5_0": "connectx6", "mlx5_1": "connectx6"}
@@ -42,7 +43,7 @@ def guest(clean_root, tmp_path_factory):
 
 
 def wait_for_the_service(guest):
-    wait_until(lambda: http_get(guest.address(AGENT_PORT), "/-/ready").status == 200, "the service", 300, 1)
+    wait_until(lambda: is_ready(guest.address(AGENT_PORT)), "the service", 300, 1)
 
 
 def service_property(guest, name):
@@ -50,12 +51,11 @@ def service_property(guest, name):
 
 
 def service_status(guest):
-    status = guest.read(f"/proc/{service_property(guest, 'MainPID')}/status")
-    return dict(line.split(":\t") for line in status.splitlines())
+    return Process(guest, int(service_property(guest, "MainPID"))).status_fields()
 
 
-def scrape(guest):
-    return Metrics(http_get(guest.address(AGENT_PORT), "/metrics").body.decode())
+def scrape_service(guest):
+    return scrape(guest.address(AGENT_PORT))
 
 
 def figures(metrics):
@@ -96,7 +96,7 @@ def test_the_service_gives_the_same_figures_as_root_does(guest):
 
     # The service's brief context on a new device would show in the other's figures.
     def has_read_limits():
-        return {"rxe2", "mlx5_1"} <= scrape(guest).by("device", "device_limit", resource="qp").keys()
+        return {"rxe2", "mlx5_1"} <= scrape_service(guest).by("device", "device_limit", resource="qp").keys()
 
     wait_until(has_read_limits, "the service to read the new limits", pause=1)
     unrestricted = Metrics(guest.run(f"{IN_ROOT} verbscope metrics"))
@@ -112,8 +112,8 @@ def test_the_service_gives_the_same_figures_as_root_does(guest):
     wanted = figures(unrestricted)
     # On a timeout, the comparison below shows what differs.
     with contextlib.suppress(AssertionError):
-        wait_until(lambda: figures(scrape(guest)) == wanted, "the service's next sample", 120, 1)
-    restricted = scrape(guest)
+        wait_until(lambda: figures(scrape_service(guest)) == wanted, "the service's next sample", 120, 1)
+    restricted = scrape_service(guest)
     assert figures(restricted) == wanted
     # Soft-RoCE logs each link that is added.
     assert restricted.get("kernel_log_lines_total", module="rdma_rxe") > 0
@@ -129,7 +129,7 @@ def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_conf
 
     guest.run(f"{IN_ROOT} dpkg --install /root/verbscope.deb")
     wait_for_the_service(guest)
-    assert scrape(guest).by("device", "device_info") == {"rxe1": 1}
+    assert scrape_service(guest).by("device", "device_info") == {"rxe1": 1}
 
     guest.run(f"{IN_ROOT} dpkg --purge verbscope")
     assert guest.run(f"{IN_ROOT} find /etc /usr/bin /lib/systemd -name 'verbscope*'") == ""
@@ -147,10 +147,10 @@ def test_the_tarball_runs_under_its_unit_as_the_manual_installs_it(guest, tarbal
 
     assert int(service_status(guest)["CapBnd"], 16) == DAC_READ_SEARCH | SYS_PTRACE | SYSLOG
     hog(guest, "-d mlx4_0 -c 7 -i", wrapper="setpriv --reuid=1001")
-    limit = reported_qp_limit(guest, "mlx4_0")
+    limit = verbs_limits(guest, "mlx4_0")["qp"]
 
     def sees_it():
-        metrics = scrape(guest)
+        metrics = scrape_service(guest)
         idle = metrics.total("owner_idle_contexts", device="mlx4_0")
         return (idle, metrics.get("device_limit", device="mlx4_0", resource="qp")) == (7, limit)
 

@@ -13,7 +13,7 @@ from tests.deploy.support.busy_node import busy_node
 from tests.deploy.support.dashboards import DASHBOARDS, ask, choices, fill_in
 from tests.deploy.support.fleet import DEVICES, NODES, NOW, PODS, TROUBLED_NODE, load_fleet, node_series
 from tests.deploy.support.rules import RULE_GROUPS
-from tests.lab.harness import Agent, Metrics, http_get, prometheus
+from tests.lab.harness import Agent, prometheus, scrape
 
 ROUNDS = int(os.environ.get("SCALE_ROUNDS", "1"))
 PEER_QUERY = "count(verbscope_device_used)"
@@ -68,7 +68,7 @@ def measure(title, ask_all):
 
 def test_prometheus_holds_the_whole_fleet(server, real_scrape, live_series_per_node):
     held = server.api("status/tsdb")["headStats"]["numSeries"]
-    memory = Metrics(http_get(server.address, "/metrics").body.decode()).get("process_resident_memory_bytes")
+    memory = scrape(server.address).get("process_resident_memory_bytes")
     print(f"\n{live_series_per_node} live series a node; with ended pods', {held:,} in {memory / 1e9:.1f} GB")
     assert held == NODES * len(node_series(real_scrape)) + 1
     (answer,), _ = measure(PEER_QUERY, lambda: [ask_now(server, PEER_QUERY)])

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from tests.lab.acts import AS_USER
 from tests.lab.harness import AGENT_PORT, Guest, agent_binary, boot, hog
 
 _POD_UID = "0f8e3a52-6d1c-4b7e-9a40-5c2d7e81b6f3"
@@ -22,9 +23,8 @@ def start_workloads(guest: Guest) -> None:
         echo +rdma >/sys/fs/cgroup/cgroup.subtree_control
         echo mlx5_0 hca_handle=10 hca_object=1000 >/sys/fs/cgroup/kubepods/rdma.max""")
     in_pod = _enter_cgroup(f"kubepods/pod{_POD_UID}/{_CONTAINER_ID}") + "; ulimit -l 131072"
-    as_user = "setpriv --reuid=1000 --regid=1000 --clear-groups"
-    hog(guest, "-d mlx5_0 -c 2 -q 4 -m 1 -s 1048576", setup=in_pod, wrapper=as_user)
-    hog(guest, "-d mlx5_0 -c 3 -i", setup=in_pod, wrapper=as_user)
+    hog(guest, "-d mlx5_0 -c 2 -q 4 -m 1 -s 1048576", setup=in_pod, wrapper=AS_USER)
+    hog(guest, "-d mlx5_0 -c 3 -i", setup=in_pod, wrapper=AS_USER)
     in_job = _enter_cgroup("system.slice/slurmstepd.scope/job_42/step_0/user/task_0")
     hog(guest, "-d mlx5_0 -q 1", setup=in_job)
 
@@ -36,7 +36,3 @@ def busy_node(work: Path) -> Iterator[Guest]:
         guest.run("rdma link delete rxe0; rdma link delete rxe1")
         start_workloads(guest)
         yield guest
-
-
-def reported_qp_limit(guest: Guest, device: str) -> int:
-    return int(guest.run(f"ibv_devinfo -v -d {device} | awk '$1 == \"max_qp:\" {{print $2}}'"))

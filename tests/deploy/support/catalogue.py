@@ -1,5 +1,6 @@
 """The agent's metrics and their labels, from the reference that is generated from its catalogue."""
 
+import functools
 import re
 
 from .tools import ROOT
@@ -17,6 +18,7 @@ OWNER_LABELS = {
 TARGET_LABELS = {"job", "instance"}
 
 
+@functools.cache
 def _catalogue() -> dict[str, set[str]]:
     metrics = {}
     for row in (ROOT / "docs/metrics.md").read_text().splitlines():

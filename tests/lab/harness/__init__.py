@@ -2,8 +2,8 @@
 
 from .agent import AGENT_PORT, Agent, Server, agent_binary
 from .guest import KERNELS, Guest, Process, boot
-from .metrics import Metrics
-from .network import free_port, http_get, wait_until
+from .metrics import Metrics, scrape
+from .network import free_port, http_get, is_ready, wait_until
 from .prometheus import Prometheus, prometheus
 from .workload import Hog, hog
 
@@ -22,6 +22,8 @@ __all__ = [
     "free_port",
     "hog",
     "http_get",
+    "is_ready",
     "prometheus",
+    "scrape",
     "wait_until",
 ]

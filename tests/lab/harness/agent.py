@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from .guest import LAB, Guest, Process
-from .metrics import Metrics
-from .network import Response, http_get, wait_until
+from .metrics import Metrics, scrape
+from .network import Response, http_get, is_ready, wait_until
 
 AGENT_PORT = 14791
 
@@ -21,11 +21,15 @@ def agent_binary() -> Path:
 class Server:
     process: Process
 
+    @property
+    def address(self) -> str:
+        return self.process.guest.address(AGENT_PORT)
+
     def get(self, path: str, headers: dict[str, str] | None = None) -> Response:
-        return http_get(self.process.guest.address(AGENT_PORT), path, headers)
+        return http_get(self.address, path, headers)
 
     def scrape(self) -> Metrics:
-        return Metrics(self.get("/metrics").body.decode())
+        return scrape(self.address)
 
     def report(self) -> Any:
         return json.loads(self.get("/api/v1/report").body)
@@ -94,7 +98,7 @@ class Agent:
         def ready() -> bool:
             if server.process.wait(0).status is not None:
                 raise AssertionError(f"the agent ended: {server.process.wait(0)}")
-            return server.get("/-/ready").status == 200
+            return is_ready(server.address)
 
         wait_until(ready, "the agent to be ready")
         return server

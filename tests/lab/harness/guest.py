@@ -59,10 +59,14 @@ class Process:
     def cpu_seconds(self) -> float:
         return float(self.guest.request("cpu_seconds", self.pid))
 
+    def status_fields(self) -> dict[str, str]:
+        """The lines of /proc/PID/status."""
+        lines = self.guest.read(f"/proc/{self.pid}/status").splitlines()
+        return dict(line.split(":\t", 1) for line in lines)
+
     def memory_bytes(self, field: str) -> int:
-        """A field of /proc/PID/status, such as VmRSS."""
-        status = self.guest.read(f"/proc/{self.pid}/status")
-        return 1024 * int(status.partition(f"\n{field}:")[2].split()[0])
+        """One of those fields, such as VmRSS."""
+        return 1024 * int(self.status_fields()[field].split()[0])
 
     def stop(self) -> None:
         """Kills it with its children; what they held is free when this returns."""

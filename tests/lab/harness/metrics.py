@@ -2,6 +2,8 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from .network import http_get
+
 Labels = dict[str, str]
 
 
@@ -43,3 +45,7 @@ class Metrics:
             key = labels.get(label, "")
             sums[key] = sums.get(key, 0) + value
         return sums
+
+
+def scrape(address: str) -> Metrics:
+    return Metrics(http_get(address, "/metrics").body.decode())

@@ -34,6 +34,11 @@ def http_get(address: str, path: str, headers: Mapping[str, str] | None = None) 
         connection.close()
 
 
+def is_ready(address: str) -> bool:
+    """The agent and Prometheus have this route in common."""
+    return http_get(address, "/-/ready").status == 200
+
+
 def wait_until(
     probe: Callable[[], T | None],
     what: str,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from .network import free_port, http_get, wait_until
+from .network import free_port, http_get, is_ready, wait_until
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def prometheus(folder: Path, config: Mapping[str, object], flags: Sequence[str] 
             stderr=log,
         )
     try:
-        wait_until(lambda: http_get(address, "/-/ready").status == 200, "Prometheus to start")
+        wait_until(lambda: is_ready(address), "Prometheus to start")
         yield Prometheus(address)
     finally:
         server.kill()
