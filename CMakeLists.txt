@@ -19,9 +19,9 @@ include(cmake/compiler.cmake)
 include(cmake/libraries.cmake)
 
 configure_file(agent/version.h.in generated/agent/version.h @ONLY)
-file(READ agent/status_page.css STATUS_PAGE_CSS)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent/status_page.css)
-configure_file(agent/status_page_css.h.in generated/agent/status_page_css.h @ONLY)
+file(READ agent/render/html.css STATUS_PAGE_CSS)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent/render/html.css)
+configure_file(agent/render/html_css.h.in generated/agent/render/html_css.h @ONLY)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 
 # One library for each folder. What each links is all that it may use.
@@ -42,7 +42,7 @@ add_layer(agent PUBLIC verbscope_analysis verbscope_config prometheus-cpp::core
 add_executable(verbscope agent/main.cc)
 target_link_libraries(verbscope PRIVATE verbscope_agent)
 
-add_executable(metric-reference agent/metric_reference.cc)
+add_executable(metric-reference agent/metrics/metric_reference.cc)
 target_link_libraries(metric-reference PRIVATE verbscope_collectors)
 
 if(VERBSCOPE_FUZZ)

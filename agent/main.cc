@@ -1,6 +1,6 @@
 #include <malloc.h>
 
-#include "agent/commands.h"
+#include "agent/cli/commands.h"
 
 int main(int argc, char** argv) {
   // An arena for each of the many short-lived or idle threads would double the agent's memory.

@@ -1,9 +1,9 @@
 #include "analysis/analyze.h"
 
-#include "analysis/buffers.h"
-#include "analysis/devices.h"
-#include "analysis/owners.h"
-#include "analysis/walls.h"
+#include "analysis/attribution/owner_table.h"
+#include "analysis/limits/process_limits.h"
+#include "analysis/usage/buffers.h"
+#include "analysis/usage/devices.h"
 
 namespace verbscope {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "collectors/text.h"
+#include "collectors/base/text.h"
 
 namespace verbscope {
 namespace {

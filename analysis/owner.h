@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "collectors/snapshot.h"
+#include "collectors/snapshot/snapshot.h"
 
 namespace verbscope {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "collectors/count.h"
+#include "collectors/base/count.h"
 
 namespace verbscope {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/driver.h"
+#include "analysis/drivers/driver.h"
 #include "analysis/owner.h"
-#include "collectors/snapshot.h"
+#include "collectors/snapshot/snapshot.h"
 
 namespace verbscope {
 

@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "collectors/identity.h"
-#include "collectors/qp_states.h"
+#include "collectors/netlink/qp_states.h"
+#include "collectors/sysfs/identity.h"
 
 namespace verbscope {
 namespace {

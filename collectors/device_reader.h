@@ -3,14 +3,14 @@
 
 #include <memory>
 
-#include "collectors/discovery.h"
-#include "collectors/inventory.h"
-#include "collectors/jobs.h"
-#include "collectors/mlx5_commands.h"
-#include "collectors/mlx5_queues.h"
-#include "collectors/peaks.h"
-#include "collectors/ports.h"
-#include "collectors/verbs.h"
+#include "collectors/discovery/discovery.h"
+#include "collectors/drivers/mlx5_commands.h"
+#include "collectors/drivers/mlx5_queues.h"
+#include "collectors/netlink/inventory.h"
+#include "collectors/sampling/peaks.h"
+#include "collectors/sampling/watchdog.h"
+#include "collectors/sysfs/ports.h"
+#include "collectors/verbs/probe.h"
 
 namespace verbscope {
 

@@ -1,7 +1,7 @@
 #include "collectors/sampler.h"
 
-#include "collectors/host.h"
-#include "collectors/snapshot_text.h"
+#include "collectors/host/host.h"
+#include "collectors/snapshot/sanitize.h"
 
 namespace verbscope {
 

@@ -6,8 +6,8 @@
 #include <stop_token>
 
 #include "collectors/device_reader.h"
-#include "collectors/follow_up.h"
-#include "collectors/process_reader.h"
+#include "collectors/procfs/process_source.h"
+#include "collectors/snapshot/plan.h"
 #include "collectors/surroundings_reader.h"
 
 namespace verbscope {

@@ -1,7 +1,7 @@
 #include "collectors/surroundings_reader.h"
 
-#include "collectors/cgroups.h"
-#include "collectors/host.h"
+#include "collectors/host/cgroups.h"
+#include "collectors/host/host.h"
 
 namespace verbscope {
 

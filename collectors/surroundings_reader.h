@@ -3,10 +3,10 @@
 
 #include <memory>
 
-#include "collectors/debug_switches.h"
-#include "collectors/jobs.h"
-#include "collectors/kernel_log.h"
-#include "collectors/pod_names.h"
+#include "collectors/host/debug_switches.h"
+#include "collectors/host/kernel_log.h"
+#include "collectors/host/pod_names.h"
+#include "collectors/sampling/watchdog.h"
 
 namespace verbscope {
 

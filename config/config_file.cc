@@ -7,9 +7,9 @@
 #include <set>
 #include <sstream>
 
-#include "collectors/files.h"
-#include "collectors/snapshot.h"
-#include "collectors/text.h"
+#include "collectors/base/files.h"
+#include "collectors/base/text.h"
+#include "collectors/snapshot/snapshot.h"
 #include "config/keys.h"
 #include "config/values.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "analysis/policy.h"
-#include "collectors/options.h"
+#include "collectors/sampling/options.h"
 
 namespace verbscope {
 

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <span>
 
-#include "collectors/text.h"
+#include "collectors/base/text.h"
 
 namespace verbscope {
 namespace {

@@ -1,5 +1,5 @@
 // ConnectX to ConnectX-3. The driver hands out the UARs, so their number follows from its source.
-#include "analysis/driver.h"
+#include "analysis/drivers/driver.h"
 
 namespace verbscope {
 namespace {

@@ -1,5 +1,5 @@
 // Connect-IB, ConnectX-4 and later. The firmware hands out the UARs, so the BAR only bounds their number.
-#include "analysis/driver.h"
+#include "analysis/drivers/driver.h"
 
 namespace verbscope {
 namespace {

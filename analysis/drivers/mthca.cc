@@ -1,5 +1,5 @@
 // InfiniHost. Its queues are registered as MRs, so they have no figure of their own.
-#include "analysis/driver.h"
+#include "analysis/drivers/driver.h"
 
 namespace verbscope {
 namespace {

@@ -1,5 +1,5 @@
 // Soft-RoCE.
-#include "analysis/driver.h"
+#include "analysis/drivers/driver.h"
 
 namespace verbscope {
 namespace {

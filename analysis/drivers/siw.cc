@@ -1,5 +1,5 @@
 // Soft-iWARP.
-#include "analysis/driver.h"
+#include "analysis/drivers/driver.h"
 
 namespace verbscope {
 namespace {

@@ -1,4 +1,4 @@
-#include "collectors/text.h"
+#include "collectors/base/text.h"
 #include "config/config_file.h"
 #include "config/keys.h"
 #include "tests/fuzz/input.h"

@@ -1,10 +1,10 @@
-#include "agent/exposition.h"
-#include "agent/json_output.h"
-#include "agent/status_page.h"
-#include "agent/text_output.h"
+#include "agent/metrics/exposition.h"
+#include "agent/render/html.h"
+#include "agent/render/json.h"
+#include "agent/render/text.h"
 #include "analysis/analyze.h"
-#include "collectors/snapshot_file.h"
-#include "collectors/text.h"
+#include "collectors/base/text.h"
+#include "collectors/snapshot/file.h"
 #include "tests/fuzz/input.h"
 
 // Whatever loads must also get through the analysis and every renderer.

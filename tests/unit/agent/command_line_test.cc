@@ -1,4 +1,4 @@
-#include "agent/command_line.h"
+#include "agent/cli/command_line.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/tree.h"
 

@@ -1,11 +1,11 @@
 #include <nlohmann/json.hpp>
-#include "agent/exposition.h"
-#include "agent/json_output.h"
-#include "agent/status_page.h"
-#include "agent/terminal.h"
-#include "agent/text_output.h"
-#include "collectors/snapshot_text.h"
-#include "collectors/text.h"
+#include "agent/metrics/exposition.h"
+#include "agent/render/html.h"
+#include "agent/render/json.h"
+#include "agent/render/terminal.h"
+#include "agent/render/text.h"
+#include "collectors/base/text.h"
+#include "collectors/snapshot/sanitize.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/scene.h"
 

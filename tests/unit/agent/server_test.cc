@@ -1,6 +1,6 @@
 #include <zlib.h>
-#include "agent/gzip.h"
-#include "agent/site.h"
+#include "agent/http/gzip.h"
+#include "agent/http/routes.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/client.h"
 #include "tests/unit/support/scene.h"

@@ -1,5 +1,5 @@
-#include "agent/terminal.h"
-#include "collectors/text.h"
+#include "agent/render/terminal.h"
+#include "collectors/base/text.h"
 #include "tests/unit/support/checks.h"
 
 namespace verbscope {

@@ -1,4 +1,4 @@
-#include "analysis/planning.h"
+#include "analysis/limits/planning.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/scene.h"
 

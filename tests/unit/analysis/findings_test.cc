@@ -1,4 +1,4 @@
-#include "analysis/findings.h"
+#include "analysis/advice/findings.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/scene.h"
 

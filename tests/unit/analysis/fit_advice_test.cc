@@ -1,4 +1,4 @@
-#include "analysis/fit_advice.h"
+#include "analysis/advice/fit_advice.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/scene.h"
 

@@ -1,5 +1,5 @@
 #include "collectors/sampler.h"
-#include "agent/monitor.h"
+#include "agent/daemon/monitor.h"
 #include "analysis/analyze.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/fake_host.h"

@@ -1,4 +1,4 @@
-#include "collectors/files.h"
+#include "collectors/base/files.h"
 #include "config/config_file.h"
 #include "config/keys.h"
 #include "config/values.h"

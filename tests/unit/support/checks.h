@@ -5,8 +5,8 @@
 
 #include <thread>
 
-#include "collectors/clock.h"
-#include "collectors/collector.h"
+#include "collectors/base/clock.h"
+#include "collectors/snapshot/collector.h"
 
 namespace verbscope {
 

@@ -6,7 +6,7 @@
 
 #include <stdexcept>
 
-#include "collectors/files.h"
+#include "collectors/base/files.h"
 
 namespace verbscope {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "collectors/files.h"
-#include "collectors/host.h"
+#include "collectors/base/files.h"
+#include "collectors/host/host.h"
 
 namespace verbscope {
 

@@ -1,8 +1,8 @@
 // The sysfs and procfs of a host whose kernel has no RDMA netlink.
 #pragma once
 
-#include "collectors/options.h"
-#include "collectors/snapshot.h"
+#include "collectors/sampling/options.h"
+#include "collectors/snapshot/snapshot.h"
 #include "tests/unit/support/tree.h"
 
 namespace verbscope {

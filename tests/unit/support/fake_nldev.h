@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "collectors/netlink.h"
+#include "collectors/netlink/nldev.h"
 
 namespace verbscope {
 

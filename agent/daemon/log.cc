@@ -1,0 +1,62 @@
+#include "agent/daemon/log.h"
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include "analysis/advice/fixes.h"
+#include "analysis/advice/wording.h"
+#include "collectors/base/text.h"
+
+namespace verbscope {
+namespace {
+
+spdlog::level::level_enum level_for(LogLevel level) {
+  return std::array{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err}.at(
+      static_cast<size_t>(level));
+}
+
+}  // namespace
+
+void start_log(LogLevel level, LogFormat format) {
+  auto logger = std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  logger->set_level(level_for(level));
+  logger->set_pattern(format == LogFormat::Json
+                          ? R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","msg":"%v"})"
+                          : R"(time=%Y-%m-%dT%H:%M:%S.%eZ level=%l msg="%v")",
+                      spdlog::pattern_time_type::utc);
+  spdlog::set_default_logger(std::move(logger));
+}
+
+// With the control characters gone, logfmt and JSON quote alike.
+void log(LogLevel level, std::string_view message) {
+  std::string quoted;
+  for (const char c : printable(message)) quoted.append(c == '"' || c == '\\' ? "\\" : "").push_back(c);
+  spdlog::default_logger_raw()->log(level_for(level), spdlog::string_view_t(quoted));
+}
+
+void FaultLog::update(const std::string& subject, LogLevel level, const std::string& message) {
+  if (!message.empty()) {
+    if (lasting_.insert(subject).second) log(level, message);
+  } else if (lasting_.erase(subject) != 0) {
+    log(LogLevel::Info, "Cleared: " + subject + ".");
+  }
+}
+
+void FaultLog::update(const Snapshot& snapshot) {
+  update("no RDMA device", LogLevel::Info,
+         snapshot.devices.empty()
+             ? no_device_text(snapshot.all_devices_excluded) + " A new one is taken up when it appears."
+             : "");
+  auto gone = std::exchange(problems_, {});
+  for (const Problem& problem : snapshot.problems) {
+    const std::string subject =
+        fmt::format("{} ({}): {}", name_of(problem.collector), problem.subject, name_of(problem.cause));
+    update(subject, is_fault(problem.cause) ? LogLevel::Warn : LogLevel::Info,
+           problem_text(problem) + " Fix: " + problem_fix(problem));
+    problems_.insert(subject);
+    gone.erase(subject);
+  }
+  for (const std::string& subject : gone) update(subject, LogLevel::Info, "");
+}
+
+}  // namespace verbscope

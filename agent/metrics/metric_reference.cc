@@ -1,0 +1,50 @@
+// Prints docs/metrics.md.
+#include <fmt/core.h>
+
+#include "agent/metrics/catalogue.h"
+#include "analysis/owner.h"
+#include "collectors/base/text.h"
+
+namespace {
+
+constexpr const char* kIntroduction = R"(# Metrics
+<!-- Generated from agent/metrics/catalogue.h: build/metric-reference > docs/metrics.md -->
+
+A figure that could not be read has no series, and `verbscope_collector_problems` gives the cause. An owner's zeros
+are left out too. [How the figures are known](figures.md) has the method behind each.
+
+- `resource` is one of {}.
+- `wall` is one of `cgroup_handles`, `cgroup_objects`, `memlock`, `open_files`, `map_count`.
+- `cause` is one of {}.
+- OWNER stands for those that apply of {}.
+- `scope` is `process`, `kernel`, `unknown`, or `other` for the owners that were folded into one. For each device and
+  resource, the owners add up to the device.
+
+| Metric | Type | Labels | Meaning |
+|---|---|---|---|
+)";
+
+template <class Names, class Project = std::identity>
+std::string code_list(const Names& names, std::string_view separator, Project project = {}) {
+  std::string text;
+  for (const auto& name : names) {
+    const std::string_view word = project(name);
+    text += text.empty() ? "" : separator;
+    text += word == "OWNER" ? std::string(word) : fmt::format("`{}`", word);
+  }
+  return text;
+}
+
+}  // namespace
+
+int main() {
+  using namespace verbscope;
+  fmt::print(fmt::runtime(kIntroduction),
+             code_list(kResources, ", ", [](Resource resource) { return name_of(resource); }),
+             code_list(kCauseNames, ", "), code_list(kOwnerLabels, ", "));
+  for (const Metric& metric : kCatalogue) {
+    fmt::print("| `{}{}` | {} | {} | {} |\n", kMetricPrefix, metric.name,
+               metric.is_counter() ? "counter" : "gauge", code_list(split(metric.labels, ' '), " "),
+               metric.help);
+  }
+}

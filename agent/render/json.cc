@@ -1,0 +1,190 @@
+#include "agent/render/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "analysis/advice/findings.h"
+#include "analysis/limits/headroom.h"
+
+namespace verbscope {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void put(Json& object, std::string_view key, Count count) {
+  if (count) object[std::string(key)] = *count;
+}
+
+void put_text(Json& object, std::string_view key, std::string_view text) {
+  if (!text.empty()) object[std::string(key)] = text;
+}
+
+template <class Items, class Convert>
+Json list_of(const Items& items, Convert convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
+// Of a device, an owner or a process.
+template <class Figures>
+void put_bytes(Json& object, const Figures& figures) {
+  Json& buffers = object["buffer_bytes"] = Json::object();
+  put(buffers, "qp", figures.qp_bytes);
+  put(buffers, "cq", figures.cq_bytes);
+  put(object, "registered_bytes", figures.registered_bytes);
+}
+
+Json place_json(const Gauge& gauge) {
+  Json json{{"wall", name_of(gauge.wall)}};
+  put_text(json, "device", gauge.device);
+  if (gauge.resource) json["resource"] = name_of(*gauge.resource);
+  put_text(json, "cgroup", gauge.cgroup);
+  return json;
+}
+
+Json gauge_json(const Gauge& gauge) {
+  Json json = place_json(gauge);
+  if (gauge.quota) json.update({{"used", gauge.quota->used}, {"limit", gauge.quota->limit}});
+  return json;
+}
+
+Json labels_json(const Owner& owner) {
+  Json json;
+  const auto values = owner.label_values();
+  for (size_t index = 0; index < values.size(); ++index)
+    put_text(json, kOwnerLabels.at(index), values.at(index));
+  return json;
+}
+
+Json usage_json(const Usage& usage) {
+  Json json{{"used", Json::object()}};
+  for (const Resource resource : kResources) put(json["used"], name_of(resource), usage.used[resource]);
+  put_bytes(json, usage);
+  json["idle_contexts"] = usage.idle_contexts;
+  return json;
+}
+
+Json figure_json(const Figure& figure) {
+  Json json;
+  put(json, "used", figure.used);
+  put(json, "peak", figure.peak);
+  put(json, "limit", figure.limit);
+  if (figure.limit) json["basis"] = name_of(figure.basis);
+  put(json, "headroom", figure.headroom);
+  put(json, "refusals", figure.refusals);
+  return json;
+}
+
+Json port_json(const Port& port) {
+  Json json{{"port", port.number}};
+  put_text(json, "link_layer", port.link_layer);
+  if (port.state) json["active"] = port.state == kPortActive;
+  put(json, "rate_bytes_per_second", port.bytes_per_second);
+  return json;
+}
+
+Json device_json(const DeviceReport& device) {
+  Json json{{"name", device.name}, {"driver", device.identity.driver}};
+  put_text(json, "model", device.identity.model);
+  put_text(json, "firmware", device.identity.firmware);
+  put_text(json, "pci_address", device.identity.pci_address);
+  put_text(json, "function", device.identity.function);
+  json["resources"] = Json::object();
+  for (const Resource resource : kResources) {
+    if (Json figure = figure_json(device.resources[resource]); !figure.is_null())
+      json["resources"][std::string(name_of(resource))] = std::move(figure);
+  }
+  put_bytes(json, device);
+  put(json, "registered_limit_bytes", device.registered_limit_bytes);
+  json["ports"] = list_of(device.ports, port_json);
+  return json;
+}
+
+Json owner_json(const OwnerReport& owner) {
+  Json json{
+      {"labels", labels_json(owner.owner)}, {"processes", owner.processes}, {"devices", Json::object()}};
+  for (const auto& [device, usage] : owner.usage) json["devices"][device] = usage_json(usage);
+  put(json, "pinned_bytes", owner.pinned_bytes);
+  json["walls"] = list_of(owner.walls, gauge_json);
+  return json;
+}
+
+Json headroom_json(const Headroom& headroom) {
+  Json json{{"device", headroom.device},
+            {"resource", name_of(headroom.resource)},
+            {"count", headroom.count},
+            {"wall", name_of(headroom.wall.wall)}};
+  if (!headroom.unchecked.empty())
+    json["unchecked"] = list_of(headroom.unchecked, [](Wall wall) { return name_of(wall); });
+  return json;
+}
+
+Json process_json(const ProcessReport& process, const Report& report) {
+  Json json{{"pid", process.facts.pid},
+            {"comm", process.facts.comm},
+            {"owner", labels_json(process.owner)},
+            {"devices", Json::object()}};
+  for (const auto& [device, share] : process.shares) json["devices"][device] = usage_json(share.usage);
+  put(json, "pinned_bytes", process.facts.pinned_bytes);
+  json["walls"] = list_of(process.walls, gauge_json);
+  json["headroom"] = list_of(headroom_of(process, report), headroom_json);
+  return json;
+}
+
+Json finding_json(const Finding& finding) {
+  Json json{{"id", finding.id}, {"severity", name_of(finding.severity)}};
+  put_text(json, "device", finding.device);
+  if (finding.wall) json["wall"] = name_of(*finding.wall);
+  json.update({{"text", finding.text}, {"fix", finding.fix}});
+  return json;
+}
+
+Json problem_json(const Problem& problem) {
+  return {{"collector", name_of(problem.collector)},
+          {"subject", problem.subject},
+          {"cause", name_of(problem.cause)},
+          {"message", problem.message}};
+}
+
+Json fit_wall_json(const FitWall& wall) {
+  Json json = place_json(wall.gauge);
+  put(json, "need", wall.need);
+  if (wall.need_is_upper_bound) json["need_is_upper_bound"] = true;
+  put(json, "room", wall.room);
+  put(json, "max_processes", wall.max_processes);
+  json["per_process"] = wall.is_per_process;
+  return json;
+}
+
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace
+
+std::string report_json(const Report& report) {
+  return text_of({
+      {"taken_at", report.taken_at},
+      {"hostname", report.host.name},
+      {"devices", list_of(report.devices, device_json)},
+      {"owners", list_of(report.owners, owner_json)},
+      {"processes", list_of(report.processes,
+                            [&](const ProcessReport& process) { return process_json(process, report); })},
+      {"findings", list_of(findings_of(report), finding_json)},
+      {"problems", list_of(report.problems, problem_json)},
+  });
+}
+
+std::string fit_json(const Fit& fit) {
+  Json json{
+      {"fits", nullptr}, {"processes", fit.request.processes}, {"max_processes", nullptr}, {"wall", nullptr}};
+  if (fit.fits) json["fits"] = *fit.fits;
+  if (const FitWall* tightest = fit.tightest()) {
+    put(json, "max_processes", tightest->max_processes);
+    json["wall"] = name_of(tightest->gauge.wall);
+  }
+  json["walls"] = list_of(fit.walls, fit_wall_json);
+  return text_of(json);
+}
+
+}  // namespace verbscope

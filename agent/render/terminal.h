@@ -1,0 +1,43 @@
+// Laying text out in 80 columns.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent/render/status_view.h"
+
+namespace verbscope {
+
+class Terminal {
+ public:
+  static constexpr size_t kColumns = 80;
+
+  explicit Terminal(bool colour) : colour_(colour) {}
+
+  std::string paint(std::string_view text, Tone tone) const;
+  std::string bold(std::string_view text) const;
+
+  void heading(std::string_view title);
+  void line(std::string_view text);
+
+  // `lead` stands before the first line, and may be painted; it takes `indent` columns, as blanks do on the
+  // others.
+  void paragraph(std::string_view text, size_t indent = 0, std::string_view lead = {},
+                 Tone tone = Tone::Plain);
+  void table(const Table& table);
+
+  std::string text() && { return std::move(text_); }
+
+ private:
+  void command(std::string_view text);
+
+  bool colour_;
+  std::string text_;
+};
+
+size_t width_of(std::string_view text);
+
+// Whether standard output is a terminal whose user wants colour.
+bool wants_colour();
+
+}  // namespace verbscope

@@ -1,0 +1,118 @@
+#include "agent/render/text.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "agent/render/terminal.h"
+#include "analysis/advice/fit_advice.h"
+#include "analysis/advice/wording.h"
+
+namespace verbscope {
+namespace {
+
+void write_meter(Terminal& out, const Meter& meter, size_t indent, size_t label_columns, size_t bar_columns) {
+  std::string bar(bar_columns + 2, ' ');
+  if (meter.ratio) {
+    const auto filled =
+        static_cast<size_t>(std::floor(std::min(*meter.ratio, 1.0) * static_cast<double>(bar_columns)));
+    bar =
+        "[" + out.paint(std::string(filled, '#'), meter.tone) + std::string(bar_columns - filled, '.') + "]";
+  }
+  out.paragraph(meter.figures + (meter.note.empty() ? "" : ", " + meter.note),
+                indent + label_columns + bar_columns + 4,
+                fmt::format("{:{}}{:{}} {} ", "", indent, meter.label, label_columns, bar));
+}
+
+void write_findings(Terminal& out, const StatusView& view) {
+  if (!view.findings.empty()) out.heading("Findings");
+  for (const Finding& finding : view.findings) {
+    out.paragraph(
+        finding.text, 11,
+        "  " + out.paint(fmt::format("{:9}", name_of(finding.severity)), tone_of(finding.severity)));
+    out.paragraph("Fix: " + finding.fix, 11);
+  }
+  out.paragraph(view.more_findings, 2);
+}
+
+void write_devices(Terminal& out, const StatusView& view) {
+  if (!view.devices.empty()) out.heading("Devices");
+  for (const DeviceView& device : view.devices) {
+    out.paragraph(device.name + ": " + device.description, 4, "  ");
+    for (const Meter& meter : device.meters) write_meter(out, meter, 4, 8, 20);
+    out.paragraph(device.summary, 4);
+  }
+  out.paragraph(view.other_devices, 2);
+}
+
+void write_table(Terminal& out, std::string_view title, const Table& table) {
+  if (table.rows.empty()) return;
+  out.heading(title);
+  out.table(table);
+}
+
+std::string limit_text(const FitWall& wall) {
+  const Gauge& gauge = wall.gauge;
+  if (gauge.wall == Wall::Memory) return gauge.cgroup.empty() ? "host, estimate" : "cgroup, estimate";
+  return std::string(subject_of(gauge)) + (wall.is_per_process ? ", each" : " on " + gauge.device);
+}
+
+std::string verdict_of(const Fit& fit, const ProcessReport& like) {
+  const uint64_t asked = fit.request.processes;
+  std::string text = fmt::format("{} more process{} like {} (pid {})", asked, asked == 1 ? "" : "es",
+                                 like.facts.comm, like.facts.pid);
+  if (fit.request.qps_per_process)
+    text += fmt::format(", with {} each,", count_text(*fit.request.qps_per_process, Resource::Qp));
+  text = !fit.fits   ? "Cannot tell whether " + text + " would fit, as a figure is missing."
+         : *fit.fits ? "Yes: " + text + " would fit."
+                     : "No: " + text + " would not fit.";
+  const FitWall* tightest = fit.tightest();
+  if (tightest == nullptr) return text;
+  return fmt::format("{} There is room for {}{}; the {} wall ({}) stops the next.", text,
+                     std::ranges::all_of(fit.walls, &FitWall::is_known) ? "" : "at most ",
+                     tightest->max_processes.value_or(0), name_of(tightest->gauge.wall),
+                     limit_text(*tightest));
+}
+
+}  // namespace
+
+std::string status_text(const Report& report, bool colour) {
+  const StatusView view = view_of(report, true);
+  Terminal out(colour);
+  out.paragraph(fmt::format("verbscope{}{} at {}", view.host.empty() ? "" : " on ", view.host, view.time));
+  out.paragraph(view.verdict, 0, "", view.tone);
+  write_findings(out, view);
+  write_devices(out, view);
+  write_table(out, kHoldersTitle, view.holders);
+  if (!view.walls.empty()) out.heading("Nearest walls");
+  for (const Meter& wall : view.walls) write_meter(out, wall, 2, 14, 10);
+  write_table(out, kHeadroomTitle, view.headroom);
+  return std::move(out).text();
+}
+
+std::string fit_text(const Fit& fit, const Workload& like, const Report& now, bool colour) {
+  Terminal out(colour);
+  out.paragraph(verdict_of(fit, like.process), 0, "",
+                !fit.fits   ? Tone::Warning
+                : *fit.fits ? Tone::Good
+                            : Tone::Critical);
+  Table table{2, {{"Wall", "Of", "Need", "Room", "Fits"}}, ""};
+  for (const FitWall& wall : fit.walls) {
+    const auto amount = [&](Count count) { return count ? amount_text(wall.gauge, *count) : "?"; };
+    table.rows.push_back({std::string(name_of(wall.gauge.wall)), limit_text(wall), amount(wall.need),
+                          amount(wall.room),
+                          !wall.is_known()     ? "cannot tell"
+                          : wall.max_processes ? std::to_string(*wall.max_processes)
+                                               : "any"});
+  }
+  out.line("");
+  out.table(table);
+
+  const FitAdvice advice = advice_for(fit, like, now);
+  if (!advice.caveats.empty() || !advice.fixes.empty()) out.line("");
+  for (const std::string& caveat : advice.caveats) out.paragraph(caveat);
+  for (const std::string& fix : advice.fixes) out.paragraph(fix, 5, "Fix: ");
+  return std::move(out).text();
+}
+
+}  // namespace verbscope

@@ -1,0 +1,250 @@
+#include "analysis/advice/findings.h"
+
+#include <fmt/core.h>
+
+#include "analysis/advice/fixes.h"
+#include "analysis/advice/wording.h"
+#include "analysis/limits/process_limits.h"
+
+namespace verbscope {
+namespace {
+
+constexpr uint64_t kManyContexts = 8;
+constexpr uint64_t kSmallUarLimit = 512;
+constexpr uint64_t kSmallMemlockBytes = uint64_t{64} << 20;
+constexpr double kFloodLinesPerSecond = 10;
+
+Severity severity_of(const Gauge& gauge) {
+  return gauge.ratio() >= kCriticalRatio ? Severity::Critical : Severity::Warning;
+}
+
+class Finder {
+ public:
+  explicit Finder(const Report& report) : report_(report) {}
+
+  std::vector<Finding> find() && {
+    for (const DeviceReport& device : report_.devices) {
+      shared_walls(device);
+      recent_peaks(device);
+      refusals(device);
+      small_bar(device);
+      ports(device);
+    }
+    for (const OwnerReport& owner : report_.owners) {
+      own_walls(owner);
+      queue_memory(owner);
+      for (const auto& [device, usage] : owner.usage) contexts(owner.owner, device, usage);
+    }
+    logging();
+    for (const Problem& problem : report_.problems) {
+      add({"source_unreadable",
+           is_fault(problem.cause) ? Severity::Warning : Severity::Info,
+           device_named(problem.subject),
+           {},
+           problem_text(problem),
+           problem_fix(problem)});
+    }
+    std::ranges::stable_sort(findings_, {}, &Finding::severity);
+    return std::move(findings_);
+  }
+
+ private:
+  void add(Finding finding) { findings_.push_back(std::move(finding)); }
+
+  std::string device_named(const std::string& name) const {
+    return find_by(report_.devices, &DeviceReport::name, name) == nullptr ? "" : name;
+  }
+
+  std::string largest_holder(const std::string& device, Resource resource) const {
+    const OwnerReport* largest = nullptr;
+    uint64_t most = 0;
+    for (const OwnerReport& owner : report_.owners) {
+      const auto usage = owner.usage.find(device);
+      const uint64_t held = usage == owner.usage.end() ? 0 : usage->second.used[resource].value_or(0);
+      if (held <= most) continue;
+      most = held;
+      largest = &owner;
+    }
+    return largest == nullptr
+               ? ""
+               : fmt::format(" The most, {}, are held by {}.", most, largest->owner.describe());
+  }
+
+  void shared_walls(const DeviceReport& device) {
+    for (const Gauge& gauge : device.walls) {
+      if (gauge.ratio() < report_.near) continue;
+      std::string text = fmt::format("Wall {}: {} are in use.", name_of(gauge.wall), use_text(gauge));
+      const Count contexts = device.resources[Resource::Context].headroom;
+      if (gauge.wall == Wall::Uar && contexts) {
+        text += fmt::format(" There is room for {}{}.", count_text(*contexts, Resource::Context),
+                            device.uar_room_is_upper_bound ? " at most" : "");
+        if (device.driver->uars_grow_with_qps)
+          text += " Beyond that an open succeeds, but its CQs or QPs fail.";
+      }
+      if (gauge.resource) text += largest_holder(device.name, *gauge.resource);
+      add({"near_wall", severity_of(gauge), device.name, gauge.wall, text, wall_fix(gauge, {}, report_)});
+    }
+  }
+
+  void recent_peaks(const DeviceReport& device) {
+    for (Gauge gauge : device.walls) {
+      if (!gauge.resource || !gauge.quota || gauge.ratio() >= report_.near) continue;
+      gauge.quota->used = device.resources[*gauge.resource].peak.value_or(0);
+      if (gauge.ratio() < report_.near) continue;
+      add({"recent_peak", Severity::Warning, device.name, gauge.wall,
+           fmt::format(
+               "Wall {}: {} were in use a short while ago. `verbscope status --replay` shows who held them.",
+               name_of(gauge.wall), use_text(gauge)),
+           wall_fix(gauge, {}, report_)});
+    }
+  }
+
+  void refusals(const DeviceReport& device) {
+    for (const Resource resource : kResources) {
+      const uint64_t refused = device.resources[resource].refusals.value_or(0);
+      if (refused == 0) continue;
+      const bool is_uar = resource == Resource::Uar;
+      const Gauge gauge{is_uar ? Wall::Uar : Wall::Device, device.name, resource, "", {}};
+      add({"firmware_refusals", Severity::Warning, device.name, gauge.wall,
+           fmt::format("The firmware of {} has refused {} since its driver was loaded. The real limit may be "
+                       "below the {} one.",
+                       device.name, count_text(refused, resource), is_uar ? "derived" : "reported"),
+           wall_fix(gauge, {}, report_) +
+               " Set the real limit under `limits` in the config file, once it is known."});
+    }
+  }
+
+  void small_bar(const DeviceReport& device) {
+    const Figure& uars = device.resources[Resource::Uar];
+    if (!uars.limit || *uars.limit >= kSmallUarLimit || uars.basis != Basis::Derived) return;
+    add({"small_bar", Severity::Warning, device.name, Wall::Uar,
+         fmt::format(
+             "The BAR of {} is only {}, which gives {}, or about {} with a QP each.", device.name,
+             bytes_text(device.bar_bytes.value_or(0)), count_text(*uars.limit, Resource::Uar),
+             count_text(*uars.limit / std::max<uint64_t>(device.uars_per_context, 1), Resource::Context)),
+         bar_fix(device, 2)});
+  }
+
+  void ports(const DeviceReport& device) {
+    for (const Port& port : device.ports) {
+      if (!port.state || port.state == kPortActive || port.physical_state == kPortDisabled) continue;
+      add({"port_down",
+           Severity::Warning,
+           device.name,
+           {},
+           fmt::format("Port {} of {} is not active.", port.number, device.name),
+           "Check the cable, the switch port and, on InfiniBand, the subnet manager (`ibstat`)."});
+    }
+  }
+
+  void own_walls(const OwnerReport& owner) {
+    for (const Gauge& gauge : owner.walls) {
+      if (gauge.ratio() < report_.near) continue;
+      add({"near_wall", severity_of(gauge), gauge.device, gauge.wall,
+           fmt::format("Wall {}: {} is at {}.", name_of(gauge.wall), owner.owner.describe(), use_text(gauge)),
+           wall_fix(gauge, owner.owner, report_)});
+    }
+    if (owner.memlock_limit_bytes && *owner.memlock_limit_bytes <= kSmallMemlockBytes) {
+      add({"small_memlock", Severity::Warning, "", Wall::Memlock,
+           fmt::format(
+               "The memlock limit of {} is only {}. MRs count against it, and on hardware so do QPs and CQs.",
+               owner.owner.describe(), bytes_text(*owner.memlock_limit_bytes)),
+           memlock_fix(owner.owner)});
+    }
+  }
+
+  // All-to-all, twice the ranks hold four times the QPs, so three times as much again must be free.
+  void queue_memory(const OwnerReport& owner) {
+    uint64_t bytes = 0;
+    for (const auto& [device, usage] : owner.usage) bytes += usage.qp_bytes.value_or(0);
+    const ProcessReport* process = find_by(report_.processes, &ProcessReport::owner, owner.owner);
+    if (process == nullptr || owner.processes < 2) return;
+    for (const Gauge& gauge : memory_walls(process->facts, report_.cgroups, report_.host)) {
+      const Count room = gauge.room();
+      if (!room || bytes <= *room / 3) continue;
+      add({"queue_memory", Severity::Warning, "", Wall::Memory,
+           fmt::format(
+               "Wall memory: the {} processes of {} hold {} of QP buffers. All-to-all, twice the ranks would "
+               "hold {}, and only {} more is free {}. `verbscope fit` tells how many fit.",
+               owner.processes, owner.owner.describe(), bytes_text(bytes), bytes_text(4 * bytes),
+               bytes_text(*room), gauge.cgroup.empty() ? "on the host" : "in their cgroup"),
+           wall_fix(gauge, owner.owner, report_)});
+      return;
+    }
+  }
+
+  void contexts(const Owner& owner, const std::string& device, const Usage& usage) {
+    const DeviceReport& figures = *find_by(report_.devices, &DeviceReport::name, device);
+    const Count uar_limit = figures.resources[Resource::Uar].limit;
+    if (usage.idle_contexts >= kManyContexts ||
+        (uar_limit && usage.idle_contexts > 0 && usage.idle_contexts >= *uar_limit / 10)) {
+      add({"idle_contexts",
+           uar_limit ? Severity::Warning : Severity::Info,
+           device,
+           {},
+           fmt::format("{} of {} on {} are idle: no QP, CQ or MR.{}",
+                       count_text(usage.idle_contexts, Resource::Context), owner.describe(), device,
+                       uar_limit ? " Each still takes a UAR." : ""),
+           "Libraries such as librdmacm may open every device. Name the one to use (`UCX_NET_DEVICES`, "
+           "`NCCL_IB_HCA`), "
+           "upgrade rdma-core, or give the job only the /dev/infiniband nodes that it needs."});
+    }
+    if (usage.contexts_per_process >= kManyContexts) {
+      add({"many_contexts",
+           Severity::Info,
+           device,
+           {},
+           fmt::format("One process of {} has {} contexts on {}. Many contexts in one process have been "
+                       "reported to get "
+                       "a lower message rate than as many processes; no cause is known.",
+                       owner.describe(), usage.contexts_per_process, device),
+           "Share one context among the threads, or compare with one process for each context."});
+    }
+    if (owner.scope == Scope::Unknown && usage.used[Resource::Context] > 0U &&
+        !figures.identity.hardware_context_limit) {
+      add({"unknown_owner",
+           Severity::Info,
+           device,
+           {},
+           fmt::format("No process was found for {} on {}.",
+                       count_text(usage.used[Resource::Context].value_or(0), Resource::Context), device),
+           "That is normal while a job exits. If it lasts, run as root in the host's PID namespace "
+           "(`hostPID: true`)."});
+    }
+  }
+
+  void logging() {
+    for (const auto& [module, parameter] : report_.debug_switches) {
+      add({"debug_enabled",
+           Severity::Warning,
+           "",
+           {},
+           fmt::format("The debug switch {} of {} is on. It can flood the kernel log and cap throughput.",
+                       parameter, module),
+           parameter == "dynamic_debug"
+               ? fmt::format("Run `echo 'module {} -p' > /proc/dynamic_debug/control`.", module)
+               : fmt::format(
+                     "Run `echo 0 > /sys/module/{}/parameters/{}`, and take it out of /etc/modprobe.d.",
+                     module, parameter)});
+    }
+    for (const LogRate& rate : report_.log_rates) {
+      if (rate.lines_per_second < kFloodLinesPerSecond) continue;
+      add({"log_flood",
+           Severity::Warning,
+           "",
+           {},
+           fmt::format("{} floods the kernel log with {:.0f} lines a second.", rate.module,
+                       rate.lines_per_second),
+           "Read `dmesg | tail` for the cause, and turn off any debug switch of that module."});
+    }
+  }
+
+  const Report& report_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::vector<Finding> findings_of(const Report& report) { return Finder(report).find(); }
+
+}  // namespace verbscope

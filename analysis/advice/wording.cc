@@ -1,0 +1,60 @@
+#include "analysis/advice/wording.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace verbscope {
+
+namespace {
+
+// Rounded down, so that 100% means full.
+std::string percent_text(double ratio) { return fmt::format("{:.0f}%", std::floor(ratio * 100 + 1e-9)); }
+
+}  // namespace
+
+std::string bytes_text(uint64_t bytes) {
+  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto value = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; value >= 1024; ++unit) value /= 1024;
+  return fmt::format("{:.{}f} {}", value, value >= 100 || value == std::floor(value) ? 0 : 1,
+                     kUnits.at(unit));
+}
+
+std::string_view plural_of(Resource resource) {
+  constexpr std::array kPlurals{"contexts", "UARs", "PDs", "CQs", "QPs", "SRQs", "MRs", "CM ids"};
+  return kPlurals.at(static_cast<size_t>(resource));
+}
+
+std::string count_text(uint64_t count, Resource resource) {
+  auto noun = plural_of(resource);
+  if (count == 1) noun.remove_suffix(1);
+  return fmt::format("{} {}", count, noun);
+}
+
+std::string amount_text(const Gauge& gauge, uint64_t amount) {
+  return gauge.is_in_bytes() ? bytes_text(amount) : std::to_string(amount);
+}
+
+std::string_view subject_of(const Gauge& gauge) {
+  if (gauge.resource) return plural_of(*gauge.resource);
+  constexpr std::array kSubjects{"UARs",   "registered", "contexts", "objects",
+                                 "pinned", "open files", "mappings", "memory"};
+  return kSubjects.at(static_cast<size_t>(gauge.wall));
+}
+
+std::string use_text(const Gauge& gauge) {
+  const Quota quota = gauge.quota.value_or(Quota());
+  return fmt::format("{} of {} {}{} ({})", amount_text(gauge, quota.used), amount_text(gauge, quota.limit),
+                     subject_of(gauge), gauge.device.empty() ? "" : " on " + gauge.device,
+                     percent_text(gauge.ratio()));
+}
+
+std::string no_device_text(bool all_devices_excluded) {
+  if (!all_devices_excluded) return "No RDMA device was found.";
+  return "Every RDMA device is left out by `devices.include` or `devices.exclude`. A pattern must match a "
+         "whole name, as `mlx5_*` does.";
+}
+
+}  // namespace verbscope

@@ -1,0 +1,98 @@
+#include "collectors/drivers/mlx5_commands.h"
+
+#include <sys/stat.h>
+
+#include "collectors/base/files.h"
+
+namespace verbscope {
+namespace {
+
+struct Commands {
+  Resource resource;
+  const char* create;
+  const char* destroy;  // Null where the difference says nothing about users, as the driver caches MRs.
+  const char* listing;
+};
+
+constexpr std::array<Commands, 6> kCommands{{
+    {Resource::Uar, "ALLOC_UAR", "DEALLOC_UAR", nullptr},
+    {Resource::Qp, "CREATE_QP", "DESTROY_QP", "/QPs"},
+    {Resource::Cq, "CREATE_CQ", "DESTROY_CQ", "/CQs"},
+    {Resource::Pd, "ALLOC_PD", nullptr, nullptr},
+    {Resource::Srq, "CREATE_RMP", nullptr, nullptr},
+    {Resource::Mr, "CREATE_MKEY", nullptr, nullptr},
+}};
+
+Error was_reset(const std::string& command) {
+  return {Cause::Malformed,
+          "the debugfs count of " + command + " was reset, so it no longer tells what is in use"};
+}
+
+// A folder's link count is two and one for each subfolder, which spares listing them.
+Count count_subfolders(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  if (status.st_nlink >= 2) return status.st_nlink - 2;
+  return if_known(list_folder(path).map([](const auto& entries) -> uint64_t { return entries.size(); }));
+}
+
+}  // namespace
+
+Result<CommandReader::Calls> CommandReader::read_calls(const std::string& folder,
+                                                       const std::string& command) {
+  const std::string prefix = folder + "/commands/" + command;
+  const auto sent = read_number(prefix + "/n");
+  if (!sent) return fail(sent.error());
+  if (*sent < std::exchange(last_sent_[command], *sent)) broken_.emplace(command, was_reset(command));
+  // `failed` also counts timeouts, which never reach `n`.
+  return Calls{*sent, if_known(read_number(prefix + "/failed_mbox_status"))};
+}
+
+Result<void> CommandReader::read_live(const std::string& folder, Resource resource, CommandReading& reading) {
+  const Commands& commands = *find_by(kCommands, &Commands::resource, resource);
+  // In this order a busy device can only seem too full, never less than empty.
+  const auto destroyed = commands.destroy == nullptr ? Calls{} : read_calls(folder, commands.destroy);
+  const auto created = read_calls(folder, commands.create);
+  if (!created) return fail(created.error());
+  if (!destroyed) return fail(destroyed.error());
+  reading.firmware.refusals[resource] = created->refused;
+  if (commands.destroy == nullptr) return {};
+  if (commands.listing != nullptr) reading.queue_turnover.add({created->sent, destroyed->sent});
+
+  for (const char* command : {commands.create, commands.destroy}) {
+    if (const auto broken = broken_.find(command); broken != broken_.end()) return fail(broken->second);
+  }
+  const uint64_t made = minus(created->sent, created->refused.value_or(0));
+  const uint64_t gone = minus(destroyed->sent, destroyed->refused.value_or(0));
+  if (gone > made) return fail(was_reset(commands.create));
+  reading.live[resource] = made - gone;
+  return {};
+}
+
+Result<CommandReading> CommandReader::read(const std::string& folder) {
+  CommandReading reading;
+  for (const Commands& commands : kCommands) {
+    if (commands.listing != nullptr) {
+      reading.firmware.listed[commands.resource] = count_subfolders(folder + commands.listing);
+    }
+    const auto live = read_live(folder, commands.resource, reading);
+    if (live) continue;
+    if (commands.resource == Resource::Uar && live.error().cause != Cause::Malformed)
+      return fail(live.error());
+    if (commands.destroy != nullptr) reading.errors.push_back(live.error());
+  }
+  const auto destroyed = read_calls(folder, "DESTROY_DCT");
+  const auto created = read_calls(folder, "CREATE_DCT");
+  if (created && destroyed)
+    reading.firmware.dcts = minus(created->sent, created->refused.value_or(0) + destroyed->sent);
+  return reading;
+}
+
+Counts CommandReader::read_uars_and_qps(const std::string& folder) {
+  CommandReading reading;
+  // What goes wrong here is reported by the next full reading.
+  if (read_live(folder, Resource::Uar, reading)) read_live(folder, Resource::Qp, reading);
+  return reading.live;
+}
+
+}  // namespace verbscope

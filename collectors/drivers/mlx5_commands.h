@@ -1,0 +1,38 @@
+// mlx5's own count of the firmware commands that it sent, in debugfs. Reading it sends none.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "collectors/base/fingerprint.h"
+#include "collectors/snapshot/snapshot.h"
+
+namespace verbscope {
+
+struct CommandReading {
+  Counts live;        // Created less destroyed: UARs, QPs and CQs, those of DEVX included.
+  Firmware firmware;  // Without the queues.
+  Fingerprint queue_turnover;
+  std::vector<Error> errors;
+};
+
+class CommandReader {
+ public:
+  // `folder` is the function's, in debugfs's mlx5/. Each reads no more than it returns.
+  Result<CommandReading> read(const std::string& folder);
+  Counts read_uars_and_qps(const std::string& folder);
+
+ private:
+  struct Calls {
+    uint64_t sent = 0;
+    Count refused;  // Kernels before about 5.18 do not say.
+  };
+
+  Result<Calls> read_calls(const std::string& folder, const std::string& command);
+  Result<void> read_live(const std::string& folder, Resource resource, CommandReading& reading);
+
+  std::map<std::string, uint64_t> last_sent_;
+  std::map<std::string, Error> broken_;  // Commands whose count fell. Only a reload of the driver mends one.
+};
+
+}  // namespace verbscope

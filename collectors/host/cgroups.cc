@@ -1,0 +1,170 @@
+#include "collectors/host/cgroups.h"
+
+#include <unistd.h>
+
+#include "collectors/base/files.h"
+#include "collectors/base/text.h"
+#include "collectors/procfs/process.h"
+
+namespace verbscope {
+namespace {
+
+struct MemoryFiles {
+  const char* limit;
+  const char* used;
+  const char* active_cache;
+  const char* inactive_cache;
+};
+constexpr MemoryFiles kMemoryV1{"/memory.limit_in_bytes", "/memory.usage_in_bytes", "total_active_file ",
+                                "total_inactive_file "};
+constexpr MemoryFiles kMemoryV2{"/memory.max", "/memory.current", "active_file ", "inactive_file "};
+
+// v1 spells "no limit" as a number near 2^63.
+constexpr uint64_t kUnlimitedFrom = uint64_t{1} << 62;
+
+// Where a controller's tree is mounted.
+struct Hierarchy {
+  std::string folder;
+  bool unified = false;
+};
+
+Hierarchy find_hierarchy(const std::string& sysfs, const char* controller) {
+  const std::string root = sysfs + "/fs/cgroup";
+  if (exists(root + "/cgroup.controllers")) return {root, true};
+  if (exists(root + "/" + controller)) return {root + "/" + controller, false};
+  return {root + "/unified", true};
+}
+
+std::optional<std::string> search_for_self(const std::string& root, const std::string& path) {
+  const std::string members = read_file(root + path + "/cgroup.procs").value_or("");
+  if (std::ranges::count(split(members, '\n'), std::to_string(getpid())) != 0) return path;
+  for (const auto& entry : entries_or_none(root + path)) {
+    if (!entry.is_folder) continue;
+    if (auto found = search_for_self(root, path + "/" + entry.name)) return found;
+  }
+  return std::nullopt;
+}
+
+Count value_of(std::string_view line, std::string_view key) {
+  for (auto word : split(line, ' ')) {
+    if (take_until(word, '=') == key) return parse_number(word);
+  }
+  return std::nullopt;
+}
+
+class LimitReader {
+ public:
+  explicit LimitReader(const std::string& sysfs)
+      : rdma_(find_hierarchy(sysfs, "rdma")), memory_(find_hierarchy(sysfs, "memory")) {}
+
+  void add(const std::string& path) {
+    Cgroup cgroup{.path = path};
+    const auto limits = read(rdma_.folder + path + "/rdma.max");
+    if (limits && has_number(*limits)) {
+      cgroup.rdma = parse_rdma_quotas(*limits, read(rdma_.folder + path + "/rdma.current").value_or(""));
+    }
+    cgroup.memory = read_memory(memory_.folder + path);
+    if (limits || exists(memory_.folder + path) || exists(rdma_.folder + path)) {
+      reading_.value.push_back(std::move(cgroup));
+    } else if (!memory_.unified && !exists(memory_.folder + "/release_agent")) {
+      // Only a true root has that file. A container may get its own part of the tree in the root's place.
+      reading_.errors.push_back({Cause::Absent, memory_.folder + " is not the host's whole tree"});
+    }
+  }
+
+  Partial<std::vector<Cgroup>> finish() && { return std::move(reading_); }
+
+ private:
+  static bool has_number(std::string_view limits) {
+    const auto is_limit = [](char a, char b) { return a == '=' && b != 'm'; };
+    return std::ranges::adjacent_find(limits, is_limit) != limits.end();
+  }
+
+  // A file is missing wherever its controller is not enabled, which is no fault.
+  std::optional<std::string> read(const std::string& path) {
+    const auto text = read_file(path);
+    if (!text && text.error().cause != Cause::Absent) reading_.errors.push_back(text.error());
+    return if_known(text);
+  }
+
+  std::optional<Quota> read_memory(const std::string& folder) {
+    const MemoryFiles& files = memory_.unified ? kMemoryV2 : kMemoryV1;
+    const Count limit = parse_number(trim(read(folder + files.limit).value_or("")));
+    if (!limit || *limit >= kUnlimitedFrom) return std::nullopt;
+    const Count used = parse_number(trim(read(folder + files.used).value_or("")));
+    if (!used) return std::nullopt;
+    const std::string statistics = read(folder + "/memory.stat").value_or("");
+    const uint64_t cache = parse_number(word_after(statistics, files.active_cache)).value_or(0) +
+                           parse_number(word_after(statistics, files.inactive_cache)).value_or(0);
+    return Quota{minus(*used, cache), *limit};
+  }
+
+  Hierarchy rdma_;
+  Hierarchy memory_;
+  Partial<std::vector<Cgroup>> reading_;
+};
+
+}  // namespace
+
+Result<std::string> find_cgroup_namespace_root(const Paths& paths) {
+  Process self;
+  parse_cgroups(read_file("/proc/self/cgroup").value_or(""), self);
+  const std::string shown = self.memory_cgroup == "/" ? "" : self.memory_cgroup;
+  const auto actual = search_for_self(find_hierarchy(paths.sysfs, "memory").folder, "");
+  if (!actual || actual->size() <= shown.size() || !actual->ends_with(shown)) {
+    return fail(Cause::Absent, "the agent is in a cgroup namespace, and " + paths.sysfs +
+                                   "/fs/cgroup is not the host's whole tree");
+  }
+  return actual->substr(0, actual->size() - shown.size());
+}
+
+std::string resolve_cgroup(std::string_view root, std::string_view path) {
+  auto parts = split(root, '/');
+  for (const auto part : split(path, '/')) {
+    if (part != "..") {
+      parts.push_back(part);
+    } else if (!parts.empty()) {
+      parts.pop_back();
+    }
+  }
+  std::string resolved;
+  for (const auto part : parts) resolved.append("/").append(part);
+  return resolved.empty() ? "/" : resolved;
+}
+
+std::vector<RdmaQuota> parse_rdma_quotas(std::string_view limits, std::string_view current) {
+  std::map<std::string_view, std::string_view> use;
+  for (auto line : split(current, '\n')) {
+    const auto device = take_word(line);
+    use[device] = line;
+  }
+  std::vector<RdmaQuota> quotas;
+  for (auto line : split(limits, '\n')) {
+    const auto device = take_word(line);
+    const auto quota_for = [&](std::string_view key) {
+      return quota_of(value_of(use[device], key), value_of(line, key));
+    };
+    RdmaQuota quota{std::string(device), quota_for("hca_handle"), quota_for("hca_object")};
+    if (quota.handles || quota.objects) quotas.push_back(std::move(quota));
+  }
+  return quotas;
+}
+
+Partial<std::vector<Cgroup>> read_cgroups(const std::string& sysfs, const std::set<std::string>& paths) {
+  std::set<std::string> with_ancestors;
+  for (std::string path : paths) {
+    if (contains(path + "/", "/../")) continue;  // Not resolved, so it would lead out of the tree.
+    // Inside a container, "/" is the container's cgroup and has its limits.
+    while (path.starts_with('/') && with_ancestors.insert(path).second)
+      path.erase(std::max<size_t>(path.rfind('/'), 1));
+  }
+  if (with_ancestors.empty()) return {};
+  if (const auto root = list_folder(sysfs + "/fs/cgroup"); !root || root->empty()) {
+    return {.errors = {root ? Error{Cause::Absent, sysfs + "/fs/cgroup is not mounted"} : root.error()}};
+  }
+  LimitReader reader(sysfs);
+  for (const std::string& path : with_ancestors) reader.add(path);
+  return std::move(reader).finish();
+}
+
+}  // namespace verbscope

@@ -1,0 +1,115 @@
+#include "collectors/host/kernel_log.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "collectors/base/text.h"
+
+namespace verbscope {
+namespace {
+
+// A rate is over the time since the module's first line in the last minute, but no less than ten seconds.
+constexpr double kLongestSpan = 60;
+constexpr double kShortestSpan = 10;
+
+// In a flood the rest of a sample's lines are skipped, so the figures are then lower bounds.
+constexpr uint64_t kMaxRecords = 2000;
+constexpr uint64_t kMaxFirstRecords = 100'000;
+
+// Lines that begin with a device's name or a short form of the module's.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kPrefixes{{
+    {"mlx5_", "mlx5_ib"},
+    {"mlx4_ib", "mlx4_ib"},
+    {"rxe", "rdma_rxe"},
+    {"sdp", "ib_sdp"},
+    {"isert", "ib_isert"},
+    {"iser", "ib_iser"},
+    {"ipoib", "ib_ipoib"},
+    {"ib0", "ib_ipoib"},
+    {"ib1", "ib_ipoib"},
+    {"ibp", "ib_ipoib"},
+    {"ibs", "ib_ipoib"},
+}};
+
+std::string_view first_name(std::string_view& text) {
+  auto word = take_word(text);
+  if (word.starts_with('<') || word.starts_with('[')) word.remove_prefix(1);
+  return word.substr(0, word.find_first_of(":>]/"));
+}
+
+}  // namespace
+
+std::optional<LogRecord> parse_log_record(std::string_view line) {
+  auto header = take_until(line, ';');
+  take_until(header, ',');
+  take_until(header, ',');
+  const Count microseconds = parse_number(take_until(header, ','));
+  if (!microseconds) return std::nullopt;
+  return LogRecord{static_cast<double>(*microseconds) / 1e6, line};
+}
+
+std::string_view module_of_line(std::string_view text, const ModuleNames& modules) {
+  auto name = first_name(text);
+  const bool of_device = name == "infiniband";
+  if (of_device) name = first_name(text);
+  if (const auto known = modules.find(name); known != modules.end()) return *known;
+  for (const auto& [prefix, module] : kPrefixes) {
+    if (name.starts_with(prefix)) return module;
+  }
+  return of_device ? "ib_core" : "";
+}
+
+void KernelLogReader::take_records(const Descriptor& log, const ModuleNames& modules, double now) {
+  const auto count = [&](std::string_view module, const LogRecord& record) {
+    // The log's clock drifts from ours over months, so it is used only where there is no other.
+    const double since = last_read_.value_or(record.seconds);
+    if (!last_read_ && since < now - kLongestSpan) return;
+    History& history = modules_[std::string(module)];
+    history.lines += last_read_ ? 1U : 0U;
+    if (history.recent.empty() || since >= history.recent.back().since + 1)
+      history.recent.push_back({since, 0});
+    ++history.recent.back().lines;
+  };
+  std::array<char, 8192> buffer;
+  for (uint64_t reads = 0; reads < (last_read_ ? kMaxRecords : kMaxFirstRecords); ++reads) {
+    const ssize_t length = ::read(log.get(), buffer.data(), buffer.size());
+    if (length < 0 && errno == EPIPE) continue;  // The ring has overtaken this reader.
+    if (length <= 0) return;
+    for (const auto line : split({buffer.data(), static_cast<size_t>(length)}, '\n')) {
+      const auto record = parse_log_record(line);
+      if (!record) continue;
+      if (const auto module = module_of_line(record->text, modules); !module.empty()) count(module, *record);
+    }
+  }
+  lseek(log.get(), 0, SEEK_END);
+}
+
+Result<std::vector<LogRate>> KernelLogReader::read(const Paths& paths, const ModuleNames& modules) {
+  if (!log_) {
+    auto opened = open_file(paths.kernel_log, O_NONBLOCK);
+    if (!opened) return fail(opened.error());
+    log_ = std::move(*opened);
+    // A counter that first shows above zero would hide its first rise.
+    for (const std::string& module : modules) {
+      if (exists(paths.sysfs + "/module/" + module)) modules_[module];
+    }
+  }
+  const double now = Seconds(Clock::now().time_since_epoch()).count();
+  take_records(*log_, modules, now);
+  const double oldest = std::min(now - kLongestSpan, last_read_.value_or(now) - 1);
+  last_read_ = now;
+
+  std::vector<LogRate> rates;
+  for (auto& [module, history] : modules_) {
+    while (!history.recent.empty() && history.recent.front().since < oldest) history.recent.pop_front();
+    double lines = 0;
+    for (const Burst& burst : history.recent) lines += static_cast<double>(burst.lines);
+    const double span = history.recent.empty() ? 0 : now - history.recent.front().since;
+    rates.push_back({module, history.lines, lines / std::max(span, kShortestSpan)});
+  }
+  return rates;
+}
+
+}  // namespace verbscope

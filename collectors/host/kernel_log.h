@@ -1,0 +1,49 @@
+// How fast RDMA modules write to the kernel log. The lines are counted, never kept.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "collectors/base/clock.h"
+#include "collectors/base/files.h"
+#include "collectors/host/modules.h"
+#include "collectors/sampling/options.h"
+#include "collectors/snapshot/snapshot.h"
+
+namespace verbscope {
+
+class KernelLogReader {
+ public:
+  // The first reading takes its rates from the log's last minute.
+  Result<std::vector<LogRate>> read(const Paths& paths, const ModuleNames& modules);
+
+ private:
+  struct Burst {
+    double since = 0;  // Seconds from boot.
+    uint64_t lines = 0;
+  };
+  struct History {
+    uint64_t lines = 0;
+    std::deque<Burst> recent;
+  };
+
+  void take_records(const Descriptor& log, const ModuleNames& modules, double now);
+
+  std::optional<Descriptor> log_;
+  std::optional<double> last_read_;
+  std::map<std::string, History, std::less<>> modules_;
+};
+
+struct LogRecord {
+  double seconds = 0;  // Since boot.
+  std::string_view text;
+};
+
+// "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT"
+std::optional<LogRecord> parse_log_record(std::string_view line);
+
+// The RDMA module that a line comes from, by how it begins. Empty if none.
+std::string_view module_of_line(std::string_view text, const ModuleNames& modules);
+
+}  // namespace verbscope

@@ -1,0 +1,57 @@
+// The requests of RDMA netlink (drivers/infiniband/core/nldev.c), and their replies as plain rows.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "collectors/base/clock.h"
+#include "collectors/netlink/socket.h"
+#include "collectors/snapshot/snapshot.h"
+
+struct nlmsghdr;
+
+namespace verbscope {
+
+struct NetlinkDevice {
+  uint32_t index = 0;
+  std::string name;
+  std::string firmware;
+};
+
+// One object of a dump. Memory keys are never taken from a reply.
+struct ObjectRow {
+  std::optional<uint32_t> id;
+  std::optional<uint32_t> context;
+  std::optional<uint32_t> pd;
+  std::optional<Pid> thread;
+  bool kernel = false;
+  uint64_t users = 0;
+  uint64_t size = 0;  // A CQ's depth or an MR's length.
+  bool on_demand = false;
+  uint8_t type = 0;
+  uint8_t state = 0;
+};
+
+class Netlink {
+ public:
+  explicit Netlink(std::unique_ptr<NetlinkChannel> channel) : channel_(std::move(channel)) {}
+
+  Result<std::vector<NetlinkDevice>> devices();
+  Result<std::string> driver(uint32_t device);
+  Result<Counts> summary(uint32_t device);
+
+  // Visits each object once. After an error, the rows seen so far are not the whole.
+  Result<void> dump(uint32_t device, Resource resource, const Budget& budget,
+                    const std::function<void(const ObjectRow&)>& visit);
+
+ private:
+  // `visit` returns an error to give the exchange up.
+  Result<void> exchange(nlmsghdr& request, const std::function<Result<void>(const nlmsghdr&)>& visit);
+
+  std::unique_ptr<NetlinkChannel> channel_;
+  uint32_t sequence_ = 0;
+  bool unfinished_ = false;  // The kernel allows no second dump on a socket until the first is read out.
+};
+
+}  // namespace verbscope

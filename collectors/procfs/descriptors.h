@@ -1,0 +1,48 @@
+// The verbs nodes that processes have open, from /proc/PID/fd.
+#pragma once
+
+#include <sys/types.h>
+
+#include <compare>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collectors/base/clock.h"
+#include "collectors/snapshot/snapshot.h"
+
+namespace verbscope {
+
+// By device number, since a container may give the node any path.
+using DeviceNames = std::map<dev_t, std::string>;
+
+struct OpenNode {
+  std::string device;
+  int descriptor = 0;
+  uint64_t inode = 0;
+};
+
+struct Descriptors {
+  std::vector<OpenNode> nodes;
+  bool foreign_memory = false;
+};
+
+Result<Descriptors> read_descriptors(const std::string& folder, const DeviceNames& names);
+
+// Whether a path from `fd` or `maps` is a source of memory that upsets the sum of pinned pages.
+bool is_foreign_memory(std::string_view path);
+
+struct Search {
+  std::vector<Pid> found;
+  std::optional<Pid> resume_below;  // Set if the budget ran out.
+  std::optional<Error> blind;       // Why some processes could not be looked at.
+};
+
+// Looks through all processes, the newest first, for those that have a verbs node open.
+Result<Search> search_for_holders(const std::string& procfs, const DeviceNames& names,
+                                  std::optional<Pid> below, const Budget& budget);
+
+// An order in which two descriptors are equal if they share one open file. Empty where kcmp is refused.
+std::optional<std::strong_ordering> compare_files(Pid a, int a_descriptor, Pid b, int b_descriptor);
+
+}  // namespace verbscope

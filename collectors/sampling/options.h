@@ -1,0 +1,42 @@
+// What the sampler reads, where, and at what cost.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "collectors/base/clock.h"
+#include "collectors/snapshot/collector.h"
+
+namespace verbscope {
+
+struct Paths {
+  std::string sysfs = "/sys";
+  std::string procfs = "/proc";
+  std::string pod_logs = "/var/log/pods";
+  std::string container_logs = "/var/log/containers";
+  std::string kernel_log = "/dev/kmsg";
+};
+
+inline std::set<Collector> default_collectors() {
+  std::set<Collector> enabled;
+  for (const auto& collector : kCollectors) {
+    if (collector.presence != Presence::OptIn) enabled.insert(collector.id);
+  }
+  return enabled;
+}
+
+struct SamplerOptions {
+  Paths paths;
+  std::set<Collector> collectors = default_collectors();
+  std::vector<std::string> include;  // Shell patterns for device names. None means all.
+  std::vector<std::string> exclude;
+  Duration budget = std::chrono::seconds(4);
+  Duration timeout = std::chrono::seconds(3);
+  uint64_t firmware_commands = 2000;
+  Duration peak_window = std::chrono::minutes(5);
+
+  bool on(Collector collector) const { return collectors.contains(collector); }
+};
+
+}  // namespace verbscope

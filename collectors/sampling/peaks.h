@@ -1,0 +1,35 @@
+// The highest totals of the recent past.
+#pragma once
+
+#include <deque>
+
+#include "collectors/base/clock.h"
+#include "collectors/snapshot/snapshot.h"
+
+namespace verbscope {
+
+void keep_highest(Totals& highest, const Totals& totals);
+
+class Peaks {
+ public:
+  explicit Peaks(Duration window) : window_(window) {}
+
+  void note(const Totals& totals, Clock::time_point now);
+  Totals highest() const;
+
+ private:
+  struct Bucket {
+    Clock::time_point start;
+    Totals highest;
+  };
+
+  Duration window_;
+  std::deque<Bucket> buckets_;
+};
+
+enum class Change { None, Rose, Jumped };
+
+// The largest change of any figure. A jump is a rise by more than a twentieth.
+Change change_between(const Totals& sampled, const Totals& now);
+
+}  // namespace verbscope

@@ -1,0 +1,225 @@
+// Lists each snapshot type's fields once, for whatever must visit all of them.
+// The names are the keys of the file format, so they never change.
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+#include "collectors/snapshot/snapshot.h"
+
+namespace verbscope {
+
+template <class Seen, class Wanted>
+concept Is = std::same_as<std::remove_const_t<Seen>, Wanted>;
+
+void for_each_field(Is<Holding> auto& it, auto&& visit) {
+  visit("context", it.context);
+  visit("pid", it.pid);
+  visit("held", it.held);
+  visit("cq_depths", it.cq_depths);
+  visit("mr_bytes", it.mr_bytes);
+  visit("pinned_mrs", it.pinned_mrs);
+  visit("pinned_mr_pages", it.pinned_mr_pages);
+}
+
+void for_each_field(Is<Inventory> auto& it, auto&& visit) {
+  visit("holdings", it.holdings);
+  visit("kernel", it.kernel);
+  visit("mr_lengths_known", it.mr_lengths_known);
+}
+
+void for_each_field(Is<Totals> auto& it, auto&& visit) {
+  visit("tracked", it.tracked);
+  visit("firmware", it.firmware);
+  visit("descriptors", it.descriptors);
+  visit("doorbell_pages", it.doorbell_pages);
+  visit("hardware_contexts", it.hardware_contexts);
+}
+
+void for_each_field(Is<QueueGroup> auto& it, auto&& visit) {
+  visit("thread", it.thread);
+  visit("pid", it.pid);
+  visit("qps", it.qps);
+  visit("qp_bytes", it.qp_bytes);
+  visit("cq_depths", it.cq_depths);
+}
+
+void for_each_field(Is<Firmware> auto& it, auto&& visit) {
+  visit("listed", it.listed);
+  visit("unlisted_when_idle", it.unlisted_when_idle);
+  visit("ipoib_interfaces", it.ipoib_interfaces);
+  visit("refusals", it.refusals);
+  visit("dcts", it.dcts);
+  visit("queues", it.queues);
+  visit("queues_complete", it.queues_complete);
+}
+
+void for_each_field(Is<Probe> auto& it, auto&& visit) {
+  visit("maxima", it.maxima);
+  visit("doorbells", it.doorbells);
+}
+
+void for_each_field(Is<Port> auto& it, auto&& visit) {
+  visit("number", it.number);
+  visit("link_layer", it.link_layer);
+  visit("state", it.state);
+  visit("physical_state", it.physical_state);
+  visit("bytes_per_second", it.bytes_per_second);
+}
+
+void for_each_field(Is<Counter> auto& it, auto&& visit) {
+  visit("port", it.port);
+  visit("hardware", it.hardware);
+  visit("name", it.name);
+  visit("value", it.value);
+}
+
+void for_each_field(Is<QpState> auto& it, auto&& visit) {
+  visit("type", it.type);
+  visit("state", it.state);
+  visit("qps", it.qps);
+}
+
+void for_each_field(Is<Identity> auto& it, auto&& visit) {
+  visit("driver", it.driver);
+  visit("model", it.model);
+  visit("firmware", it.firmware);
+  visit("pci_address", it.pci_address);
+  visit("function", it.function);
+  visit("bar_bytes", it.bar_bytes);
+  visit("verbs_abi", it.verbs_abi);
+  visit("virtual_functions", it.virtual_functions);
+  visit("hardware_context_limit", it.hardware_context_limit);
+}
+
+void for_each_field(Is<Device> auto& it, auto&& visit) {
+  visit("name", it.name);
+  visit("identity", it.identity);
+  visit("now", it.now);
+  visit("peak", it.peak);
+  visit("inventory", it.inventory);
+  visit("probe", it.probe);
+  visit("firmware", it.firmware);
+  visit("ports", it.ports);
+  visit("counters", it.counters);
+  visit("qp_states", it.qp_states);
+}
+
+void for_each_field(Is<NodeMappings> auto& it, auto&& visit) {
+  visit("count", it.count);
+  visit("bytes", it.bytes);
+  visit("doorbells", it.doorbells);
+}
+
+void for_each_field(Is<NodeUse> auto& it, auto&& visit) {
+  visit("device", it.device);
+  visit("descriptors", it.descriptors);
+  visit("mappings", it.mappings);
+}
+
+void for_each_field(Is<ProcessLimits> auto& it, auto&& visit) {
+  visit("memlock_bytes", it.memlock_bytes);
+  visit("open_files", it.open_files);
+}
+
+void for_each_field(Is<Process> auto& it, auto&& visit) {
+  visit("pid", it.pid);
+  visit("start_ticks", it.start_ticks);
+  visit("comm", it.comm);
+  visit("cgroups", it.cgroups);
+  visit("rdma_cgroup", it.rdma_cgroup);
+  visit("memory_cgroup", it.memory_cgroup);
+  visit("limits", it.limits);
+  visit("may_lock_all", it.may_lock_all);
+  visit("pinned_bytes", it.pinned_bytes);
+  visit("pinned_drift_bytes", it.pinned_drift_bytes);
+  visit("anonymous_bytes", it.anonymous_bytes);
+  visit("page_table_bytes", it.page_table_bytes);
+  visit("open_files", it.open_files);
+  visit("mappings", it.mappings);
+  visit("has_foreign_memory", it.has_foreign_memory);
+  visit("nodes", it.nodes);
+}
+
+void for_each_field(Is<Quota> auto& it, auto&& visit) {
+  visit("used", it.used);
+  visit("limit", it.limit);
+}
+
+void for_each_field(Is<RdmaQuota> auto& it, auto&& visit) {
+  visit("device", it.device);
+  visit("handles", it.handles);
+  visit("objects", it.objects);
+}
+
+void for_each_field(Is<Cgroup> auto& it, auto&& visit) {
+  visit("path", it.path);
+  visit("rdma", it.rdma);
+  visit("memory", it.memory);
+}
+
+void for_each_field(Is<Container> auto& it, auto&& visit) {
+  visit("id", it.id);
+  visit("name", it.name);
+}
+
+void for_each_field(Is<Pod> auto& it, auto&& visit) {
+  visit("uid", it.uid);
+  visit("namespace", it.name_space);
+  visit("name", it.name);
+  visit("containers", it.containers);
+}
+
+void for_each_field(Is<DebugSwitch> auto& it, auto&& visit) {
+  visit("module", it.module);
+  visit("parameter", it.parameter);
+}
+
+void for_each_field(Is<LogRate> auto& it, auto&& visit) {
+  visit("module", it.module);
+  visit("lines", it.lines);
+  visit("lines_per_second", it.lines_per_second);
+}
+
+void for_each_field(Is<Host> auto& it, auto&& visit) {
+  visit("name", it.name);
+  visit("page_bytes", it.page_bytes);
+  visit("max_map_count", it.max_map_count);
+  visit("available_memory_bytes", it.available_memory_bytes);
+  visit("mlx4_en_loaded", it.mlx4_en_loaded);
+  visit("mlx4_4k_uar", it.mlx4_4k_uar);
+}
+
+void for_each_field(Is<Problem> auto& it, auto&& visit) {
+  visit("collector", it.collector);
+  visit("subject", it.subject);
+  visit("cause", it.cause);
+  visit("message", it.message);
+}
+
+void for_each_field(Is<CollectorRun> auto& it, auto&& visit) {
+  visit("collector", it.collector);
+  visit("seconds", it.seconds);
+}
+
+void for_each_field(Is<Snapshot> auto& it, auto&& visit) {
+  visit("taken_at", it.taken_at);
+  visit("next_in_seconds", it.next_in_seconds);
+  visit("host", it.host);
+  visit("devices", it.devices);
+  visit("all_devices_excluded", it.all_devices_excluded);
+  visit("processes", it.processes);
+  visit("cgroups", it.cgroups);
+  visit("pods", it.pods);
+  visit("debug_switches", it.debug_switches);
+  visit("log_rates", it.log_rates);
+  visit("collectors", it.collectors);
+  visit("problems", it.problems);
+}
+
+template <class T>
+concept Record = requires(T& record) {
+  for_each_field(record, [](const char*, auto&) {});
+};
+
+}  // namespace verbscope

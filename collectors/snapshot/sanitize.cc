@@ -1,0 +1,26 @@
+#include "collectors/snapshot/sanitize.h"
+
+#include "collectors/base/text.h"
+#include "collectors/snapshot/fields.h"
+
+namespace verbscope {
+namespace {
+
+template <class T>
+void repair(T& value) {
+  if constexpr (std::same_as<T, std::string>) {
+    if (!is_plain_ascii(value)) value = printable(value);
+  } else if constexpr (Record<T>) {
+    for_each_field(value, [](const char*, auto& field) { repair(field); });
+  } else if constexpr (requires { value.has_value(); }) {
+    if (value) repair(*value);
+  } else if constexpr (requires { value.capacity(); }) {
+    for (auto& item : value) repair(item);
+  }
+}
+
+}  // namespace
+
+void repair_text(Snapshot& snapshot) { repair(snapshot); }
+
+}  // namespace verbscope

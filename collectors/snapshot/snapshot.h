@@ -1,0 +1,248 @@
+// What one sample read: plain facts, not interpreted. A new field also goes into snapshot_fields.h.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collectors/base/count.h"
+#include "collectors/snapshot/collector.h"
+
+namespace verbscope {
+
+using Pid = uint32_t;
+using Histogram = std::map<uint64_t, uint64_t>;  // Value to how often it occurs.
+
+inline uint64_t occurrences(const Histogram& histogram) {
+  uint64_t sum = 0;
+  for (const auto& [value, count] : histogram) sum += count;
+  return sum;
+}
+
+// The objects of one context. Where the kernel names no context, those of one creator.
+struct Holding {
+  std::optional<uint32_t> context;  // Rises with each open.
+  std::optional<Pid> pid;           // Empty if the creator has exited or cannot be seen.
+  ByResource<uint64_t> held;
+  Histogram cq_depths;
+  uint64_t mr_bytes = 0;
+  uint64_t pinned_mrs = 0;  // Those not marked as on-demand.
+  uint64_t pinned_mr_pages = 0;
+};
+
+// Who holds what netlink tracks.
+struct Inventory {
+  std::vector<Holding> holdings;
+  Counts kernel;  // Known for exactly those resources whose holders could be listed.
+  bool mr_lengths_known = false;
+};
+
+// Each way in which a whole device can be counted.
+struct Totals {
+  Counts tracked;           // By netlink.
+  Counts firmware;          // By mlx5's command statistics.
+  Count descriptors;        // Distinct open files of the verbs node.
+  Count doorbell_pages;     // Distinct write-only pages mapped from it.
+  Count hardware_contexts;  // Where the driver publishes them.
+};
+
+// The mlx5 queues that one thread created, as debugfs describes them.
+struct QueueGroup {
+  Pid thread = 0;
+  std::optional<Pid> pid;
+  uint64_t qps = 0;
+  Count qp_bytes;  // In whole pages.
+  Histogram cq_depths;
+};
+
+struct Firmware {
+  Counts listed;                  // QPs and CQs that the driver knows of, which DEVX ones are not.
+  Counts unlisted_when_idle;      // Live less listed, when the device last had no context.
+  uint64_t ipoib_interfaces = 0;  // Counted only while some QP is not listed.
+  Counts refusals;
+  uint64_t dcts = 0;
+  std::vector<QueueGroup> queues;
+  bool queues_complete = false;
+};
+
+// What the agent's own brief context showed.
+struct Probe {
+  Counts maxima;
+  Histogram doorbells;
+};
+
+struct Port {
+  std::string number;
+  std::string link_layer;
+  Count state;
+  Count physical_state;
+  Count bytes_per_second;
+};
+
+struct Counter {
+  std::string port;  // Empty for a counter of the whole device.
+  bool hardware = false;
+  std::string name;
+  uint64_t value = 0;
+};
+
+struct QpState {
+  std::string type;
+  std::string state;
+  uint64_t qps = 0;
+};
+
+struct Identity {
+  std::string driver;
+  std::string model;
+  std::string firmware;
+  std::string pci_address;
+  std::string function;
+  std::vector<uint64_t> bar_bytes;
+  Count verbs_abi;
+  Count virtual_functions;
+  Count hardware_context_limit;
+};
+
+struct Device {
+  std::string name;
+  Identity identity;
+  Totals now;
+  Totals peak;  // Each figure's highest in the peak window.
+  Inventory inventory;
+  std::optional<Probe> probe;
+  std::optional<Firmware> firmware;
+  std::vector<Port> ports;
+  std::vector<Counter> counters;
+  std::vector<QpState> qp_states;
+};
+
+// A process's mappings of one verbs node, less those that it inherited from another holder.
+struct NodeMappings {
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+  Histogram doorbells;  // Write-only pages, by their offset in pages.
+};
+
+struct NodeUse {
+  std::string device;
+  Count descriptors;  // Less those that it inherited from another holder.
+  std::optional<NodeMappings> mappings;
+};
+
+// An empty limit does not bind.
+struct ProcessLimits {
+  Count memlock_bytes;
+  Count open_files;
+};
+
+struct Process {
+  Pid pid = 0;
+  uint64_t start_ticks = 0;
+  std::string comm;
+  std::vector<std::string> cgroups;  // Its path in each hierarchy.
+  std::string rdma_cgroup;
+  std::string memory_cgroup;
+  std::optional<ProcessLimits> limits;
+  bool may_lock_all = false;  // CAP_IPC_LOCK in the initial user namespace.
+  Count pinned_bytes;
+  uint64_t pinned_drift_bytes = 0;  // How far that moved while the objects were listed.
+  Count anonymous_bytes;
+  Count page_table_bytes;
+  Count open_files;
+  Count mappings;
+  bool has_foreign_memory = false;  // A GPU, dma-buf or io_uring is open.
+  std::vector<NodeUse> nodes;
+};
+
+struct Quota {
+  uint64_t used = 0;
+  uint64_t limit = 0;
+};
+
+inline std::optional<Quota> quota_of(Count used, Count limit) {
+  return used && limit ? std::optional(Quota{*used, *limit}) : std::nullopt;
+}
+
+struct RdmaQuota {
+  std::string device;
+  std::optional<Quota> handles;
+  std::optional<Quota> objects;
+};
+
+// Only limits that are set are listed.
+struct Cgroup {
+  std::string path;
+  std::vector<RdmaQuota> rdma;
+  std::optional<Quota> memory;  // Use is without the file cache.
+};
+
+struct Container {
+  std::string id;  // Empty if it stands for the pod's only container.
+  std::string name;
+};
+
+struct Pod {
+  std::string uid;
+  std::string name_space;
+  std::string name;
+  std::vector<Container> containers;
+};
+
+struct DebugSwitch {
+  std::string module;
+  std::string parameter;
+};
+
+struct LogRate {
+  std::string module;
+  uint64_t lines = 0;  // Since the agent started.
+  double lines_per_second = 0;
+};
+
+struct Host {
+  std::string name;
+  uint64_t page_bytes = 4096;
+  Count max_map_count;
+  Count available_memory_bytes;
+  bool mlx4_en_loaded = false;
+  bool mlx4_4k_uar = false;
+};
+
+struct Problem {
+  Collector collector = Collector::Sysfs;
+  std::string subject;
+  Cause cause = Cause::Io;
+  std::string message;
+};
+
+struct CollectorRun {
+  Collector collector = Collector::Sysfs;
+  double seconds = 0;
+};
+
+struct Snapshot {
+  double taken_at = 0;                    // Unix time.
+  std::optional<double> next_in_seconds;  // Set when its writer promises a newer one.
+  Host host;
+  std::vector<Device> devices;
+  bool all_devices_excluded = false;  // There are some, but the patterns leave none.
+  std::vector<Process> processes;
+  std::vector<Cgroup> cgroups;
+  std::vector<Pod> pods;
+  std::vector<DebugSwitch> debug_switches;
+  std::vector<LogRate> log_rates;
+  std::vector<CollectorRun> collectors;  // Those that are on.
+  std::vector<Problem> problems;
+};
+
+// The first item whose `member` equals `value`, or null.
+template <class Items, class Member, class Value>
+auto find_by(Items& items, Member member, const Value& value) -> decltype(items.data()) {
+  const auto found = std::ranges::find(items, value, member);
+  return found == items.end() ? nullptr : &*found;
+}
+
+}  // namespace verbscope

@@ -1,0 +1,95 @@
+#include <fmt/core.h>
+#include "collectors/drivers/mlx5_commands.h"
+#include "collectors/drivers/mlx5_queues.h"
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/fake_host.h"
+
+namespace verbscope {
+namespace {
+
+class Mlx5Test : public testing::Test {
+ protected:
+  Mlx5Test() {
+    for (const char* command :
+         {"ALLOC_UAR", "DEALLOC_UAR", "CREATE_QP", "DESTROY_QP", "CREATE_CQ", "DESTROY_CQ"})
+      count(command, 0);
+    host.start(kFakePid, "job", 1);
+  }
+
+  void count(const std::string& command, int sent, int refused = 0) const {
+    host.write("mlx5/commands/" + command + "/n", fmt::format("{}\n", sent));
+    host.write("mlx5/commands/" + command + "/failed_mbox_status", fmt::format("{}\n", refused));
+  }
+
+  // It has 64 KiB to send and 64 KiB to receive.
+  void add_qp(int number) const {
+    const std::string folder = fmt::format("mlx5/QPs/{:#x}/", number);
+    host.write(folder + "pid", fmt::format("{:#x}\n", kFakePid));
+    host.write(folder + "num_send", "0x400\n");
+    host.write(folder + "num_recv", "0x200\n");
+    host.write(folder + "rcv_wqe_sz", "0x80\n");
+  }
+
+  CommandReading commands() { return value_of(command_reader.read(host.path("mlx5"))); }
+
+  QueueReading queues(uint64_t budget) {
+    return value_of(queue_reader.read({.folder = host.path("mlx5"),
+                                       .procfs = host.path("proc"),
+                                       .processes = {kFakePid},
+                                       .commands = budget,
+                                       .budget = std::chrono::minutes(1)}));
+  }
+
+  FakeHost host;
+  CommandReader command_reader;
+  QueueReader queue_reader;
+};
+
+TEST_F(Mlx5Test, RefusedCommandsMadeNothing) {
+  count("ALLOC_UAR", 100, 7);
+  count("DEALLOC_UAR", 30);
+  const CommandReading reading = commands();
+  EXPECT_EQ(reading.live[Resource::Uar], 63U);
+  EXPECT_EQ(reading.firmware.refusals[Resource::Uar], 7U);
+}
+
+TEST_F(Mlx5Test, ACounterThatWasResetIsNeverTrustedAgain) {
+  count("ALLOC_UAR", 100);
+  count("CREATE_QP", 9);
+  commands();
+  for (const int sent : {0, 500}) {
+    count("ALLOC_UAR", sent);
+    const CommandReading reading = commands();
+    EXPECT_EQ(reading.live[Resource::Uar], std::nullopt);
+    EXPECT_EQ(reading.live[Resource::Qp], 9U);
+    EXPECT_THAT(reading.errors.at(0).message, HasSubstr("ALLOC_UAR was reset"));
+  }
+}
+
+TEST_F(Mlx5Test, MoreDestroyedThanMadeShowsAnEarlierReset) {
+  count("DEALLOC_UAR", 5);
+  EXPECT_EQ(commands().live[Resource::Uar], std::nullopt);
+}
+
+TEST_F(Mlx5Test, QpsAreSizedWithinTheBudgetAndOnlyOnce) {
+  for (int number = 0; number < 4; ++number) add_qp(number);
+  const QueueReading first = queues(10);
+  EXPECT_FALSE(first.complete);
+  EXPECT_EQ(first.groups.at(0).qps, 2U);
+
+  const QueueReading second = queues(10);
+  EXPECT_TRUE(second.complete);
+  EXPECT_EQ(second.groups.at(0).pid, kFakePid);
+  EXPECT_EQ(second.groups.at(0).qp_bytes, 4U * 131072);
+}
+
+TEST_F(Mlx5Test, TheKernelsUmrQpIsLeftOut) {
+  add_qp(1);
+  host.write("mlx5/QPs/0x1/num_recv", "0x1\n");
+  host.write("mlx5/QPs/0x1/rcv_wqe_sz", "0x10\n");
+  host.write("mlx5/QPs/0x1/transport", "REG_UMR\n");
+  EXPECT_THAT(queues(100).groups, IsEmpty());
+}
+
+}  // namespace
+}  // namespace verbscope
