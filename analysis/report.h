@@ -58,7 +58,7 @@ struct Usage {
 struct Share {
   Usage usage;
   std::vector<Holding> holdings;  // Oldest context first.
-  std::optional<NodeMappings> mappings;
+  std::optional<UverbsMappings> mappings;
   uint64_t record_pages = 0;
   Count mr_pinned_bytes;
   bool uses_devx = false;

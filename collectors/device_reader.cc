@@ -206,7 +206,7 @@ void DeviceReader::finish_sample(Device& device) {
   if (options_.on(Collector::Ports)) note_all(Collector::Ports, ports_.errors);
   device.ports = ports_.value;
   sampled_ = device.now;
-  peaks_.note(device.now, Clock::now());
+  peaks_.note(device.now, SteadyClock::now());
   device.peak = peaks_.highest();
 }
 
@@ -226,7 +226,7 @@ void DeviceReader::queue_look() {
 }
 
 Change DeviceReader::finish_look() {
-  peaks_.note(looked_, Clock::now());
+  peaks_.note(looked_, SteadyClock::now());
   return change_between(sampled_, looked_);
 }
 

@@ -80,7 +80,7 @@ void Sampler::follow_up(Snapshot& snapshot) {
   const bool any_to_plan = std::ranges::any_of(snapshot.devices, [&](const Device& device) {
     return device.firmware || (!device.probe && options_.on(Collector::Verbs));
   });
-  FollowUp plan = any_to_plan ? planner_(snapshot) : FollowUp();
+  Plan plan = any_to_plan ? planner_(snapshot) : Plan();
   const auto prober = std::make_shared<VerbsProber>();
   for (size_t index = 0; index < devices_.size(); ++index) {
     Device& device = snapshot.devices[index];

@@ -14,7 +14,7 @@ namespace verbscope {
 
 class Sampler {
  public:
-  using Planner = std::function<FollowUp(const Snapshot&)>;
+  using Planner = std::function<Plan(const Snapshot&)>;
 
   // Once `stop` is requested, a sample returns quickly and is not to be used.
   Sampler(SamplerOptions options, Planner planner, std::stop_token stop = {});

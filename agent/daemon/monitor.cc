@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void sleep_until(Clock::time_point time, const std::stop_token& stop) {
+void sleep_until(TimePoint time, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait_until(lock, stop, time, [] { return false; });
@@ -26,7 +26,7 @@ void sleep_until(Clock::time_point time, const std::stop_token& stop) {
 class Allowance {
  public:
   bool has_some() {
-    const auto now = Clock::now();
+    const auto now = SteadyClock::now();
     left_ = std::min(kMost, left_ + Seconds(now - std::exchange(filled_, now)) * kShare);
     return left_ > 0s;
   }
@@ -37,7 +37,7 @@ class Allowance {
   static constexpr double kShare = 0.02;
 
   Seconds left_ = kMost;
-  Clock::time_point filled_ = Clock::now();
+  TimePoint filled_ = SteadyClock::now();
 };
 
 class HostMonitor {
@@ -50,16 +50,16 @@ class HostMonitor {
         peak_(settings) {}
 
   Result<void> run() {
-    for (auto due = Clock::now(); !stop_.stop_requested();
-         sleep_until(std::min(due, Clock::now() + look_pause_), stop_)) {
-      const auto now = Clock::now();
+    for (auto due = SteadyClock::now(); !stop_.stop_requested();
+         sleep_until(std::min(due, SteadyClock::now() + look_pause_), stop_)) {
+      const auto now = SteadyClock::now();
       const bool is_early = now < due;
       if (is_early && !is_worth_a_sample()) continue;
       const Seconds before = cpu_time();
       if (auto published = sample(); !published) return published;
       if (is_early) allowance_.spend(cpu_time() - before);
       // A sample that takes longer than the interval is not followed by another at once.
-      due = std::max(now + settings_.interval, Clock::now() + settings_.interval / 2);
+      due = std::max(now + settings_.interval, SteadyClock::now() + settings_.interval / 2);
     }
     return {};
   }
@@ -73,8 +73,8 @@ class HostMonitor {
     constexpr int kPausePerLook = 20;
     look_pause_ =
         std::clamp<Duration>(std::chrono::round<Duration>(cpu_time() - before) * kPausePerLook, 1s, 10s);
-    if (change == Change::Jumped) last_jump_ = Clock::now();
-    const bool is_critical_time = wall_is_near_ || Clock::now() - last_jump_ < 10s;
+    if (change == Change::Jumped) last_jump_ = SteadyClock::now();
+    const bool is_critical_time = wall_is_near_ || SteadyClock::now() - last_jump_ < 10s;
     return change != Change::None && is_critical_time && allowance_.has_some();
   }
 
@@ -106,7 +106,7 @@ class HostMonitor {
   FaultLog faults_;
   Allowance allowance_;
   Duration look_pause_ = 1s;
-  Clock::time_point last_jump_;
+  TimePoint last_jump_;
   bool wall_is_near_ = false;
 };
 
@@ -132,7 +132,7 @@ Result<void> monitor_file(const std::string& path, const Policy& policy, const P
                           const std::stop_token& stop) {
   FaultLog faults;
   std::optional<Fingerprint> taken;
-  for (; !stop.stop_requested(); sleep_until(Clock::now() + 500ms, stop)) {
+  for (; !stop.stop_requested(); sleep_until(SteadyClock::now() + 500ms, stop)) {
     const auto version = version_of(path);
     faults.update("no snapshot file", LogLevel::Info, version ? "" : "Waiting for " + path + " to appear.");
     if (!version || version == taken) continue;

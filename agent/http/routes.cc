@@ -42,7 +42,7 @@ class Site::Edition {
         age_at_start_(std::max(unix_time() - report_.taken_at, 0.0)),
         metrics_(report_metrics(report_)) {}
 
-  double age_seconds() const { return age_at_start_ + Seconds(Clock::now() - start_).count(); }
+  double age_seconds() const { return age_at_start_ + Seconds(SteadyClock::now() - start_).count(); }
 
   // A saved snapshot promises no successor, and so is never stale.
   bool is_stale() const {
@@ -63,7 +63,7 @@ class Site::Edition {
 
  private:
   Report report_;
-  Clock::time_point start_ = Clock::now();
+  TimePoint start_ = SteadyClock::now();
   double age_at_start_;
   std::string metrics_;
   Lazy<GzipPrefix> gzipped_;

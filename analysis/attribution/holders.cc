@@ -20,7 +20,7 @@ bool is_busy(const Holding& holding) {
 
 struct User {
   ProcessReport* process;
-  const NodeUse* node;  // Null if only netlink knows of it.
+  const UverbsUse* node;  // Null if only netlink knows of it.
   Share* share;
   uint64_t contexts = 0;
 };
@@ -47,7 +47,7 @@ class DeviceHolders {
 
  private:
   User& user_for(ProcessReport& process) {
-    const User user{&process, find_by(process.facts.nodes, &NodeUse::device, device_.name),
+    const User user{&process, find_by(process.facts.uverbs, &UverbsUse::device, device_.name),
                     &process.shares[device_.name]};
     return users_.try_emplace(process.facts.pid, user).first->second;
   }
@@ -183,7 +183,7 @@ class DeviceHolders {
       if (occurrences(doorbells) > explained) return true;
     }
     const Process& facts = user.process->facts;
-    return facts.nodes.size() == 1 && facts.pinned_bytes > 0U && !facts.has_foreign_memory &&
+    return facts.uverbs.size() == 1 && facts.pinned_bytes > 0U && !facts.has_foreign_memory &&
            knows_objects() && std::ranges::none_of(share.holdings, is_busy);
   }
 
@@ -222,7 +222,7 @@ Holders find_holders(const Snapshot& snapshot) {
   for (const Process& process : snapshot.processes) {
     holders.processes.push_back({.facts = process, .owner = owner_of(process, snapshot.pods)});
     by_pid[process.pid] = &holders.processes.back();
-    for (const NodeUse& node : process.nodes) node_users[node.device].push_back(&holders.processes.back());
+    for (const UverbsUse& node : process.uverbs) node_users[node.device].push_back(&holders.processes.back());
   }
   for (const Device& device : snapshot.devices) {
     holders.leftovers.push_back(

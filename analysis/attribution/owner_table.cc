@@ -64,7 +64,7 @@ uint64_t weight_of(const Usage& usage) {
 
 void OwnerTable::add(const ProcessReport& process) {
   OwnerReport part{.processes = 1, .pinned_bytes = process.facts.pinned_bytes, .walls = process.walls};
-  if (process.facts.limits && !process.facts.may_lock_all)
+  if (process.facts.limits && !process.facts.has_ipc_lock)
     part.memlock_limit_bytes = process.facts.limits->memlock_bytes;
   OwnerReport& sum = owners_[process.owner];
   merge(sum, part);

@@ -37,9 +37,9 @@ bool has_uars_to_spare(const DeviceReport& device, const Host& host) {
 
 }  // namespace
 
-FollowUp plan_follow_up(const Snapshot& snapshot, const Policy& policy) {
+Plan plan_follow_up(const Snapshot& snapshot, const Policy& policy) {
   const Report report = analyze(snapshot, policy);
-  FollowUp plan;
+  Plan plan;
   for (const DeviceReport& device : report.devices) {
     if (has_uars_to_spare(device, report.host)) plan.safe_to_open.insert(device.name);
   }

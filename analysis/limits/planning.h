@@ -6,6 +6,6 @@
 
 namespace verbscope {
 
-FollowUp plan_follow_up(const Snapshot& snapshot, const Policy& policy);
+Plan plan_follow_up(const Snapshot& snapshot, const Policy& policy);
 
 }  // namespace verbscope

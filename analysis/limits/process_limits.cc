@@ -46,7 +46,7 @@ std::vector<Gauge> cgroup_walls(const ProcessReport& process, const std::vector<
 std::vector<Gauge> resource_limit_walls(const Process& process, const Host& host) {
   std::vector<Gauge> walls;
   const ProcessLimits limits = process.limits.value_or(ProcessLimits());
-  if (!process.may_lock_all && (!process.limits || limits.memlock_bytes)) {
+  if (!process.has_ipc_lock && (!process.limits || limits.memlock_bytes)) {
     walls.push_back({.wall = Wall::Memlock, .quota = quota_of(process.pinned_bytes, limits.memlock_bytes)});
   }
   if (!process.limits || limits.open_files) {

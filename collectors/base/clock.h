@@ -6,8 +6,9 @@
 
 namespace verbscope {
 
-using Clock = std::chrono::steady_clock;
-using Duration = Clock::duration;
+using SteadyClock = std::chrono::steady_clock;
+using TimePoint = SteadyClock::time_point;
+using Duration = SteadyClock::duration;
 using Seconds = std::chrono::duration<double>;
 
 inline double unix_time() { return Seconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
@@ -21,11 +22,11 @@ inline Seconds cpu_time() {
 
 class Budget {
  public:
-  explicit Budget(Duration allowance) : end_(Clock::now() + allowance) {}
-  bool spent() const { return Clock::now() >= end_; }
+  explicit Budget(Duration allowance) : end_(SteadyClock::now() + allowance) {}
+  bool spent() const { return SteadyClock::now() >= end_; }
 
  private:
-  Clock::time_point end_;
+  TimePoint end_;
 };
 
 // Paces something that is too dear to do in every sample.
@@ -33,7 +34,7 @@ class Pace {
  public:
   // True at first, and then once a period.
   bool take_turn(Duration period) {
-    const auto now = Clock::now();
+    const auto now = SteadyClock::now();
     if (started_ && now - last_ < period) return false;
     started_ = true;
     last_ = now;
@@ -42,7 +43,7 @@ class Pace {
 
  private:
   bool started_ = false;
-  Clock::time_point last_;
+  TimePoint last_;
 };
 
 }  // namespace verbscope

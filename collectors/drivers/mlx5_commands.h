@@ -10,8 +10,8 @@
 namespace verbscope {
 
 struct CommandReading {
-  Counts live;        // Created less destroyed: UARs, QPs and CQs, those of DEVX included.
-  Firmware firmware;  // Without the queues.
+  Counts live;            // Created less destroyed: UARs, QPs and CQs, those of DEVX included.
+  Mlx5Firmware firmware;  // Without the queues.
   Fingerprint queue_turnover;
   std::vector<Error> errors;
 };

@@ -96,7 +96,7 @@ Result<std::vector<LogRate>> KernelLogReader::read(const Paths& paths, const Mod
       if (exists(paths.sysfs + "/module/" + module)) modules_[module];
     }
   }
-  const double now = Seconds(Clock::now().time_since_epoch()).count();
+  const double now = Seconds(SteadyClock::now().time_since_epoch()).count();
   take_records(*log_, modules, now);
   const double oldest = std::min(now - kLongestSpan, last_read_.value_or(now) - 1);
   last_read_ = now;

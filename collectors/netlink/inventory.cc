@@ -128,7 +128,7 @@ class InventoryReader::Session {
   bool is_current(Resource resource, const Fingerprint& key) const {
     const auto& kept = reader_.kept_[resource];
     if (!kept) return false;
-    const bool recent = Clock::now() - kept->at < kKeepFor;
+    const bool recent = SteadyClock::now() - kept->at < kKeepFor;
     if (!kept->tally) {
       const bool too_many = kept->tally.error().cause == Cause::Budget;
       // A dump that broke gets a second try at once. More could hammer a sick device.
@@ -167,7 +167,7 @@ class InventoryReader::Session {
     if (!reading_.totals[resource]) return;
     auto& kept = reader_.kept_[resource];
     if (total(resource) == 0) {
-      kept = Kept{key, Clock::now(), 0, Tally{}};
+      kept = Kept{key, SteadyClock::now(), 0, Tally{}};
     } else if (!is_current(resource, key)) {
       if (!pass_.thorough) {
         reading_.wants_thorough_pass = true;
@@ -175,7 +175,7 @@ class InventoryReader::Session {
       }
       // A dump that never began, for want of time, is due again in the next sample.
       if (budget_.spent()) return report(resource, {Cause::Budget, "the time budget is spent"});
-      kept = Kept{key, Clock::now(), total(resource), dump(resource), kept && !kept->tally};
+      kept = Kept{key, SteadyClock::now(), total(resource), dump(resource), kept && !kept->tally};
     }
     if (!kept) return;
     if (!kept->tally) return report(resource, kept->tally.error());

@@ -45,7 +45,7 @@ class InventoryReader {
   };
   struct Kept {
     Fingerprint key;
-    Clock::time_point at;
+    TimePoint at;
     uint64_t total = 0;
     Result<Tally> tally;
     bool failed_before = false;

@@ -69,7 +69,7 @@ Result<Mappings> read_mappings(const std::string& folder, const std::vector<Want
     for (size_t index = 0; index < wanted.size(); ++index) {
       if (!maps_node(*line, wanted[index])) continue;
       if (inheritances[index].covers(*line)) return;
-      NodeMappings& node = mappings.nodes[wanted[index].device];
+      UverbsMappings& node = mappings.nodes[wanted[index].device];
       ++node.count;
       node.bytes += line->bytes;
       if (line->write_only) node.doorbells[line->offset / page] += line->bytes / page;

@@ -32,7 +32,7 @@ struct WantedNode {
 struct Mappings {
   uint64_t count = 0;  // Of any kind.
   bool foreign_memory = false;
-  std::map<std::string, NodeMappings> nodes;  // By device, one for each that was wanted.
+  std::map<std::string, UverbsMappings> nodes;  // By device, one for each that was wanted.
 };
 
 Result<Mappings> read_mappings(const std::string& folder, const std::vector<WantedNode>& wanted);

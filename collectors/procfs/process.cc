@@ -127,7 +127,7 @@ Result<ProcessReading> read_process(const std::string& procfs, Pid pid) {
   process.anonymous_bytes = bytes_after(*status, contains(*status, "\nRssAnon:") ? "RssAnon:" : "VmRSS:");
   process.page_table_bytes = bytes_after(*status, "VmPTE:");
   const uint64_t capabilities = parse_number(word_after(*status, "CapEff:"), 16).value_or(0);
-  process.may_lock_all = (capabilities >> CAP_IPC_LOCK & 1U) != 0 && in_initial_user_namespace(folder);
+  process.has_ipc_lock = (capabilities >> CAP_IPC_LOCK & 1U) != 0 && in_initial_user_namespace(folder);
 
   const auto keep = [&](const auto& result) {
     if (!result && result.error().cause != Cause::Absent) {

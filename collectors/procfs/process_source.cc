@@ -35,7 +35,7 @@ struct NodeTotals {
   Count descriptors = 0;
   Count doorbell_pages = 0;
 
-  void add(const NodeUse& use, uint64_t listed_contexts) {
+  void add(const UverbsUse& use, uint64_t listed_contexts) {
     contexts += std::max(use.descriptors.value_or(0), listed_contexts);
     descriptors = plus(descriptors, use.descriptors);
     doorbell_pages =
@@ -158,7 +158,7 @@ void ProcessReader::queue_dear(const std::string& file, Pid pid, Kept<T>& kept, 
         const bool is_final =
             value || (value.error().cause != Cause::Budget && value.error().cause != Cause::Stuck);
         kept.key = is_final ? std::optional(key) : std::nullopt;
-        if (is_final) kept.at = Clock::now();
+        if (is_final) kept.at = SteadyClock::now();
         kept.value =
             std::move(value).map_error([pid](const Error& error) { return without_pid(error, pid); });
       });
@@ -240,7 +240,7 @@ void ProcessReader::read_due_mappings(bool uars_changed) {
       key.add({share.own, share.inherited, share.inherited_from});
     // Most programs map and unmap all the time, so that alone is a reason only now and then.
     const bool resized = tracked->reading.virtual_bytes != tracked->mapped_at_size &&
-                         (uars_changed || Clock::now() - tracked->mappings.at >= 1min);
+                         (uars_changed || SteadyClock::now() - tracked->mappings.at >= 1min);
     if (tracked->mappings.key == key && !resized) continue;
     auto wanted = wanted_nodes(*tracked);
     if (wanted.empty()) continue;
@@ -259,7 +259,7 @@ Process ProcessReader::describe(const Tracked& tracked) {
   const auto& descriptors = tracked.descriptors.value;
   const auto& mappings = tracked.mappings.value;
   for (const WantedNode& node : wanted_nodes(tracked)) {
-    NodeUse& use = process.nodes.emplace_back(NodeUse{.device = node.device});
+    UverbsUse& use = process.uverbs.emplace_back(UverbsUse{.device = node.device});
     const auto files = tracked.files.find(node.device);
     if (descriptors) use.descriptors = files == tracked.files.end() ? 0 : files->second.own;
     if (mappings && mappings->nodes.contains(node.device)) use.mappings = mappings->nodes.at(node.device);
@@ -274,7 +274,7 @@ Process ProcessReader::describe(const Tracked& tracked) {
   for (const Error& error : tracked.reading.errors)
     note(contains(error.message, "/PID/fd") ? "fd" : "status", error);
   if (!descriptors) note("fd", descriptors.error());
-  if (!mappings && !process.nodes.empty()) note("maps", mappings.error());
+  if (!mappings && !process.uverbs.empty()) note("maps", mappings.error());
   return process;
 }
 
@@ -299,12 +299,12 @@ std::vector<Process> ProcessReader::finish_sample(std::vector<Device>& devices) 
     const auto& descriptors = tracked.descriptors.value;
     saw_all &= descriptors || descriptors.error().cause == Cause::Absent;
     Process process = describe(tracked);
-    for (const NodeUse& use : process.nodes) {
+    for (const UverbsUse& use : process.uverbs) {
       const auto listed = tracked.listed_contexts.find(use.device);
       totals[use.device].add(use, listed == tracked.listed_contexts.end() ? 0 : listed->second);
     }
     // A child that only shares its parent's contexts holds nothing.
-    if (!process.nodes.empty() || !tracked.listed_contexts.empty()) processes.push_back(std::move(process));
+    if (!process.uverbs.empty() || !tracked.listed_contexts.empty()) processes.push_back(std::move(process));
   }
   for (Device& device : devices)
     totals[device.name].write_to(device.now, saw_all && node_names_.contains(device.name));

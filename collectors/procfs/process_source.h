@@ -32,7 +32,7 @@ class ProcessReader {
   template <class T>
   struct Kept {
     std::optional<Fingerprint> key;
-    Clock::time_point at;
+    TimePoint at;
     Result<T> value = fail(Cause::Budget, "the time budget ran out before all processes were read");
   };
 

@@ -14,12 +14,12 @@ class Peaks {
  public:
   explicit Peaks(Duration window) : window_(window) {}
 
-  void note(const Totals& totals, Clock::time_point now);
+  void note(const Totals& totals, TimePoint now);
   Totals highest() const;
 
  private:
   struct Bucket {
-    Clock::time_point start;
+    TimePoint start;
     Totals highest;
   };
 

@@ -46,7 +46,7 @@ struct Jobs::Batch {
   size_t next = 0;
   int worker = 0;
   bool reading = false;
-  Clock::time_point started = Clock::now();
+  TimePoint started = SteadyClock::now();
 
   static Error stuck_error() { return {Cause::Stuck, "a read does not return"}; }
 
@@ -68,7 +68,7 @@ struct Jobs::Batch {
         continue;
       }
       reading = true;
-      started = Clock::now();
+      started = SteadyClock::now();
       lock.unlock();
       auto error = attempt(std::exchange(task.read, {}));
       lock.lock();
@@ -78,7 +78,7 @@ struct Jobs::Batch {
       }
       reading = false;
       task.error = std::move(error);
-      task.took = Clock::now() - started;
+      task.took = SteadyClock::now() - started;
     }
     lock.unlock();
     shared.batch_done.notify_all();
@@ -89,10 +89,10 @@ struct Jobs::Batch {
     if (std::exchange(reading, false)) {
       Task& task = tasks[next++];
       task.error = stuck_error();
-      task.took = Clock::now() - started;
+      task.took = SteadyClock::now() - started;
       shared.stuck.insert(task.key);
     }
-    started = Clock::now();
+    started = SteadyClock::now();
   }
 };
 
@@ -108,7 +108,7 @@ void Jobs::run() {
   const auto done = [&] { return batch->next == jobs.size(); };
   while (!done() && !stop_.stop_requested() && batch->worker < kMaxNewlyStuck) {
     std::thread([batch, shared = shared_, me = batch->worker] { batch->work(*shared, me); }).detach();
-    while (!done() && !stop_.stop_requested() && Clock::now() < batch->started + patience_) {
+    while (!done() && !stop_.stop_requested() && SteadyClock::now() < batch->started + patience_) {
       shared_->batch_done.wait_until(lock, stop_, batch->started + patience_, done);
     }
     if (!done()) batch->dismiss_worker(*shared_);

@@ -44,7 +44,7 @@ void for_each_field(Is<QueueGroup> auto& it, auto&& visit) {
   visit("cq_depths", it.cq_depths);
 }
 
-void for_each_field(Is<Firmware> auto& it, auto&& visit) {
+void for_each_field(Is<Mlx5Firmware> auto& it, auto&& visit) {
   visit("listed", it.listed);
   visit("unlisted_when_idle", it.unlisted_when_idle);
   visit("ipoib_interfaces", it.ipoib_interfaces);
@@ -105,13 +105,13 @@ void for_each_field(Is<Device> auto& it, auto&& visit) {
   visit("qp_states", it.qp_states);
 }
 
-void for_each_field(Is<NodeMappings> auto& it, auto&& visit) {
+void for_each_field(Is<UverbsMappings> auto& it, auto&& visit) {
   visit("count", it.count);
   visit("bytes", it.bytes);
   visit("doorbells", it.doorbells);
 }
 
-void for_each_field(Is<NodeUse> auto& it, auto&& visit) {
+void for_each_field(Is<UverbsUse> auto& it, auto&& visit) {
   visit("device", it.device);
   visit("descriptors", it.descriptors);
   visit("mappings", it.mappings);
@@ -130,7 +130,7 @@ void for_each_field(Is<Process> auto& it, auto&& visit) {
   visit("rdma_cgroup", it.rdma_cgroup);
   visit("memory_cgroup", it.memory_cgroup);
   visit("limits", it.limits);
-  visit("may_lock_all", it.may_lock_all);
+  visit("may_lock_all", it.has_ipc_lock);
   visit("pinned_bytes", it.pinned_bytes);
   visit("pinned_drift_bytes", it.pinned_drift_bytes);
   visit("anonymous_bytes", it.anonymous_bytes);
@@ -138,7 +138,7 @@ void for_each_field(Is<Process> auto& it, auto&& visit) {
   visit("open_files", it.open_files);
   visit("mappings", it.mappings);
   visit("has_foreign_memory", it.has_foreign_memory);
-  visit("nodes", it.nodes);
+  visit("nodes", it.uverbs);
 }
 
 void for_each_field(Is<Quota> auto& it, auto&& visit) {

@@ -9,7 +9,7 @@
 
 namespace verbscope {
 
-struct FollowUp {
+struct Plan {
   std::set<std::string> safe_to_open;
   std::map<std::string, std::set<Pid>> queues_to_size;  // By device.
 };

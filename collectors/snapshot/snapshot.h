@@ -57,7 +57,7 @@ struct QueueGroup {
   Histogram cq_depths;
 };
 
-struct Firmware {
+struct Mlx5Firmware {
   Counts listed;                  // QPs and CQs that the driver knows of, which DEVX ones are not.
   Counts unlisted_when_idle;      // Live less listed, when the device last had no context.
   uint64_t ipoib_interfaces = 0;  // Counted only while some QP is not listed.
@@ -113,23 +113,23 @@ struct Device {
   Totals peak;  // Each figure's highest in the peak window.
   Inventory inventory;
   std::optional<Probe> probe;
-  std::optional<Firmware> firmware;
+  std::optional<Mlx5Firmware> firmware;
   std::vector<Port> ports;
   std::vector<Counter> counters;
   std::vector<QpState> qp_states;
 };
 
 // A process's mappings of one verbs node, less those that it inherited from another holder.
-struct NodeMappings {
+struct UverbsMappings {
   uint64_t count = 0;
   uint64_t bytes = 0;
   Histogram doorbells;  // Write-only pages, by their offset in pages.
 };
 
-struct NodeUse {
+struct UverbsUse {
   std::string device;
   Count descriptors;  // Less those that it inherited from another holder.
-  std::optional<NodeMappings> mappings;
+  std::optional<UverbsMappings> mappings;
 };
 
 // An empty limit does not bind.
@@ -146,7 +146,7 @@ struct Process {
   std::string rdma_cgroup;
   std::string memory_cgroup;
   std::optional<ProcessLimits> limits;
-  bool may_lock_all = false;  // CAP_IPC_LOCK in the initial user namespace.
+  bool has_ipc_lock = false;  // CAP_IPC_LOCK in the initial user namespace.
   Count pinned_bytes;
   uint64_t pinned_drift_bytes = 0;  // How far that moved while the objects were listed.
   Count anonymous_bytes;
@@ -154,7 +154,7 @@ struct Process {
   Count open_files;
   Count mappings;
   bool has_foreign_memory = false;  // A GPU, dma-buf or io_uring is open.
-  std::vector<NodeUse> nodes;
+  std::vector<UverbsUse> uverbs;
 };
 
 struct Quota {

@@ -57,11 +57,11 @@ TEST(Walls, AContainersOwnLimitBindsOnlyWhatIsInsideIt) {
 }
 
 TEST(Walls, MemlockBindsQpsOnlyOnHardwareAndNeverWithIpcLock) {
-  const auto limited = [](const char* device, bool may_lock_all) {
+  const auto limited = [](const char* device, bool has_ipc_lock) {
     Scene scene;
     scene.open(1, device, {.qps = 1, .qp_bytes = kMiB});
     scene.process(1).limits.value().memlock_bytes = 8 * kMiB;
-    scene.process(1).may_lock_all = may_lock_all;
+    scene.process(1).has_ipc_lock = has_ipc_lock;
     return room_for(scene, Resource::Qp);
   };
   EXPECT_EQ(limited("mlx4_0", false), "6 memlock");
@@ -123,7 +123,7 @@ TEST(Fit, AllToAllMemoryGrowsWithTheSquareOfTheRanks) {
 TEST(Fit, DevxQpsCountAmongThoseOfAProcess) {
   Scene scene;
   scene.open(1, "mlx5_0", {.qps = 1, .qp_bytes = 129 * kMiB});
-  scene.process(1).nodes.at(0).mappings.value().doorbells[0xa00] = 1;
+  scene.process(1).uverbs.at(0).mappings.value().doorbells[0xa00] = 1;
   scene.device("mlx5_0").now.firmware[Resource::Qp].value() += 128;
   const auto need = [&](Count qps, Wall wall, std::optional<Resource> resource) {
     for (const FitWall& found : fit_of(scene, scene, {10, qps}).walls) {

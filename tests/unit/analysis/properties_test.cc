@@ -41,7 +41,7 @@ class Properties : public testing::TestWithParam<uint32_t> {
       if (below(4) == 0) device.now.doorbell_pages.reset();
     }
     for (Process& process : scene.snapshot.processes) {
-      if (below(5) == 0) process.nodes.clear();
+      if (below(5) == 0) process.uverbs.clear();
     }
     std::erase_if(scene.snapshot.processes, [&](const Process&) { return below(8) == 0; });
   }

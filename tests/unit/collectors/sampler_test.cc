@@ -223,7 +223,7 @@ TEST(Ports, ARefusedFileIsAskedAgainOnlyWhenTheStateChanges) {
 
 TEST(Peaks, LastForTheWindowAndNoLonger) {
   Peaks peaks(5min);
-  const auto start = Clock::now();
+  const auto start = SteadyClock::now();
   peaks.note({.descriptors = 90}, start);
   peaks.note({.descriptors = 5}, start + 5min);
   EXPECT_EQ(peaks.highest().descriptors, 90U);

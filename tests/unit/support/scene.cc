@@ -28,7 +28,7 @@ Device idle_device(const std::string& name, const Identity& identity, const Hist
   return device;
 }
 
-void add_driver_costs(Device& device, const Load& load, Process& process, NodeMappings& mappings) {
+void add_driver_costs(Device& device, const Load& load, Process& process, UverbsMappings& mappings) {
   const auto map_doorbells = [&](uint64_t offset, uint64_t pages) {
     mappings.doorbells[offset] += pages;
     mappings.count += pages;
@@ -76,7 +76,7 @@ Scene::Scene() {
           {{kMlx5Doorbell, 1}})};
   Device& mlx5 = device("mlx5_0");
   mlx5.now.firmware[Resource::Uar] = 2;
-  mlx5.now.firmware[Resource::Qp] = mlx5.firmware.emplace(Firmware()).listed[Resource::Qp] = 1;
+  mlx5.now.firmware[Resource::Qp] = mlx5.firmware.emplace(Mlx5Firmware()).listed[Resource::Qp] = 1;
   mlx5.firmware->refusals[Resource::Uar] = mlx5.firmware->refusals[Resource::Qp] = 0;
 }
 
@@ -99,8 +99,9 @@ Device& Scene::device(const std::string& name) {
 void Scene::open(Pid pid, const std::string& name, const Load& load, int times) {
   Device& used = device(name);
   Process& user = process(pid);
-  if (find_by(user.nodes, &NodeUse::device, name) == nullptr) user.nodes.push_back({name, 0, NodeMappings()});
-  NodeUse& node = required(find_by(user.nodes, &NodeUse::device, name));
+  if (find_by(user.uverbs, &UverbsUse::device, name) == nullptr)
+    user.uverbs.push_back({name, 0, UverbsMappings()});
+  UverbsUse& node = required(find_by(user.uverbs, &UverbsUse::device, name));
   for (; times > 0; --times) {
     Holding holding{.context = static_cast<uint32_t>(used.inventory.holdings.size()),
                     .pid = pid,
@@ -116,7 +117,7 @@ void Scene::open(Pid pid, const std::string& name, const Load& load, int times) 
     }
     used.inventory.holdings.push_back(holding);
 
-    NodeMappings& mappings = node.mappings.value();
+    UverbsMappings& mappings = node.mappings.value();
     const uint64_t mapped_before = mappings.count;
     add_driver_costs(used, load, user, mappings);
     raise(node.descriptors, 1);

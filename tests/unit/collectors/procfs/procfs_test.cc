@@ -28,9 +28,9 @@ TEST(Procfs, IpcLockCountsOnlyInTheInitialUserNamespace) {
   host.start(kFakePid, "root", 1);
   host.write("proc/5000000/status", "Name:\troot\nVmSize:\t 9000 kB\nCapEff:\t0000000000004000\n");
   host.write("proc/5000000/uid_map", "         0          0 4294967295\n");
-  EXPECT_TRUE(value_of(read_process(host.path("proc"), kFakePid)).process.may_lock_all);
+  EXPECT_TRUE(value_of(read_process(host.path("proc"), kFakePid)).process.has_ipc_lock);
   host.write("proc/5000000/uid_map", "         0       1000          1\n");
-  EXPECT_FALSE(value_of(read_process(host.path("proc"), kFakePid)).process.may_lock_all);
+  EXPECT_FALSE(value_of(read_process(host.path("proc"), kFakePid)).process.has_ipc_lock);
 }
 
 TEST(Procfs, AnErrorNamesNoPid) {
