@@ -24,26 +24,31 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent/render/html
 configure_file(agent/render/html_css.h.in generated/agent/render/html_css.h @ONLY)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 
-# One library for each folder. What each links is all that it may use.
-function(add_layer folder)
+# One library for each layer. `scripts/lint includes` keeps each from including a layer above it.
+function(add_layer name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/(main|metric_reference)\\.cc$")
-  add_library(verbscope_${folder} STATIC ${sources})
-  target_link_libraries(verbscope_${folder} ${ARGN})
+  if(name STREQUAL "collectors")
+    list(FILTER sources EXCLUDE REGEX "/collectors/(base|snapshot)/[^/]*$")
+  endif()
+  add_library(verbscope_${name} STATIC ${sources})
+  target_link_libraries(verbscope_${name} ${ARGN})
 endfunction()
 
-add_layer(collectors PUBLIC tl::expected fmt::fmt Threads::Threads
-          PRIVATE PkgConfig::mnl PkgConfig::ibverbs nlohmann_json::nlohmann_json)
-add_layer(analysis PUBLIC verbscope_collectors)
-add_layer(config PUBLIC verbscope_collectors PRIVATE PkgConfig::yaml)
-add_layer(agent PUBLIC verbscope_analysis verbscope_config prometheus-cpp::core
+add_layer(base collectors/base PUBLIC tl::expected fmt::fmt)
+add_layer(snapshot collectors/snapshot PUBLIC verbscope_base PRIVATE nlohmann_json::nlohmann_json)
+add_layer(analysis analysis PUBLIC verbscope_snapshot)
+add_layer(collectors collectors PUBLIC verbscope_snapshot Threads::Threads
+          PRIVATE PkgConfig::mnl PkgConfig::ibverbs)
+add_layer(config config PUBLIC verbscope_snapshot PRIVATE PkgConfig::yaml)
+add_layer(agent agent PUBLIC verbscope_collectors verbscope_analysis verbscope_config prometheus-cpp::core
           PRIVATE ${CIVETWEB_LIBRARY} CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 add_executable(verbscope agent/main.cc)
 target_link_libraries(verbscope PRIVATE verbscope_agent)
 
 add_executable(metric-reference agent/metrics/metric_reference.cc)
-target_link_libraries(metric-reference PRIVATE verbscope_collectors)
+target_link_libraries(metric-reference PRIVATE verbscope_base)
 
 if(VERBSCOPE_FUZZ)
   enable_testing()

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <thread>
 
+#include "agent/cli/take_snapshot.h"
 #include "agent/daemon/log.h"
 #include "agent/daemon/monitor.h"
 #include "agent/daemon/peak_keeper.h"
@@ -15,6 +16,7 @@
 #include "agent/render/text.h"
 #include "agent/version.h"
 #include "analysis/analyze.h"
+#include "collectors/base/files.h"
 #include "collectors/base/text.h"
 #include "collectors/procfs/process.h"
 #include "collectors/snapshot/file.h"
@@ -84,22 +86,6 @@ ExitCode follow(const Invocation& invocation) {
     return Result<void>();
   };
   return monitor(invocation, publish, stop);
-}
-
-// A command that runs once has no later sample to finish its work in, so it gets larger budgets.
-Result<Snapshot> take_snapshot(const Invocation& invocation,
-                               const std::set<std::string>& other_cgroups = {}) {
-  if (!invocation.replay.empty()) {
-    return load_snapshot(invocation.replay).map_error([](Error error) {
-      if (error.cause == Cause::Absent)
-        error.message += ". `verbscope snapshot FILE` saves one, and a running agent keeps the peak file.";
-      return error;
-    });
-  }
-  SamplerOptions options = invocation.settings.sampler;
-  options.budget *= 3;
-  options.firmware_commands *= 10;
-  return Sampler(options, planner_for(invocation.settings.policy)).sample(other_cgroups);
 }
 
 const ProcessReport* find_process(const Report& report, Pid pid) {

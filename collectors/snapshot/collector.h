@@ -1,6 +1,7 @@
-// The sources that a sample reads.
+// The collectors: the names under which sources are switched on, timed and blamed.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -25,30 +26,60 @@ enum class Collector {
 
 enum class Presence { Always, OnByDefault, OptIn };
 
+// What to do about a problem: `text`, a command to paste if there is one, and the rest of the sentence.
+struct Remedy {
+  std::string_view text;
+  std::string_view command;
+  std::string_view remark;
+};
+
 struct CollectorInfo {
   Collector id;
   std::string_view name;
   Presence presence;
   std::string_view gives;
+  Remedy if_absent{"None is needed if the device does not offer this."};
+  Remedy if_denied{"Run as root, or with CAP_DAC_READ_SEARCH."};
+  Remedy if_malformed{"If it lasts, report it with the file from `verbscope snapshot FILE`."};
 };
 
-inline constexpr std::array<CollectorInfo, 12> kCollectors{{
-    {Collector::Sysfs, "sysfs", Presence::Always, "devices, their identity and their BAR sizes"},
-    {Collector::Procfs, "procfs", Presence::Always, "owners, their mappings and their own limits"},
-    {Collector::Netlink, "netlink", Presence::OnByDefault, "object counts and who holds them"},
-    {Collector::Verbs, "verbs", Presence::OnByDefault, "device maxima"},
-    {Collector::Debugfs, "debugfs", Presence::OnByDefault, "mlx5's DEVX objects, refusals and QP sizes"},
-    {Collector::Cgroup, "cgroup", Presence::OnByDefault, "cgroup limits"},
-    {Collector::Pods, "pods", Presence::OnByDefault, "pod and container names"},
-    {Collector::Ports, "ports", Presence::OnByDefault, "port states"},
-    {Collector::KernelLog, "kernel_log", Presence::OnByDefault, "kernel log rates"},
-    {Collector::DebugSwitches, "debug_switches", Presence::OnByDefault, "debug switches"},
-    {Collector::Counters, "counters", Presence::OptIn, "port and hardware counters"},
-    {Collector::QpStates, "qp_states", Presence::OptIn, "QPs by state and type"},
-}};
+// clang-format off
+inline constexpr auto kCollectors = std::to_array<CollectorInfo>({
+  {Collector::Sysfs, "sysfs", Presence::Always, "devices, their identity and their BAR sizes",
+   {"Point --path.sysfs at the host's /sys."}},
+  {Collector::Procfs, "procfs", Presence::Always, "owners, their mappings and their own limits",
+   {"Point --path.procfs at the host's /proc."},
+   {"Run as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH."}},
+  {Collector::Netlink, "netlink", Presence::OnByDefault, "object counts and who holds them",
+   {"On a kernel without it, pass --no-collector.netlink: contexts then come from /proc."},
+   {"Run as root, or with CAP_SYS_ADMIN and CAP_SYS_PTRACE, in the host's PID namespace."}},
+  {Collector::Verbs, "verbs", Presence::OnByDefault, "device maxima",
+   {"Install the verbs providers and run", "modprobe ib_uverbs", ", or set `limits` in the config file."},
+   {"Allow access to /dev/infiniband (in a pod: privileged), or set `limits` in the config file."}},
+  {.id = Collector::Debugfs, .name = "debugfs", .presence = Presence::OnByDefault,
+   .gives = "mlx5's DEVX objects, refusals and QP sizes",
+   .if_absent = {"Run", "mount -t debugfs none /sys/kernel/debug", ", or pass --no-collector.debugfs."},
+   .if_malformed = {"Reload the driver when the node is idle. Until then UARs are counted from mappings."}},
+  {Collector::Cgroup, "cgroup", Presence::OnByDefault, "cgroup limits",
+   {"Mount the host's /sys with its cgroup tree, or pass --no-collector.cgroup."}},
+  {Collector::Pods, "pods", Presence::OnByDefault, "pod and container names",
+   {"Point --path.pod-logs at the kubelet's podLogsDir."}},
+  {Collector::Ports, "ports", Presence::OnByDefault, "port states"},
+  {Collector::KernelLog, "kernel_log", Presence::OnByDefault, "kernel log rates",
+   {"Point --path.kernel-log at the host's /dev/kmsg."},
+   {"Run with CAP_SYSLOG, or pass --no-collector.kernel_log."}},
+  {Collector::DebugSwitches, "debug_switches", Presence::OnByDefault, "debug switches"},
+  {Collector::Counters, "counters", Presence::OptIn, "port and hardware counters"},
+  {Collector::QpStates, "qp_states", Presence::OptIn, "QPs by state and type"},
+});
+// clang-format on
 
 constexpr const CollectorInfo& info_of(Collector id) { return kCollectors.at(static_cast<size_t>(id)); }
 constexpr std::string_view name_of(Collector id) { return info_of(id).name; }
+
+static_assert(std::ranges::all_of(kCollectors,
+                                  [](const CollectorInfo& row) { return &info_of(row.id) == &row; }),
+              "the rows must be in the order of the enum");
 
 inline constexpr std::array kCauseNames{"absent", "denied", "malformed", "io", "stuck", "budget", "deferred"};
 

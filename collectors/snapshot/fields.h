@@ -20,12 +20,19 @@ void for_each_field(Is<Holding> auto& it, auto&& visit) {
   visit("mr_bytes", it.mr_bytes);
   visit("pinned_mrs", it.pinned_mrs);
   visit("pinned_mr_pages", it.pinned_mr_pages);
+  visit("thread", it.thread);
+  visit("pd_users", it.pd_users);
+  visit("cq_users", it.cq_users);
 }
 
 void for_each_field(Is<Inventory> auto& it, auto&& visit) {
   visit("holdings", it.holdings);
   visit("kernel", it.kernel);
   visit("mr_lengths_known", it.mr_lengths_known);
+  visit("qp_method", it.qp_method);
+  visit("mr_method", it.mr_method);
+  visit("kernel_pd_users", it.kernel_pd_users);
+  visit("kernel_cq_users", it.kernel_cq_users);
 }
 
 void for_each_field(Is<Totals> auto& it, auto&& visit) {
@@ -42,6 +49,13 @@ void for_each_field(Is<QueueGroup> auto& it, auto&& visit) {
   visit("qps", it.qps);
   visit("qp_bytes", it.qp_bytes);
   visit("cq_depths", it.cq_depths);
+  visit("created_ticks", it.created_ticks);
+}
+
+void for_each_field(Is<FirmwareCommand> auto& it, auto&& visit) {
+  visit("name", it.name);
+  visit("sent", it.sent);
+  visit("refused", it.refused);
 }
 
 void for_each_field(Is<Mlx5Firmware> auto& it, auto&& visit) {
@@ -52,6 +66,7 @@ void for_each_field(Is<Mlx5Firmware> auto& it, auto&& visit) {
   visit("dcts", it.dcts);
   visit("queues", it.queues);
   visit("queues_complete", it.queues_complete);
+  visit("commands", it.commands);
 }
 
 void for_each_field(Is<Probe> auto& it, auto&& visit) {
@@ -90,10 +105,13 @@ void for_each_field(Is<Identity> auto& it, auto&& visit) {
   visit("verbs_abi", it.verbs_abi);
   visit("virtual_functions", it.virtual_functions);
   visit("hardware_context_limit", it.hardware_context_limit);
+  visit("pci_vendor_id", it.pci_vendor_id);
+  visit("pci_device_id", it.pci_device_id);
 }
 
 void for_each_field(Is<Device> auto& it, auto&& visit) {
   visit("name", it.name);
+  visit("sysfs_inode", it.sysfs_inode);
   visit("identity", it.identity);
   visit("now", it.now);
   visit("peak", it.peak);
@@ -115,6 +133,7 @@ void for_each_field(Is<UverbsUse> auto& it, auto&& visit) {
   visit("device", it.device);
   visit("descriptors", it.descriptors);
   visit("mappings", it.mappings);
+  visit("inherited_descriptors", it.inherited_descriptors);
 }
 
 void for_each_field(Is<ProcessLimits> auto& it, auto&& visit) {
@@ -156,6 +175,7 @@ void for_each_field(Is<Cgroup> auto& it, auto&& visit) {
   visit("path", it.path);
   visit("rdma", it.rdma);
   visit("memory", it.memory);
+  visit("file_cache_bytes", it.file_cache_bytes);
 }
 
 void for_each_field(Is<Container> auto& it, auto&& visit) {
@@ -188,6 +208,7 @@ void for_each_field(Is<Host> auto& it, auto&& visit) {
   visit("available_memory_bytes", it.available_memory_bytes);
   visit("mlx4_en_loaded", it.mlx4_en_loaded);
   visit("mlx4_4k_uar", it.mlx4_4k_uar);
+  visit("boot_id", it.boot_id);
 }
 
 void for_each_field(Is<Problem> auto& it, auto&& visit) {
@@ -195,6 +216,7 @@ void for_each_field(Is<Problem> auto& it, auto&& visit) {
   visit("subject", it.subject);
   visit("cause", it.cause);
   visit("message", it.message);
+  visit("device", it.device);
 }
 
 void for_each_field(Is<CollectorRun> auto& it, auto&& visit) {

@@ -87,6 +87,10 @@ void decode(const Json& json, std::string_view key, Cause& value) {
   value = decode_name<Cause>(json, key, kCauseNames.size());
 }
 
+void decode(const Json& json, std::string_view key, CountMethod& value) {
+  value = decode_name<CountMethod>(json, key, kCountMethodNames.size());
+}
+
 void decode(const Json& json, std::string_view key, bool& value) {
   expect(json.is_boolean(), key, "true or false");
   value = json.get<bool>();

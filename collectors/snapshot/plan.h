@@ -1,4 +1,4 @@
-// The reads that touch an adapter. Which are safe and needed is a matter for the analysis.
+// The reads that touch an adapter. The analysis decides which of them are safe and needed.
 #pragma once
 
 #include <map>

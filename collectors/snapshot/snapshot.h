@@ -1,4 +1,5 @@
-// What one sample read: plain facts, not interpreted. A new field also goes into snapshot_fields.h.
+// What one sample read. Where a figure had to be inferred, the raw counts behind it stand beside it, so that
+// a snapshot from real hardware can prove the inference wrong. A new field also goes into fields.h.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "collectors/base/count.h"
+#include "collectors/base/find_by.h"
 #include "collectors/snapshot/collector.h"
 
 namespace verbscope {
@@ -30,13 +32,35 @@ struct Holding {
   uint64_t mr_bytes = 0;
   uint64_t pinned_mrs = 0;  // Those not marked as on-demand.
   uint64_t pinned_mr_pages = 0;
+
+  // Raw, as netlink gave them. 0 where it gave none.
+  Pid thread = 0;         // The creator, from which `pid` was looked up.
+  uint32_t pd_users = 0;  // References to its PDs: one for each QP, MR, SRQ, address handle and so on.
+  uint32_t cq_users = 0;  // References to its CQs: two for each ordinary QP.
 };
+
+// How the holdings got their share of a resource.
+enum class CountMethod {
+  Dump,        // Netlink listed each object.
+  References,  // From `cq_users` or `pd_users`, and that agrees with the device's total.
+  Estimate,  // From `cq_users`, although that does not agree: the device was too busy, or too full, to dump.
+};
+
+inline constexpr std::array kCountMethodNames{"dump", "references", "estimate"};
+
+constexpr std::string_view name_of(CountMethod method) {
+  return kCountMethodNames.at(static_cast<size_t>(method));
+}
 
 // Who holds what netlink tracks.
 struct Inventory {
   std::vector<Holding> holdings;
   Counts kernel;  // Known for exactly those resources whose holders could be listed.
   bool mr_lengths_known = false;
+  std::optional<CountMethod> qp_method;
+  std::optional<CountMethod> mr_method;
+  Count kernel_pd_users;  // As in a Holding, for the kernel's own PDs and CQs.
+  Count kernel_cq_users;
 };
 
 // Each way in which a whole device can be counted.
@@ -55,6 +79,14 @@ struct QueueGroup {
   uint64_t qps = 0;
   Count qp_bytes;  // In whole pages.
   Histogram cq_depths;
+  Count created_ticks;  // When the first of them was made, on the clock of Process::start_ticks.
+};
+
+// One opcode's line in mlx5's command statistics.
+struct FirmwareCommand {
+  std::string name;  // Such as "CREATE_QP".
+  uint64_t sent = 0;
+  Count refused;
 };
 
 struct Mlx5Firmware {
@@ -65,6 +97,7 @@ struct Mlx5Firmware {
   uint64_t dcts = 0;
   std::vector<QueueGroup> queues;
   bool queues_complete = false;
+  std::vector<FirmwareCommand> commands;  // Raw: `Totals::firmware`, `refusals` and `dcts` follow from these.
 };
 
 // What the agent's own brief context showed.
@@ -104,10 +137,13 @@ struct Identity {
   Count verbs_abi;
   Count virtual_functions;
   Count hardware_context_limit;
+  Count pci_vendor_id;  // Raw: in a virtual machine, `function` follows from these.
+  Count pci_device_id;
 };
 
 struct Device {
   std::string name;
+  Count sysfs_inode;  // New with each load of the driver.
   Identity identity;
   Totals now;
   Totals peak;  // Each figure's highest in the peak window.
@@ -130,6 +166,7 @@ struct UverbsUse {
   std::string device;
   Count descriptors;  // Less those that it inherited from another holder.
   std::optional<UverbsMappings> mappings;
+  uint64_t inherited_descriptors = 0;
 };
 
 // An empty limit does not bind.
@@ -177,6 +214,7 @@ struct Cgroup {
   std::string path;
   std::vector<RdmaQuota> rdma;
   std::optional<Quota> memory;  // Use is without the file cache.
+  Count file_cache_bytes;
 };
 
 struct Container {
@@ -209,13 +247,15 @@ struct Host {
   Count available_memory_bytes;
   bool mlx4_en_loaded = false;
   bool mlx4_4k_uar = false;
+  std::string boot_id;
 };
 
 struct Problem {
   Collector collector = Collector::Sysfs;
-  std::string subject;
+  std::string subject;  // For people: a device, or a file of /proc/PID. Code goes by the other fields.
   Cause cause = Cause::Io;
   std::string message;
+  std::string device;  // Empty if it concerns no single one.
 };
 
 struct CollectorRun {
@@ -237,12 +277,5 @@ struct Snapshot {
   std::vector<CollectorRun> collectors;  // Those that are on.
   std::vector<Problem> problems;
 };
-
-// The first item whose `member` equals `value`, or null.
-template <class Items, class Member, class Value>
-auto find_by(Items& items, Member member, const Value& value) -> decltype(items.data()) {
-  const auto found = std::ranges::find(items, value, member);
-  return found == items.end() ? nullptr : &*found;
-}
 
 }  // namespace verbscope

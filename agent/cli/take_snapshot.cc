@@ -1,0 +1,23 @@
+#include "agent/cli/take_snapshot.h"
+
+#include "agent/daemon/monitor.h"
+#include "collectors/snapshot/file.h"
+
+namespace verbscope {
+
+// A command that runs once has no later sample to finish its work in, so it gets larger budgets.
+Result<Snapshot> take_snapshot(const Invocation& invocation, const std::set<std::string>& other_cgroups) {
+  if (!invocation.replay.empty()) {
+    return load_snapshot(invocation.replay).map_error([](Error error) {
+      if (error.cause == Cause::Absent)
+        error.message += ". `verbscope snapshot FILE` saves one, and a running agent keeps the peak file.";
+      return error;
+    });
+  }
+  SamplerOptions options = invocation.settings.sampler;
+  options.budget *= 3;
+  options.firmware_commands *= 10;
+  return Sampler(options, planner_for(invocation.settings.policy)).sample(other_cgroups);
+}
+
+}  // namespace verbscope
