@@ -23,28 +23,29 @@ Report analyze(const Snapshot& snapshot, const Policy& policy) {
       .problems = snapshot.problems};
   std::ranges::sort(report.cgroups, {}, &Cgroup::path);
 
-  Holders holders = find_holders(snapshot);
-  add_buffer_bytes(snapshot, holders);
+  Attribution attribution = attribute_objects(snapshot);
+  add_buffer_bytes(snapshot, attribution);
 
   OwnerTable owners;
   std::map<std::string_view, std::vector<const Share*>> shares;
-  for (ProcessReport& process : holders.processes) {
-    process.walls = cgroup_walls(process, report.cgroups, report.cgroups_known);
-    std::ranges::move(resource_limit_walls(process.facts, snapshot.host), std::back_inserter(process.walls));
+  for (ProcessReport& process : attribution.processes) {
+    process.limits = cgroup_limits(process, report.cgroups, report.cgroups_known);
+    std::ranges::move(process_limits(process.facts, snapshot.host), std::back_inserter(process.limits));
     owners.add(process);
     for (const auto& [device, share] : process.shares) shares[device].push_back(&share);
   }
   for (size_t index = 0; index < snapshot.devices.size(); ++index) {
     const Device& device = snapshot.devices[index];
-    const Leftover& leftover = holders.leftovers[index];
-    auto [figures, remainders] = analyze_device(device, snapshot.host, shares[device.name], leftover, policy);
-    owners.add(leftover.unnamed_owner, device.name, leftover.unnamed.usage);
+    const Unattributed& unattributed = attribution.unattributed[index];
+    auto [figures, remainders] =
+        analyze_device(device, snapshot.host, shares[device.name], unattributed, policy);
+    owners.add(unattributed.unnamed_owner, device.name, unattributed.unnamed.usage);
     owners.add({.scope = Scope::Kernel}, device.name, remainders.kernel);
     owners.add({.scope = Scope::Unknown}, device.name, remainders.unknown);
     report.devices.push_back(std::move(figures));
   }
   report.owners = std::move(owners).finish(policy);
-  report.processes = std::move(holders.processes);
+  report.processes = std::move(attribution.processes);
   return report;
 }
 

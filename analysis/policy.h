@@ -18,7 +18,7 @@ struct LimitRule {
 struct Policy {
   std::vector<LimitRule> limits;
   uint64_t max_owners = 50;
-  double near = 0.8;  // How full a wall is when it counts as near.
+  double near = 0.8;  // How full a limit is when it counts as near.
 };
 
 }  // namespace verbscope

@@ -17,20 +17,20 @@ constexpr std::string_view name_of(Basis basis) {
   return std::array{"reported", "derived", "configured"}.at(static_cast<size_t>(basis));
 }
 
-enum class Wall { Uar, Device, CgroupHandles, CgroupObjects, Memlock, OpenFiles, MapCount, Memory };
+enum class LimitKind { Uar, Device, CgroupHandles, CgroupObjects, Memlock, OpenFiles, MapCount, Memory };
 
-constexpr std::string_view name_of(Wall wall) {
+constexpr std::string_view name_of(LimitKind kind) {
   constexpr std::array kNames{"uar",     "device",     "cgroup_handles", "cgroup_objects",
                               "memlock", "open_files", "map_count",      "memory"};
-  return kNames.at(static_cast<size_t>(wall));
+  return kNames.at(static_cast<size_t>(kind));
 }
 
 // One limit, and how much of it is used.
-struct Gauge {
-  Wall wall = Wall::Device;
-  std::string device;  // For the shared walls and the rdma cgroup's.
+struct LimitUse {
+  LimitKind kind = LimitKind::Device;
+  std::string device;  // For the shared limits and the rdma cgroup's.
   std::optional<Resource>
-      resource;        // For the shared walls. A device wall without one is of registered bytes.
+      resource;        // For the shared limits. A device limit without one is of registered bytes.
   std::string cgroup;  // The one that sets the limit.
   std::optional<Quota> quota;
 
@@ -40,7 +40,8 @@ struct Gauge {
     return quota->limit == 0 ? 1 : static_cast<double>(quota->used) / static_cast<double>(quota->limit);
   }
   bool is_in_bytes() const {
-    return wall == Wall::Memlock || wall == Wall::Memory || (wall == Wall::Device && !resource);
+    return kind == LimitKind::Memlock || kind == LimitKind::Memory ||
+           (kind == LimitKind::Device && !resource);
   }
 };
 
@@ -75,7 +76,7 @@ struct ProcessReport {
   Process facts;
   Owner owner;
   std::map<std::string, Share> shares;  // By device.
-  std::vector<Gauge> walls;             // Its own, where limited or unknown.
+  std::vector<LimitUse> limits;         // Its own, where limited or unknown.
 };
 
 struct OwnerReport {
@@ -84,7 +85,7 @@ struct OwnerReport {
   uint64_t processes = 0;
   Count pinned_bytes;
   Count memlock_limit_bytes;
-  std::vector<Gauge> walls;  // The fullest of each kind and device.
+  std::vector<LimitUse> limits;  // The fullest of each kind and device.
 };
 
 struct Figure {
@@ -110,7 +111,7 @@ struct DeviceReport {
   Count cq_bytes;
   Count registered_bytes;
   Count registered_limit_bytes;
-  std::vector<Gauge> walls;  // Those that all its users share, where limited or unknown.
+  std::vector<LimitUse> limits;  // Those that all its users share, where limited or unknown.
   std::vector<Port> ports;
   std::vector<Counter> counters;
   std::vector<QpState> qp_states;
@@ -127,7 +128,7 @@ struct Finding {
   std::string_view id;
   Severity severity = Severity::Warning;
   std::string device;
-  std::optional<Wall> wall;
+  std::optional<LimitKind> limit;
   std::string text;
   std::string fix;
 };

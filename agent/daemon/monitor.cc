@@ -85,7 +85,7 @@ class HostMonitor {
     faults_.update(snapshot);
     Report report = analyze(snapshot, settings_.policy);
     const Fullness fullness = fullness_of(report);
-    wall_is_near_ = !fullness.near_walls.empty();
+    wall_is_near_ = !fullness.near_limits.empty();
     log(LogLevel::Debug,
         fmt::format("Sampled {} devices and {} processes in {:.3f} s.", snapshot.devices.size(),
                     snapshot.processes.size(), unix_time() - snapshot.taken_at));

@@ -18,8 +18,8 @@ PeakKeeper::PeakKeeper(const Settings& settings)
 
 Result<void> PeakKeeper::consider(const Snapshot& snapshot, const Fullness& fullness) {
   // A job that newly meets a wall matters more than an earlier one that was larger.
-  const bool is_new_incident = near_before_ && !std::ranges::includes(*near_before_, fullness.near_walls);
-  near_before_ = fullness.near_walls;
+  const bool is_new_incident = near_before_ && !std::ranges::includes(*near_before_, fullness.near_limits);
+  near_before_ = fullness.near_limits;
   // An idle moment is of no use to anybody, however old the last busy one is.
   const bool has_expired = snapshot.taken_at - kept_at_ > keep_seconds_ && !snapshot.processes.empty();
   if (path_.empty() || snapshot.devices.empty() ||

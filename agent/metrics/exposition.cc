@@ -77,8 +77,8 @@ void add_owner(Series& series, const OwnerReport& report) {
   series.add("owner_processes", {}, unless_zero(report.processes), owner);
   series.add("owner_pinned_bytes", {}, unless_zero(report.pinned_bytes), owner);
   series.add("owner_memlock_limit_bytes", {}, figure(report.memlock_limit_bytes), owner);
-  for (const Gauge& wall : report.walls)
-    series.add("owner_wall_ratio", {name_of(wall.wall), wall.device}, wall.ratio(), owner);
+  for (const LimitUse& limit : report.limits)
+    series.add("owner_wall_ratio", {name_of(limit.kind), limit.device}, limit.ratio(), owner);
 }
 
 void add_collector(Series& series, const CollectorRun& run, const std::vector<Problem>& problems) {

@@ -104,11 +104,11 @@ std::string page(const StatusView& view, bool with_details, const std::string& s
 
 std::string status_page(const Report& report, bool with_details) {
   const StatusView view = view_of(report, with_details);
-  const std::string walls =
-      view.walls.empty() ? "" : "<h2>Nearest walls</h2><div class=card>" + meters(view.walls) + "</div>";
+  const std::string limits =
+      view.limits.empty() ? "" : "<h2>Nearest walls</h2><div class=card>" + meters(view.limits) + "</div>";
   return page(view, with_details,
               findings_section(view) + devices_section(view) + table_section(kHoldersTitle, view.holders) +
-                  walls + table_section(kHeadroomTitle, view.headroom));
+                  limits + table_section(kHeadroomTitle, view.headroom));
 }
 
 std::string notice_page(std::string_view notice) {

@@ -34,17 +34,17 @@ void put_bytes(Json& object, const Figures& figures) {
   put(object, "registered_bytes", figures.registered_bytes);
 }
 
-Json place_json(const Gauge& gauge) {
-  Json json{{"wall", name_of(gauge.wall)}};
-  put_text(json, "device", gauge.device);
-  if (gauge.resource) json["resource"] = name_of(*gauge.resource);
-  put_text(json, "cgroup", gauge.cgroup);
+Json place_json(const LimitUse& use) {
+  Json json{{"wall", name_of(use.kind)}};
+  put_text(json, "device", use.device);
+  if (use.resource) json["resource"] = name_of(*use.resource);
+  put_text(json, "cgroup", use.cgroup);
   return json;
 }
 
-Json gauge_json(const Gauge& gauge) {
-  Json json = place_json(gauge);
-  if (gauge.quota) json.update({{"used", gauge.quota->used}, {"limit", gauge.quota->limit}});
+Json limit_json(const LimitUse& use) {
+  Json json = place_json(use);
+  if (use.quota) json.update({{"used", use.quota->used}, {"limit", use.quota->limit}});
   return json;
 }
 
@@ -105,7 +105,7 @@ Json owner_json(const OwnerReport& owner) {
       {"labels", labels_json(owner.owner)}, {"processes", owner.processes}, {"devices", Json::object()}};
   for (const auto& [device, usage] : owner.usage) json["devices"][device] = usage_json(usage);
   put(json, "pinned_bytes", owner.pinned_bytes);
-  json["walls"] = list_of(owner.walls, gauge_json);
+  json["walls"] = list_of(owner.limits, limit_json);
   return json;
 }
 
@@ -113,9 +113,9 @@ Json headroom_json(const Headroom& headroom) {
   Json json{{"device", headroom.device},
             {"resource", name_of(headroom.resource)},
             {"count", headroom.count},
-            {"wall", name_of(headroom.wall.wall)}};
+            {"wall", name_of(headroom.limit.kind)}};
   if (!headroom.unchecked.empty())
-    json["unchecked"] = list_of(headroom.unchecked, [](Wall wall) { return name_of(wall); });
+    json["unchecked"] = list_of(headroom.unchecked, [](LimitKind kind) { return name_of(kind); });
   return json;
 }
 
@@ -126,7 +126,7 @@ Json process_json(const ProcessReport& process, const Report& report) {
             {"devices", Json::object()}};
   for (const auto& [device, share] : process.shares) json["devices"][device] = usage_json(share.usage);
   put(json, "pinned_bytes", process.facts.pinned_bytes);
-  json["walls"] = list_of(process.walls, gauge_json);
+  json["walls"] = list_of(process.limits, limit_json);
   json["headroom"] = list_of(headroom_of(process, report), headroom_json);
   return json;
 }
@@ -134,7 +134,7 @@ Json process_json(const ProcessReport& process, const Report& report) {
 Json finding_json(const Finding& finding) {
   Json json{{"id", finding.id}, {"severity", name_of(finding.severity)}};
   put_text(json, "device", finding.device);
-  if (finding.wall) json["wall"] = name_of(*finding.wall);
+  if (finding.limit) json["wall"] = name_of(*finding.limit);
   json.update({{"text", finding.text}, {"fix", finding.fix}});
   return json;
 }
@@ -146,13 +146,13 @@ Json problem_json(const Problem& problem) {
           {"message", problem.message}};
 }
 
-Json fit_wall_json(const FitWall& wall) {
-  Json json = place_json(wall.gauge);
-  put(json, "need", wall.need);
-  if (wall.need_is_upper_bound) json["need_is_upper_bound"] = true;
-  put(json, "room", wall.room);
-  put(json, "max_processes", wall.max_processes);
-  json["per_process"] = wall.is_per_process;
+Json fit_limit_json(const FitLimit& limit) {
+  Json json = place_json(limit.use);
+  put(json, "need", limit.need);
+  if (limit.need_is_upper_bound) json["need_is_upper_bound"] = true;
+  put(json, "room", limit.room);
+  put(json, "max_processes", limit.max_processes);
+  json["per_process"] = limit.is_per_process;
   return json;
 }
 
@@ -179,11 +179,11 @@ std::string fit_json(const Fit& fit) {
   Json json{
       {"fits", nullptr}, {"processes", fit.request.processes}, {"max_processes", nullptr}, {"wall", nullptr}};
   if (fit.fits) json["fits"] = *fit.fits;
-  if (const FitWall* tightest = fit.tightest()) {
+  if (const FitLimit* tightest = fit.tightest()) {
     put(json, "max_processes", tightest->max_processes);
-    json["wall"] = name_of(tightest->gauge.wall);
+    json["wall"] = name_of(tightest->use.kind);
   }
-  json["walls"] = list_of(fit.walls, fit_wall_json);
+  json["walls"] = list_of(fit.limits, fit_limit_json);
   return text_of(json);
 }
 

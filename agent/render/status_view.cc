@@ -14,7 +14,7 @@ namespace {
 // It is to be read in ten seconds. The JSON has the rest.
 constexpr size_t kMostDevices = 16;
 constexpr size_t kMostHolders = 8;
-constexpr size_t kMostWalls = 4;
+constexpr size_t kMostLimits = 4;
 constexpr size_t kMostProcesses = 4;
 constexpr size_t kMostOfOneFinding = 5;
 
@@ -36,7 +36,7 @@ Meter meter_of(const DeviceReport& device, Resource resource, const Report& repo
   Meter meter{.label = std::string(plural_of(resource)), .figures = or_unknown(figure.used)};
   if (figure.limit) meter.figures += fmt::format(" of {}", *figure.limit);
   if (figure.limit && figure.used) {
-    meter.ratio = Gauge{.quota = Quota{*figure.used, *figure.limit}}.ratio();
+    meter.ratio = LimitUse{.quota = Quota{*figure.used, *figure.limit}}.ratio();
     meter.tone = tone_of(*meter.ratio, report);
   }
   std::vector<std::string> notes;
@@ -83,9 +83,9 @@ DeviceView view_of(const DeviceReport& device, const Report& report) {
   return view;
 }
 
-double fullest(const std::vector<Gauge>& walls) {
+double fullest(const std::vector<LimitUse>& limits) {
   double ratio = 0;
-  for (const Gauge& wall : walls) ratio = std::max(ratio, wall.ratio());
+  for (const LimitUse& limit : limits) ratio = std::max(ratio, limit.ratio());
   return ratio;
 }
 
@@ -94,7 +94,7 @@ void add_devices(StatusView& view, const Report& report) {
   for (const DeviceReport& device : report.devices) shown.push_back(&device);
   if (shown.size() > kMostDevices) {
     std::ranges::stable_sort(shown, std::greater(), [](const DeviceReport* device) {
-      return std::pair(device->resources[Resource::Context].used > 0U, fullest(device->walls));
+      return std::pair(device->resources[Resource::Context].used > 0U, fullest(device->limits));
     });
     view.other_devices = fmt::format("{} more devices are less full.", shown.size() - kMostDevices);
     shown.resize(kMostDevices);
@@ -130,21 +130,21 @@ void add_holders(StatusView& view, const Report& report) {
   }
 }
 
-void add_walls(StatusView& view, const Report& report) {
-  const auto add = [&](const Gauge& wall, const std::string& whose) {
+void add_limits(StatusView& view, const Report& report) {
+  const auto add = [&](const LimitUse& limit, const std::string& whose) {
     constexpr double kWorthShowing = 0.05;
-    if (wall.ratio() < kWorthShowing) return;
-    view.walls.push_back({std::string(name_of(wall.wall)), wall.ratio(), tone_of(wall.ratio(), report),
-                          use_text(wall), whose});
+    if (limit.ratio() < kWorthShowing) return;
+    view.limits.push_back({std::string(name_of(limit.kind)), limit.ratio(), tone_of(limit.ratio(), report),
+                           use_text(limit), whose});
   };
   for (const DeviceReport& device : report.devices) {
-    for (const Gauge& wall : device.walls) add(wall, "");
+    for (const LimitUse& limit : device.limits) add(limit, "");
   }
   for (const OwnerReport& owner : report.owners) {
-    for (const Gauge& wall : owner.walls) add(wall, owner.owner.describe());
+    for (const LimitUse& limit : owner.limits) add(limit, owner.owner.describe());
   }
-  std::ranges::stable_sort(view.walls, std::greater(), &Meter::ratio);
-  view.walls.resize(std::min(view.walls.size(), kMostWalls));
+  std::ranges::stable_sort(view.limits, std::greater(), &Meter::ratio);
+  view.limits.resize(std::min(view.limits.size(), kMostLimits));
 }
 
 // The tightest process of each owner.
@@ -152,7 +152,7 @@ void add_headroom(StatusView& view, const Report& report, bool with_pids) {
   std::vector<const ProcessReport*> order;
   for (const ProcessReport& process : report.processes) order.push_back(&process);
   std::ranges::stable_sort(order, std::greater(),
-                           [](const ProcessReport* process) { return fullest(process->walls); });
+                           [](const ProcessReport* process) { return fullest(process->limits); });
   std::vector<const Owner*> shown;
   Table table{5, {{"Process", "Device", "Contexts", "QPs", "MRs"}}, ""};
   for (const ProcessReport* process : order) {
@@ -170,7 +170,7 @@ void add_headroom(StatusView& view, const Report& report, bool with_pids) {
                                                                    : 4;
       const bool is_bound = !headroom.unchecked.empty() && headroom.count > 0;
       table.rows.back()[column] =
-          fmt::format("{}{} {}", headroom.count, is_bound ? "*" : "", name_of(headroom.wall.wall));
+          fmt::format("{}{} {}", headroom.count, is_bound ? "*" : "", name_of(headroom.limit.kind));
       if (is_bound) table.footer = "* at most: some wall could not be checked";
     }
   }
@@ -196,8 +196,8 @@ void add_verdict(StatusView& view, const Report& report) {
       report.devices.empty() ? no_device_text(report.all_devices_excluded) : "No known wall is near.";
   view.tone = report.devices.empty() ? Tone::Plain : Tone::Good;
   if (!view.findings.empty() && view.findings.front().severity != Severity::Info) view.tone = Tone::Warning;
-  if (view.walls.empty() || view.walls.front().tone == Tone::Good) return;
-  const Meter& nearest = view.walls.front();
+  if (view.limits.empty() || view.limits.front().tone == Tone::Good) return;
+  const Meter& nearest = view.limits.front();
   view.verdict =
       fmt::format("The {} wall is {}: {}.", nearest.label, nearest.ratio >= 1.0 ? "reached" : "near",
                   joined({nearest.figures, nearest.note}));
@@ -213,7 +213,7 @@ StatusView view_of(const Report& report, bool with_pids) {
   add_findings(view, report);
   add_devices(view, report);
   add_holders(view, report);
-  add_walls(view, report);
+  add_limits(view, report);
   add_headroom(view, report, with_pids);
   add_verdict(view, report);
   return view;

@@ -49,7 +49,7 @@ struct StatusView {
   std::vector<DeviceView> devices;
   std::string other_devices;
   Table holders;
-  std::vector<Meter> walls;
+  std::vector<Meter> limits;
   Table headroom;
 };
 

@@ -51,10 +51,10 @@ void write_table(Terminal& out, std::string_view title, const Table& table) {
   out.table(table);
 }
 
-std::string limit_text(const FitWall& wall) {
-  const Gauge& gauge = wall.gauge;
-  if (gauge.wall == Wall::Memory) return gauge.cgroup.empty() ? "host, estimate" : "cgroup, estimate";
-  return std::string(subject_of(gauge)) + (wall.is_per_process ? ", each" : " on " + gauge.device);
+std::string limit_text(const FitLimit& limit) {
+  const LimitUse& use = limit.use;
+  if (use.kind == LimitKind::Memory) return use.cgroup.empty() ? "host, estimate" : "cgroup, estimate";
+  return std::string(subject_of(use)) + (limit.is_per_process ? ", each" : " on " + use.device);
 }
 
 std::string verdict_of(const Fit& fit, const ProcessReport& like) {
@@ -66,12 +66,11 @@ std::string verdict_of(const Fit& fit, const ProcessReport& like) {
   text = !fit.fits   ? "Cannot tell whether " + text + " would fit, as a figure is missing."
          : *fit.fits ? "Yes: " + text + " would fit."
                      : "No: " + text + " would not fit.";
-  const FitWall* tightest = fit.tightest();
+  const FitLimit* tightest = fit.tightest();
   if (tightest == nullptr) return text;
   return fmt::format("{} There is room for {}{}; the {} wall ({}) stops the next.", text,
-                     std::ranges::all_of(fit.walls, &FitWall::is_known) ? "" : "at most ",
-                     tightest->max_processes.value_or(0), name_of(tightest->gauge.wall),
-                     limit_text(*tightest));
+                     std::ranges::all_of(fit.limits, &FitLimit::is_known) ? "" : "at most ",
+                     tightest->max_processes.value_or(0), name_of(tightest->use.kind), limit_text(*tightest));
 }
 
 }  // namespace
@@ -84,8 +83,8 @@ std::string status_text(const Report& report, bool colour) {
   write_findings(out, view);
   write_devices(out, view);
   write_table(out, kHoldersTitle, view.holders);
-  if (!view.walls.empty()) out.heading("Nearest walls");
-  for (const Meter& wall : view.walls) write_meter(out, wall, 2, 14, 10);
+  if (!view.limits.empty()) out.heading("Nearest walls");
+  for (const Meter& limit : view.limits) write_meter(out, limit, 2, 14, 10);
   write_table(out, kHeadroomTitle, view.headroom);
   return std::move(out).text();
 }
@@ -97,13 +96,13 @@ std::string fit_text(const Fit& fit, const Workload& like, const Report& now, bo
                 : *fit.fits ? Tone::Good
                             : Tone::Critical);
   Table table{2, {{"Wall", "Of", "Need", "Room", "Fits"}}, ""};
-  for (const FitWall& wall : fit.walls) {
-    const auto amount = [&](Count count) { return count ? amount_text(wall.gauge, *count) : "?"; };
-    table.rows.push_back({std::string(name_of(wall.gauge.wall)), limit_text(wall), amount(wall.need),
-                          amount(wall.room),
-                          !wall.is_known()     ? "cannot tell"
-                          : wall.max_processes ? std::to_string(*wall.max_processes)
-                                               : "any"});
+  for (const FitLimit& limit : fit.limits) {
+    const auto amount = [&](Count count) { return count ? amount_text(limit.use, *count) : "?"; };
+    table.rows.push_back({std::string(name_of(limit.use.kind)), limit_text(limit), amount(limit.need),
+                          amount(limit.room),
+                          !limit.is_known()     ? "cannot tell"
+                          : limit.max_processes ? std::to_string(*limit.max_processes)
+                                                : "any"});
   }
   out.line("");
   out.table(table);

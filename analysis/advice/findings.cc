@@ -14,8 +14,8 @@ constexpr uint64_t kSmallUarLimit = 512;
 constexpr uint64_t kSmallMemlockBytes = uint64_t{64} << 20;
 constexpr double kFloodLinesPerSecond = 10;
 
-Severity severity_of(const Gauge& gauge) {
-  return gauge.ratio() >= kCriticalRatio ? Severity::Critical : Severity::Warning;
+Severity severity_of(const LimitUse& use) {
+  return use.ratio() >= kCriticalRatio ? Severity::Critical : Severity::Warning;
 }
 
 class Finder {
@@ -24,14 +24,14 @@ class Finder {
 
   std::vector<Finding> find() && {
     for (const DeviceReport& device : report_.devices) {
-      shared_walls(device);
+      shared_limits(device);
       recent_peaks(device);
       refusals(device);
       small_bar(device);
       ports(device);
     }
     for (const OwnerReport& owner : report_.owners) {
-      own_walls(owner);
+      own_limits(owner);
       queue_memory(owner);
       for (const auto& [device, usage] : owner.usage) contexts(owner.owner, device, usage);
     }
@@ -70,32 +70,32 @@ class Finder {
                : fmt::format(" The most, {}, are held by {}.", most, largest->owner.describe());
   }
 
-  void shared_walls(const DeviceReport& device) {
-    for (const Gauge& gauge : device.walls) {
-      if (gauge.ratio() < report_.near) continue;
-      std::string text = fmt::format("Wall {}: {} are in use.", name_of(gauge.wall), use_text(gauge));
+  void shared_limits(const DeviceReport& device) {
+    for (const LimitUse& use : device.limits) {
+      if (use.ratio() < report_.near) continue;
+      std::string text = fmt::format("Wall {}: {} are in use.", name_of(use.kind), use_text(use));
       const Count contexts = device.resources[Resource::Context].headroom;
-      if (gauge.wall == Wall::Uar && contexts) {
+      if (use.kind == LimitKind::Uar && contexts) {
         text += fmt::format(" There is room for {}{}.", count_text(*contexts, Resource::Context),
                             device.uar_room_is_upper_bound ? " at most" : "");
         if (device.driver->uars_grow_with_qps)
           text += " Beyond that an open succeeds, but its CQs or QPs fail.";
       }
-      if (gauge.resource) text += largest_holder(device.name, *gauge.resource);
-      add({"near_wall", severity_of(gauge), device.name, gauge.wall, text, wall_fix(gauge, {}, report_)});
+      if (use.resource) text += largest_holder(device.name, *use.resource);
+      add({"near_wall", severity_of(use), device.name, use.kind, text, limit_fix(use, {}, report_)});
     }
   }
 
   void recent_peaks(const DeviceReport& device) {
-    for (Gauge gauge : device.walls) {
-      if (!gauge.resource || !gauge.quota || gauge.ratio() >= report_.near) continue;
-      gauge.quota->used = device.resources[*gauge.resource].peak.value_or(0);
-      if (gauge.ratio() < report_.near) continue;
-      add({"recent_peak", Severity::Warning, device.name, gauge.wall,
+    for (LimitUse use : device.limits) {
+      if (!use.resource || !use.quota || use.ratio() >= report_.near) continue;
+      use.quota->used = device.resources[*use.resource].peak.value_or(0);
+      if (use.ratio() < report_.near) continue;
+      add({"recent_peak", Severity::Warning, device.name, use.kind,
            fmt::format(
                "Wall {}: {} were in use a short while ago. `verbscope status --replay` shows who held them.",
-               name_of(gauge.wall), use_text(gauge)),
-           wall_fix(gauge, {}, report_)});
+               name_of(use.kind), use_text(use)),
+           limit_fix(use, {}, report_)});
     }
   }
 
@@ -104,12 +104,12 @@ class Finder {
       const uint64_t refused = device.resources[resource].refusals.value_or(0);
       if (refused == 0) continue;
       const bool is_uar = resource == Resource::Uar;
-      const Gauge gauge{is_uar ? Wall::Uar : Wall::Device, device.name, resource, "", {}};
-      add({"firmware_refusals", Severity::Warning, device.name, gauge.wall,
+      const LimitUse use{is_uar ? LimitKind::Uar : LimitKind::Device, device.name, resource, "", {}};
+      add({"firmware_refusals", Severity::Warning, device.name, use.kind,
            fmt::format("The firmware of {} has refused {} since its driver was loaded. The real limit may be "
                        "below the {} one.",
                        device.name, count_text(refused, resource), is_uar ? "derived" : "reported"),
-           wall_fix(gauge, {}, report_) +
+           limit_fix(use, {}, report_) +
                " Set the real limit under `limits` in the config file, once it is known."});
     }
   }
@@ -117,7 +117,7 @@ class Finder {
   void small_bar(const DeviceReport& device) {
     const Figure& uars = device.resources[Resource::Uar];
     if (!uars.limit || *uars.limit >= kSmallUarLimit || uars.basis != Basis::Derived) return;
-    add({"small_bar", Severity::Warning, device.name, Wall::Uar,
+    add({"small_bar", Severity::Warning, device.name, LimitKind::Uar,
          fmt::format(
              "The BAR of {} is only {}, which gives {}, or about {} with a QP each.", device.name,
              bytes_text(device.bar_bytes.value_or(0)), count_text(*uars.limit, Resource::Uar),
@@ -137,15 +137,15 @@ class Finder {
     }
   }
 
-  void own_walls(const OwnerReport& owner) {
-    for (const Gauge& gauge : owner.walls) {
-      if (gauge.ratio() < report_.near) continue;
-      add({"near_wall", severity_of(gauge), gauge.device, gauge.wall,
-           fmt::format("Wall {}: {} is at {}.", name_of(gauge.wall), owner.owner.describe(), use_text(gauge)),
-           wall_fix(gauge, owner.owner, report_)});
+  void own_limits(const OwnerReport& owner) {
+    for (const LimitUse& use : owner.limits) {
+      if (use.ratio() < report_.near) continue;
+      add({"near_wall", severity_of(use), use.device, use.kind,
+           fmt::format("Wall {}: {} is at {}.", name_of(use.kind), owner.owner.describe(), use_text(use)),
+           limit_fix(use, owner.owner, report_)});
     }
     if (owner.memlock_limit_bytes && *owner.memlock_limit_bytes <= kSmallMemlockBytes) {
-      add({"small_memlock", Severity::Warning, "", Wall::Memlock,
+      add({"small_memlock", Severity::Warning, "", LimitKind::Memlock,
            fmt::format(
                "The memlock limit of {} is only {}. MRs count against it, and on hardware so do QPs and CQs.",
                owner.owner.describe(), bytes_text(*owner.memlock_limit_bytes)),
@@ -159,16 +159,16 @@ class Finder {
     for (const auto& [device, usage] : owner.usage) bytes += usage.qp_bytes.value_or(0);
     const ProcessReport* process = find_by(report_.processes, &ProcessReport::owner, owner.owner);
     if (process == nullptr || owner.processes < 2) return;
-    for (const Gauge& gauge : memory_walls(process->facts, report_.cgroups, report_.host)) {
-      const Count room = gauge.room();
+    for (const LimitUse& use : memory_limits(process->facts, report_.cgroups, report_.host)) {
+      const Count room = use.room();
       if (!room || bytes <= *room / 3) continue;
-      add({"queue_memory", Severity::Warning, "", Wall::Memory,
+      add({"queue_memory", Severity::Warning, "", LimitKind::Memory,
            fmt::format(
                "Wall memory: the {} processes of {} hold {} of QP buffers. All-to-all, twice the ranks would "
                "hold {}, and only {} more is free {}. `verbscope fit` tells how many fit.",
                owner.processes, owner.owner.describe(), bytes_text(bytes), bytes_text(4 * bytes),
-               bytes_text(*room), gauge.cgroup.empty() ? "on the host" : "in their cgroup"),
-           wall_fix(gauge, owner.owner, report_)});
+               bytes_text(*room), use.cgroup.empty() ? "on the host" : "in their cgroup"),
+           limit_fix(use, owner.owner, report_)});
       return;
     }
   }

@@ -15,22 +15,22 @@ std::string quoted(std::string_view text) {
 }
 
 // Twice the limit, or all that is used if that is more.
-uint64_t raised(const Gauge& gauge) {
-  const Quota quota = gauge.quota.value_or(Quota());
+uint64_t raised(const LimitUse& use) {
+  const Quota quota = use.quota.value_or(Quota());
   return std::max<uint64_t>({2 * quota.limit, quota.used, 1});
 }
 
-std::string device_fix(const Gauge& gauge, const Report& report) {
-  const DeviceReport* device = find_by(report.devices, &DeviceReport::name, gauge.device);
-  if (device == nullptr || !gauge.resource || device->resources[*gauge.resource].basis == Basis::Configured) {
+std::string device_fix(const LimitUse& use, const Report& report) {
+  const DeviceReport* device = find_by(report.devices, &DeviceReport::name, use.device);
+  if (device == nullptr || !use.resource || device->resources[*use.resource].basis == Basis::Configured) {
     return "This limit comes from `limits` in the config file. Use less, or raise it there if the device "
            "allows more.";
   }
-  if (gauge.wall == Wall::Uar) {
-    const uint64_t limit = gauge.quota ? gauge.quota->limit : 0;
-    return bar_fix(*device, limit == 0 ? 2 : divide_up(raised(gauge), limit));
+  if (use.kind == LimitKind::Uar) {
+    const uint64_t limit = use.quota ? use.quota->limit : 0;
+    return bar_fix(*device, limit == 0 ? 2 : divide_up(raised(use), limit));
   }
-  if (gauge.resource == Resource::Qp) {
+  if (use.resource == Resource::Qp) {
     return "This is the device's own maximum. Use fewer ranks on it, or a transport with fewer QPs (UD, XRC "
            "or DC).";
   }
@@ -102,32 +102,32 @@ std::string memlock_fix(const Owner& owner) {
   return "Run `ulimit -l unlimited` before the program, or set `LimitMEMLOCK=infinity` in its unit.";
 }
 
-std::string wall_fix(const Gauge& gauge, const Owner& owner, const Report& report) {
-  switch (gauge.wall) {
-    case Wall::Uar:
-    case Wall::Device:
-      return device_fix(gauge, report);
-    case Wall::CgroupHandles:
-    case Wall::CgroupObjects: {
-      const char* key = gauge.wall == Wall::CgroupHandles ? "hca_handle" : "hca_object";
-      if (gauge.cgroup == "/") {
+std::string limit_fix(const LimitUse& use, const Owner& owner, const Report& report) {
+  switch (use.kind) {
+    case LimitKind::Uar:
+    case LimitKind::Device:
+      return device_fix(use, report);
+    case LimitKind::CgroupHandles:
+    case LimitKind::CgroupObjects: {
+      const char* key = use.kind == LimitKind::CgroupHandles ? "hca_handle" : "hca_object";
+      if (use.cgroup == "/") {
         return fmt::format("From the host, raise `{}` of {} to {} in the `rdma.max` of this container.", key,
-                           gauge.device, raised(gauge));
+                           use.device, raised(use));
       }
       return fmt::format("Raise it: `echo {} > {}` (on cgroup v1, under /sys/fs/cgroup/rdma).",
-                         quoted(fmt::format("{} {}={}", gauge.device, key, raised(gauge))),
-                         quoted("/sys/fs/cgroup" + gauge.cgroup + "/rdma.max"));
+                         quoted(fmt::format("{} {}={}", use.device, key, raised(use))),
+                         quoted("/sys/fs/cgroup" + use.cgroup + "/rdma.max"));
     }
-    case Wall::Memlock:
+    case LimitKind::Memlock:
       return memlock_fix(owner);
-    case Wall::OpenFiles:
+    case LimitKind::OpenFiles:
       return fmt::format(
           "Run `ulimit -n {0}` before the program, or set `LimitNOFILE={0}` in the unit that starts it.",
-          raised(gauge));
-    case Wall::MapCount:
-      return fmt::format("Run `sysctl -w vm.max_map_count={}`.", raised(gauge));
-    case Wall::Memory:
-      return gauge.cgroup.empty()
+          raised(use));
+    case LimitKind::MapCount:
+      return fmt::format("Run `sysctl -w vm.max_map_count={}`.", raised(use));
+    case LimitKind::Memory:
+      return use.cgroup.empty()
                  ? "Use fewer ranks on this host, shorter queues, or a transport with fewer QPs (UD, XRC or "
                    "DC)."
                  : "Raise the job's memory limit (`resources.limits.memory`, `--mem` or `MemoryMax=`), "

@@ -1,4 +1,4 @@
-// What to do about a wall, or about a source that cannot be read.
+// What to do about a limit, or about a source that cannot be read.
 #pragma once
 
 #include <string>
@@ -11,8 +11,8 @@ namespace verbscope {
 std::string bar_fix(const DeviceReport& device, uint64_t factor);
 std::string memlock_fix(const Owner& owner);
 
-// `owner` matters only for its own walls.
-std::string wall_fix(const Gauge& gauge, const Owner& owner, const Report& report);
+// `owner` matters only for its own limits.
+std::string limit_fix(const LimitUse& use, const Owner& owner, const Report& report);
 
 // The problem, and what is missing because of it.
 std::string problem_text(const Problem& problem);

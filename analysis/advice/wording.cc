@@ -33,22 +33,22 @@ std::string count_text(uint64_t count, Resource resource) {
   return fmt::format("{} {}", count, noun);
 }
 
-std::string amount_text(const Gauge& gauge, uint64_t amount) {
-  return gauge.is_in_bytes() ? bytes_text(amount) : std::to_string(amount);
+std::string amount_text(const LimitUse& use, uint64_t amount) {
+  return use.is_in_bytes() ? bytes_text(amount) : std::to_string(amount);
 }
 
-std::string_view subject_of(const Gauge& gauge) {
-  if (gauge.resource) return plural_of(*gauge.resource);
+std::string_view subject_of(const LimitUse& use) {
+  if (use.resource) return plural_of(*use.resource);
   constexpr std::array kSubjects{"UARs",   "registered", "contexts", "objects",
                                  "pinned", "open files", "mappings", "memory"};
-  return kSubjects.at(static_cast<size_t>(gauge.wall));
+  return kSubjects.at(static_cast<size_t>(use.kind));
 }
 
-std::string use_text(const Gauge& gauge) {
-  const Quota quota = gauge.quota.value_or(Quota());
-  return fmt::format("{} of {} {}{} ({})", amount_text(gauge, quota.used), amount_text(gauge, quota.limit),
-                     subject_of(gauge), gauge.device.empty() ? "" : " on " + gauge.device,
-                     percent_text(gauge.ratio()));
+std::string use_text(const LimitUse& use) {
+  const Quota quota = use.quota.value_or(Quota());
+  return fmt::format("{} of {} {}{} ({})", amount_text(use, quota.used), amount_text(use, quota.limit),
+                     subject_of(use), use.device.empty() ? "" : " on " + use.device,
+                     percent_text(use.ratio()));
 }
 
 std::string no_device_text(bool all_devices_excluded) {

@@ -1,4 +1,4 @@
-// Figures and walls in words for people.
+// Figures and limits in words for people.
 #pragma once
 
 #include <string>
@@ -16,14 +16,14 @@ std::string_view plural_of(Resource resource);
 // "1 QP", "2 QPs"
 std::string count_text(uint64_t count, Resource resource);
 
-// A count or a size, whichever the wall limits.
-std::string amount_text(const Gauge& gauge, uint64_t amount);
+// A count or a size, whichever the limit limits.
+std::string amount_text(const LimitUse& use, uint64_t amount);
 
-// What the wall limits: "UARs", "open files".
-std::string_view subject_of(const Gauge& gauge);
+// What the limit limits: "UARs", "open files".
+std::string_view subject_of(const LimitUse& use);
 
 // "602 of 896 UARs on mlx4_0 (67%)"
-std::string use_text(const Gauge& gauge);
+std::string use_text(const LimitUse& use);
 
 std::string no_device_text(bool all_devices_excluded);
 

@@ -6,17 +6,17 @@
 namespace verbscope {
 
 // What is left of one device when the processes have theirs.
-struct Leftover {
+struct Unattributed {
   Share unnamed;  // Objects of user space whose process is not known.
   Owner unnamed_owner{.scope = Scope::Unknown};
   Counts kernel;
 };
 
-struct Holders {
-  std::vector<ProcessReport> processes;  // With their counts, but no bytes and no walls.
-  std::vector<Leftover> leftovers;       // In the order of the devices.
+struct Attribution {
+  std::vector<ProcessReport> processes;    // With their counts, but no bytes and no limits.
+  std::vector<Unattributed> unattributed;  // In the order of the devices.
 };
 
-Holders find_holders(const Snapshot& snapshot);
+Attribution attribute_objects(const Snapshot& snapshot);
 
 }  // namespace verbscope

@@ -3,9 +3,9 @@
 namespace verbscope {
 namespace {
 
-// Owners near a wall are kept beyond the policy's number, but only to this many times it.
-// `other` carries the fullest wall of those that it holds, so an alert still fires.
-constexpr uint64_t kNearWallAllowance = 10;
+// Owners near a limit are kept beyond the policy's number, but only to this many times it.
+// `other` carries the fullest limit of those that it holds, so an alert still fires.
+constexpr uint64_t kNearLimitAllowance = 10;
 
 void merge(Usage& sum, const Usage& part) {
   for (const Resource resource : kResources) {
@@ -23,20 +23,20 @@ void merge(OwnerReport& sum, const std::string& device, const Usage& part) {
   if (!is_new) merge(usage->second, part);
 }
 
-void keep_fullest(std::vector<Gauge>& walls, const Gauge& gauge) {
-  if (!gauge.quota) return;
+void keep_fullest(std::vector<LimitUse>& limits, const LimitUse& use) {
+  if (!use.quota) return;
   const auto same = std::ranges::find_if(
-      walls, [&](const Gauge& known) { return known.wall == gauge.wall && known.device == gauge.device; });
-  if (same == walls.end()) {
-    walls.push_back(gauge);
-  } else if (gauge.ratio() > same->ratio()) {
-    *same = gauge;
+      limits, [&](const LimitUse& known) { return known.kind == use.kind && known.device == use.device; });
+  if (same == limits.end()) {
+    limits.push_back(use);
+  } else if (use.ratio() > same->ratio()) {
+    *same = use;
   }
 }
 
 void merge(OwnerReport& sum, const OwnerReport& part) {
   for (const auto& [device, usage] : part.usage) merge(sum, device, usage);
-  for (const Gauge& gauge : part.walls) keep_fullest(sum.walls, gauge);
+  for (const LimitUse& use : part.limits) keep_fullest(sum.limits, use);
   if (part.processes == 0) return;
   sum.pinned_bytes = sum.processes == 0 ? part.pinned_bytes : plus(sum.pinned_bytes, part.pinned_bytes);
   sum.processes += part.processes;
@@ -63,7 +63,7 @@ uint64_t weight_of(const Usage& usage) {
 }
 
 void OwnerTable::add(const ProcessReport& process) {
-  OwnerReport part{.processes = 1, .pinned_bytes = process.facts.pinned_bytes, .walls = process.walls};
+  OwnerReport part{.processes = 1, .pinned_bytes = process.facts.pinned_bytes, .limits = process.limits};
   if (process.facts.limits && !process.facts.has_ipc_lock)
     part.memlock_limit_bytes = process.facts.limits->memlock_bytes;
   OwnerReport& sum = owners_[process.owner];
@@ -89,9 +89,9 @@ std::vector<OwnerReport> OwnerTable::finish(const Policy& policy) && {
   uint64_t named = 0;
   for (OwnerReport& owner : ranked) {
     const bool is_near =
-        std::ranges::any_of(owner.walls, [&](const Gauge& gauge) { return gauge.ratio() >= policy.near; });
+        std::ranges::any_of(owner.limits, [&](const LimitUse& use) { return use.ratio() >= policy.near; });
     const bool is_named = owner.owner.scope == Scope::Process;
-    if (is_named && named >= policy.max_owners * (is_near ? kNearWallAllowance : 1)) {
+    if (is_named && named >= policy.max_owners * (is_near ? kNearLimitAllowance : 1)) {
       merge(other, owner);
       continue;
     }

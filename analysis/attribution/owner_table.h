@@ -11,7 +11,7 @@ class OwnerTable {
   void add(const ProcessReport& process);
   void add(const Owner& owner, const std::string& device, const Usage& usage);
 
-  // The largest first. Past the policy's number, the smallest that are near no wall fold into one.
+  // The largest first. Past the policy's number, the smallest that are near no limit fold into one.
   std::vector<OwnerReport> finish(const Policy& policy) &&;
 
  private:

@@ -216,30 +216,30 @@ Demand demand_of_process(const Workload& like, Count qps) {
     const Demand change = estimate.with_qps(static_cast<double>(*qps) * part);
     add(demand, change);
     if (share.count(Resource::Srq) == 0 || change.devices.at(name).objects[Resource::Qp] == 0) continue;
-    demand.upper_bounds.insert(Wall::Memory);
-    if (device.driver->queues == QueueMemory::Pinned) demand.upper_bounds.insert(Wall::Memlock);
+    demand.upper_bounds.insert(LimitKind::Memory);
+    if (device.driver->queues == QueueMemory::Pinned) demand.upper_bounds.insert(LimitKind::Memlock);
   }
   return demand;
 }
 
-Amount need_at(const Gauge& gauge, const Demand& demand) {
-  const auto found = demand.devices.find(gauge.device);
+Amount need_at(const LimitUse& use, const Demand& demand) {
+  const auto found = demand.devices.find(use.device);
   const DeviceDemand& device = found == demand.devices.end() ? DeviceDemand() : found->second;
-  switch (gauge.wall) {
-    case Wall::Uar:
-    case Wall::Device:
-      return gauge.resource ? device.objects[*gauge.resource] : device.registered_bytes;
-    case Wall::CgroupHandles:
+  switch (use.kind) {
+    case LimitKind::Uar:
+    case LimitKind::Device:
+      return use.resource ? device.objects[*use.resource] : device.registered_bytes;
+    case LimitKind::CgroupHandles:
       return device.objects[Resource::Context];
-    case Wall::CgroupObjects:
+    case LimitKind::CgroupObjects:
       return device.cgroup_objects;
-    case Wall::Memlock:
+    case LimitKind::Memlock:
       return demand.pinned_bytes;
-    case Wall::OpenFiles:
+    case LimitKind::OpenFiles:
       return demand.open_files;
-    case Wall::MapCount:
+    case LimitKind::MapCount:
       return demand.mappings;
-    case Wall::Memory:
+    case LimitKind::Memory:
       return demand.memory_bytes;
   }
   return std::nullopt;

@@ -22,7 +22,7 @@ struct Demand {
   Amount open_files = 0;
   Amount mappings = 0;
   Amount memory_bytes = 0;
-  std::set<Wall> upper_bounds;  // At these the need may be less.
+  std::set<LimitKind> upper_bounds;  // At these the need may be less.
 };
 
 struct Workload {
@@ -36,7 +36,7 @@ Demand demand_of_more(const Workload& like, const DeviceReport& device, Resource
 // For one more process like it, with `qps` QPs in all if that is given.
 Demand demand_of_process(const Workload& like, Count qps);
 
-Amount need_at(const Gauge& gauge, const Demand& demand);
+Amount need_at(const LimitUse& use, const Demand& demand);
 
 uint64_t round_up(double need);
 

@@ -31,18 +31,18 @@ bool knows_cgroups(const Workload& like, const Report& now) {
          (like.report.cgroups_known || (lives(facts.rdma_cgroup) && lives(facts.memory_cgroup)));
 }
 
-std::vector<Gauge> shared_walls(const Workload& like, const Report& now) {
+std::vector<LimitUse> shared_limits(const Workload& like, const Report& now) {
   const auto cgroups = cgroups_for(like.report, now);
-  std::vector<Gauge> walls = cgroup_walls(like.process, cgroups, knows_cgroups(like, now));
+  std::vector<LimitUse> limits = cgroup_limits(like.process, cgroups, knows_cgroups(like, now));
   for (const auto& [name, share] : like.process.shares) {
     if (const DeviceReport* device = find_by(now.devices, &DeviceReport::name, name)) {
-      walls.insert(walls.end(), device->walls.begin(), device->walls.end());
+      limits.insert(limits.end(), device->limits.begin(), device->limits.end());
     } else {
-      walls.push_back({.wall = Wall::Device, .device = name, .resource = Resource::Context});
+      limits.push_back({.kind = LimitKind::Device, .device = name, .resource = Resource::Context});
     }
   }
-  std::ranges::move(memory_walls(like.process.facts, cgroups, now.host), std::back_inserter(walls));
-  return walls;
+  std::ranges::move(memory_limits(like.process.facts, cgroups, now.host), std::back_inserter(limits));
+  return limits;
 }
 
 }  // namespace
@@ -50,32 +50,32 @@ std::vector<Gauge> shared_walls(const Workload& like, const Report& now) {
 Fit check_fit(const Workload& like, const Report& now, const FitRequest& request) {
   const Demand demand = demand_of_process(like, request.qps_per_process);
   Fit fit{.request = request};
-  for (const Gauge& gauge : shared_walls(like, now)) {
-    const Amount each = need_at(gauge, demand);
+  for (const LimitUse& use : shared_limits(like, now)) {
+    const Amount each = need_at(use, demand);
     if (each && *each <= 0) continue;
-    FitWall& wall = fit.walls.emplace_back(FitWall{.gauge = gauge, .room = gauge.room()});
+    FitLimit& limit = fit.limits.emplace_back(FitLimit{.use = use, .room = use.room()});
     if (!each) continue;
-    wall.need = round_up(*each * static_cast<double>(request.processes));
-    wall.need_is_upper_bound = demand.upper_bounds.contains(gauge.wall);
-    if (wall.room && wall.is_known()) {
-      wall.max_processes =
-          static_cast<uint64_t>(std::min(std::floor(static_cast<double>(*wall.room) / *each + 1e-9), 1e18));
+    limit.need = round_up(*each * static_cast<double>(request.processes));
+    limit.need_is_upper_bound = demand.upper_bounds.contains(use.kind);
+    if (limit.room && limit.is_known()) {
+      limit.max_processes =
+          static_cast<uint64_t>(std::min(std::floor(static_cast<double>(*limit.room) / *each + 1e-9), 1e18));
     }
   }
-  for (const Gauge& gauge : resource_limit_walls(like.process.facts, now.host)) {
-    FitWall& wall = fit.walls.emplace_back(FitWall{.gauge = gauge, .is_per_process = true});
-    if (const Amount need = need_at(gauge, demand)) wall.need = round_up(*need);
-    wall.need_is_upper_bound = wall.need && demand.upper_bounds.contains(gauge.wall);
-    if (gauge.quota) wall.room = gauge.quota->limit;
-    if (wall.is_known() && wall.need > wall.room) wall.max_processes = 0;
+  for (const LimitUse& use : process_limits(like.process.facts, now.host)) {
+    FitLimit& limit = fit.limits.emplace_back(FitLimit{.use = use, .is_per_process = true});
+    if (const Amount need = need_at(use, demand)) limit.need = round_up(*need);
+    limit.need_is_upper_bound = limit.need && demand.upper_bounds.contains(use.kind);
+    if (use.quota) limit.room = use.quota->limit;
+    if (limit.is_known() && limit.need > limit.room) limit.max_processes = 0;
   }
-  std::ranges::stable_sort(fit.walls, {}, [](const FitWall& wall) {
-    return std::pair(!wall.is_known(), wall.max_processes.value_or(UINT64_MAX));
+  std::ranges::stable_sort(fit.limits, {}, [](const FitLimit& limit) {
+    return std::pair(!limit.is_known(), limit.max_processes.value_or(UINT64_MAX));
   });
 
   if (fit.tightest() != nullptr && fit.tightest()->max_processes < request.processes) {
     fit.fits = false;
-  } else if (std::ranges::all_of(fit.walls, &FitWall::is_known)) {
+  } else if (std::ranges::all_of(fit.limits, &FitLimit::is_known)) {
     fit.fits = true;
   }
   return fit;

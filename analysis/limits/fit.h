@@ -10,11 +10,11 @@ struct FitRequest {
   Count qps_per_process;
 };
 
-struct FitWall {
-  Gauge gauge;
+struct FitLimit {
+  LimitUse use;
   bool is_per_process = false;  // Each has its own such limit, so `need` and `room` are of one.
   Count need;
-  bool need_is_upper_bound = false;  // Then the wall can say yes, but never no.
+  bool need_is_upper_bound = false;  // Then the limit can say yes, but never no.
   Count room;
   Count max_processes;  // Empty if any number fit, or if that cannot be told.
 
@@ -23,12 +23,12 @@ struct FitWall {
 
 struct Fit {
   FitRequest request;
-  std::optional<bool> fits;    // Empty if no known wall says no, but some wall is not known.
-  std::vector<FitWall> walls;  // The tightest first, and the unknown last.
+  std::optional<bool> fits;      // Empty if no known limit says no, but some limit is not known.
+  std::vector<FitLimit> limits;  // The tightest first, and the unknown last.
 
-  // Null if no known wall stops any number.
-  const FitWall* tightest() const {
-    return !walls.empty() && walls.front().max_processes ? walls.data() : nullptr;
+  // Null if no known limit stops any number.
+  const FitLimit* tightest() const {
+    return !limits.empty() && limits.front().max_processes ? limits.data() : nullptr;
   }
 };
 

@@ -7,11 +7,11 @@ namespace verbscope {
 Fullness fullness_of(const Report& report) {
   constexpr double kTypicalLimit = 1e5;
   Fullness fullness;
-  const auto note = [&](const Gauge& wall, const std::string& owner) {
-    if (wall.ratio() < report.near) return;
-    fullness.score += wall.ratio();
-    fullness.near_walls.insert(fmt::format("{} {} {} {}", name_of(wall.wall), wall.device,
-                                           wall.resource ? name_of(*wall.resource) : "", owner));
+  const auto note = [&](const LimitUse& limit, const std::string& owner) {
+    if (limit.ratio() < report.near) return;
+    fullness.score += limit.ratio();
+    fullness.near_limits.insert(fmt::format("{} {} {} {}", name_of(limit.kind), limit.device,
+                                            limit.resource ? name_of(*limit.resource) : "", owner));
   };
   for (const DeviceReport& device : report.devices) {
     for (const Figure& figure : device.resources.values) {
@@ -19,12 +19,12 @@ Fullness fullness_of(const Report& report) {
           figure.limit ? std::clamp(static_cast<double>(*figure.limit), 1.0, kTypicalLimit) : kTypicalLimit;
       fullness.score += static_cast<double>(figure.used.value_or(0)) / limit;
     }
-    for (const Gauge& wall : device.walls) note(wall, "");
+    for (const LimitUse& limit : device.limits) note(limit, "");
   }
   // An owner's other figures, such as its open files, drift without any RDMA cause. They count only when
   // near.
   for (const OwnerReport& owner : report.owners) {
-    for (const Gauge& wall : owner.walls) note(wall, owner.owner.describe());
+    for (const LimitUse& limit : owner.limits) note(limit, owner.owner.describe());
   }
   return fullness;
 }

@@ -10,7 +10,7 @@ namespace verbscope {
 
 struct Fullness {
   double score = 0;  // Rises with any use, and the more the nearer that is to its limit.
-  std::set<std::string> near_walls;
+  std::set<std::string> near_limits;
 };
 
 Fullness fullness_of(const Report& report);

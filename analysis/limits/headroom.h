@@ -9,11 +9,11 @@ struct Headroom {
   std::string device;
   Resource resource = Resource::Context;
   uint64_t count = 0;
-  Gauge wall;
-  std::vector<Wall> unchecked;  // For want of a figure. With any, `count` is only an upper bound.
+  LimitUse limit;
+  std::vector<LimitKind> unchecked;  // For want of a figure. With any, `count` is only an upper bound.
 };
 
-// Leaves out what no known wall stops.
+// Leaves out what no known limit stops.
 std::vector<Headroom> headroom_of(const ProcessReport& process, const Report& report);
 
 }  // namespace verbscope

@@ -23,47 +23,50 @@ const Cgroup* find_cgroup(const std::vector<Cgroup>& cgroups, std::string_view p
   return cgroup != cgroups.end() && cgroup->path == path ? &*cgroup : nullptr;
 }
 
-std::vector<Gauge> cgroup_walls(const ProcessReport& process, const std::vector<Cgroup>& cgroups,
-                                bool cgroups_known) {
-  std::vector<Gauge> walls;
+std::vector<LimitUse> cgroup_limits(const ProcessReport& process, const std::vector<Cgroup>& cgroups,
+                                    bool cgroups_known) {
+  std::vector<LimitUse> limits;
   for (const Cgroup* cgroup : lineage(process.facts.rdma_cgroup, cgroups)) {
     for (const RdmaQuota& quota : cgroup->rdma) {
       if (!process.shares.contains(quota.device)) continue;
       if (quota.handles)
-        walls.push_back({Wall::CgroupHandles, quota.device, {}, cgroup->path, quota.handles});
+        limits.push_back({LimitKind::CgroupHandles, quota.device, {}, cgroup->path, quota.handles});
       if (quota.objects)
-        walls.push_back({Wall::CgroupObjects, quota.device, {}, cgroup->path, quota.objects});
+        limits.push_back({LimitKind::CgroupObjects, quota.device, {}, cgroup->path, quota.objects});
     }
   }
-  if (cgroups_known) return walls;
+  if (cgroups_known) return limits;
   for (const auto& [device, share] : process.shares) {
-    walls.push_back({.wall = Wall::CgroupHandles, .device = device});
-    walls.push_back({.wall = Wall::CgroupObjects, .device = device});
+    limits.push_back({.kind = LimitKind::CgroupHandles, .device = device});
+    limits.push_back({.kind = LimitKind::CgroupObjects, .device = device});
   }
-  return walls;
+  return limits;
 }
 
-std::vector<Gauge> resource_limit_walls(const Process& process, const Host& host) {
-  std::vector<Gauge> walls;
-  const ProcessLimits limits = process.limits.value_or(ProcessLimits());
-  if (!process.has_ipc_lock && (!process.limits || limits.memlock_bytes)) {
-    walls.push_back({.wall = Wall::Memlock, .quota = quota_of(process.pinned_bytes, limits.memlock_bytes)});
+std::vector<LimitUse> process_limits(const Process& process, const Host& host) {
+  std::vector<LimitUse> limits;
+  const ProcessLimits rlimits = process.limits.value_or(ProcessLimits());
+  if (!process.has_ipc_lock && (!process.limits || rlimits.memlock_bytes)) {
+    limits.push_back(
+        {.kind = LimitKind::Memlock, .quota = quota_of(process.pinned_bytes, rlimits.memlock_bytes)});
   }
-  if (!process.limits || limits.open_files) {
-    walls.push_back({.wall = Wall::OpenFiles, .quota = quota_of(process.open_files, limits.open_files)});
+  if (!process.limits || rlimits.open_files) {
+    limits.push_back(
+        {.kind = LimitKind::OpenFiles, .quota = quota_of(process.open_files, rlimits.open_files)});
   }
-  walls.push_back({.wall = Wall::MapCount, .quota = quota_of(process.mappings, host.max_map_count)});
-  return walls;
+  limits.push_back({.kind = LimitKind::MapCount, .quota = quota_of(process.mappings, host.max_map_count)});
+  return limits;
 }
 
-std::vector<Gauge> memory_walls(const Process& process, const std::vector<Cgroup>& cgroups,
-                                const Host& host) {
-  std::vector<Gauge> walls{{.wall = Wall::Memory, .quota = quota_of(0, host.available_memory_bytes)}};
+std::vector<LimitUse> memory_limits(const Process& process, const std::vector<Cgroup>& cgroups,
+                                    const Host& host) {
+  std::vector<LimitUse> limits{
+      {.kind = LimitKind::Memory, .quota = quota_of(0, host.available_memory_bytes)}};
   for (const Cgroup* cgroup : lineage(process.memory_cgroup, cgroups)) {
     if (cgroup->memory)
-      walls.push_back({.wall = Wall::Memory, .cgroup = cgroup->path, .quota = cgroup->memory});
+      limits.push_back({.kind = LimitKind::Memory, .cgroup = cgroup->path, .quota = cgroup->memory});
   }
-  return walls;
+  return limits;
 }
 
 }  // namespace verbscope

@@ -1,4 +1,4 @@
-// A process's own walls.
+// A process's own limits.
 #pragma once
 
 #include "analysis/report.h"
@@ -9,12 +9,13 @@ namespace verbscope {
 const Cgroup* find_cgroup(const std::vector<Cgroup>& cgroups, std::string_view path);
 
 // Every limit of the rdma cgroup and of its ancestors, on the devices that the process uses.
-std::vector<Gauge> cgroup_walls(const ProcessReport& process, const std::vector<Cgroup>& cgroups,
-                                bool cgroups_known);
+std::vector<LimitUse> cgroup_limits(const ProcessReport& process, const std::vector<Cgroup>& cgroups,
+                                    bool cgroups_known);
 
-std::vector<Gauge> resource_limit_walls(const Process& process, const Host& host);
+std::vector<LimitUse> process_limits(const Process& process, const Host& host);
 
 // Of the host, and of the memory cgroup and its ancestors. The host's is the memory that is available.
-std::vector<Gauge> memory_walls(const Process& process, const std::vector<Cgroup>& cgroups, const Host& host);
+std::vector<LimitUse> memory_limits(const Process& process, const std::vector<Cgroup>& cgroups,
+                                    const Host& host);
 
 }  // namespace verbscope

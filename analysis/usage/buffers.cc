@@ -34,12 +34,12 @@ void add_listed_bytes(const Device& device, uint64_t page, Share& share) {
 
 }  // namespace
 
-void add_buffer_bytes(const Snapshot& snapshot, Holders& holders) {
+void add_buffer_bytes(const Snapshot& snapshot, Attribution& attribution) {
   const uint64_t page = snapshot.host.page_bytes;
   for (size_t index = 0; index < snapshot.devices.size(); ++index) {
-    add_listed_bytes(snapshot.devices[index], page, holders.leftovers[index].unnamed);
+    add_listed_bytes(snapshot.devices[index], page, attribution.unattributed[index].unnamed);
   }
-  for (ProcessReport& process : holders.processes) {
+  for (ProcessReport& process : attribution.processes) {
     for (auto& [name, share] : process.shares)
       add_listed_bytes(*find_by(snapshot.devices, &Device::name, name), page, share);
     settle_pinned_queues(snapshot, process);

@@ -5,6 +5,6 @@
 
 namespace verbscope {
 
-void add_buffer_bytes(const Snapshot& snapshot, Holders& holders);
+void add_buffer_bytes(const Snapshot& snapshot, Attribution& attribution);
 
 }  // namespace verbscope

@@ -31,12 +31,12 @@ LimitRule rule_for(const std::string& device, const Policy& policy) {
 class Analysis {
  public:
   Analysis(const Device& device, const Host& host, const std::vector<const Share*>& shares,
-           const Leftover& leftover)
+           const Unattributed& unattributed)
       : device_(device),
         host_(host),
         driver_(driver_for(device.identity.driver)),
         shares_(shares),
-        leftover_(leftover) {
+        unattributed_(unattributed) {
     report_ = {.name = device.name, .identity = device.identity, .driver = &driver_};
     report_.ports = device.ports;
     report_.counters = device.counters;
@@ -49,7 +49,7 @@ class Analysis {
     add_bytes();
     add_limits(rule);
     add_headroom();
-    add_walls();
+    add_limits();
     return {std::move(report_), remainders_};
   }
 
@@ -105,7 +105,7 @@ class Analysis {
     // The driver has queues of its own that netlink does not track.
     const Count tracked = device_.now.tracked[resource];
     const Count listed = device_.firmware ? device_.firmware->listed[resource] : std::nullopt;
-    return leftover_.kernel[resource].value_or(0) + (tracked && listed ? minus(*listed, *tracked) : 0) +
+    return unattributed_.kernel[resource].value_or(0) + (tracked && listed ? minus(*listed, *tracked) : 0) +
            unlisted_queues(device_, resource).kernel;
   }
 
@@ -116,7 +116,7 @@ class Analysis {
       Figure& figure = report_.resources[resource];
       if (device_.firmware) figure.refusals = device_.firmware->refusals[resource];
       if (!now[resource]) continue;
-      uint64_t held = leftover_.unnamed.count(resource);
+      uint64_t held = unattributed_.unnamed.count(resource);
       for (const Share* share : shares_) held += share->count(resource);
       // The dumps come after the summary, so where they show more, they are the newer.
       const uint64_t kernel = kernel_part(resource, minus(*now[resource], held));
@@ -128,7 +128,7 @@ class Analysis {
   }
 
   void add_bytes() {
-    const Usage& unnamed = leftover_.unnamed.usage;
+    const Usage& unnamed = unattributed_.unnamed.usage;
     report_.qp_bytes = unnamed.qp_bytes;
     report_.cq_bytes = unnamed.cq_bytes;
     report_.registered_bytes = unnamed.registered_bytes;
@@ -181,27 +181,28 @@ class Analysis {
     resources[Resource::Context].headroom = contexts;
   }
 
-  void add_walls() {
-    const auto add = [&](Wall wall, std::optional<Resource> resource, Count used, Count limit) {
-      report_.walls.push_back({wall, report_.name, resource, "", quota_of(used, limit)});
+  void add_limits() {
+    const auto add = [&](LimitKind kind, std::optional<Resource> resource, Count used, Count limit) {
+      report_.limits.push_back({kind, report_.name, resource, "", quota_of(used, limit)});
     };
     for (const Resource resource : kResources) {
       const Figure& figure = report_.resources[resource];
       if (resource == Resource::Uar) {
-        if (driver_.uar_bar) add(Wall::Uar, resource, plus(figure.used, report_.unseen_uars), figure.limit);
+        if (driver_.uar_bar)
+          add(LimitKind::Uar, resource, plus(figure.used, report_.unseen_uars), figure.limit);
       } else if (figure.limit || (!device_.probe && std::ranges::count(kWithMaximum, resource) != 0)) {
-        add(Wall::Device, resource, figure.used, figure.limit);
+        add(LimitKind::Device, resource, figure.used, figure.limit);
       }
     }
     if (report_.registered_limit_bytes)
-      add(Wall::Device, std::nullopt, report_.registered_bytes, report_.registered_limit_bytes);
+      add(LimitKind::Device, std::nullopt, report_.registered_bytes, report_.registered_limit_bytes);
   }
 
   const Device& device_;
   const Host& host_;
   const Driver& driver_;
   const std::vector<const Share*>& shares_;
-  const Leftover& leftover_;
+  const Unattributed& unattributed_;
   DeviceReport report_;
   Remainders remainders_{kNoBytes, kNoBytes};
   bool trusts_firmware_uars_ = false;
@@ -210,8 +211,8 @@ class Analysis {
 }  // namespace
 
 DeviceAnalysis analyze_device(const Device& device, const Host& host, const std::vector<const Share*>& shares,
-                              const Leftover& leftover, const Policy& policy) {
-  return Analysis(device, host, shares, leftover).run(rule_for(device.name, policy));
+                              const Unattributed& unattributed, const Policy& policy) {
+  return Analysis(device, host, shares, unattributed).run(rule_for(device.name, policy));
 }
 
 }  // namespace verbscope

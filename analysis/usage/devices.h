@@ -17,6 +17,6 @@ struct DeviceAnalysis {
 };
 
 DeviceAnalysis analyze_device(const Device& device, const Host& host, const std::vector<const Share*>& shares,
-                              const Leftover& leftover, const Policy& policy);
+                              const Unattributed& unattributed, const Policy& policy);
 
 }  // namespace verbscope

@@ -48,7 +48,7 @@ TEST(Output, JsonAndLabelsKeepAHostileNameAsText) {
   EXPECT_THAT(report_metrics(report), HasSubstr(R"(comm="\"\\\\x0a\\x1b[31m<xmp>&)"));
 }
 
-TEST(Output, StatusSaysWhenNoWallIsNearOrNoDeviceIsThere) {
+TEST(Output, StatusSaysWhenNoLimitIsNearOrNoDeviceIsThere) {
   EXPECT_THAT(status_text(Scene().report(), false), HasSubstr("No known wall is near."));
   EXPECT_THAT(status_text(Scene().report(), false), HasSubstr("upper bound"));
   EXPECT_THAT(status_text(analyze({}, {}), false), HasSubstr("No RDMA device was found."));

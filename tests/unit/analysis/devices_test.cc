@@ -110,7 +110,7 @@ TEST(Mlx5, AContextsUarsDependOnThePageSize) {
   EXPECT_THAT(uars(65536), ElementsAre(1, 2, 2, 3, 3, 3));
 }
 
-TEST(Limits, TheLaterOfTwoConfiguredOnesWins) {
+TEST(ConfiguredLimits, TheLaterOfTwoWins) {
   Scene scene;
   scene.policy.limits = {{.device = "mlx*", .uars_per_context = 10}, {.device = "mlx5_0"}};
   scene.policy.limits[0].limits[Resource::Uar] = 50;
@@ -138,7 +138,7 @@ TEST(Holders, WhereTwoCouldHaveMadeThemTheObjectsAreOfNoKnownOwner) {
   EXPECT_EQ(held_by(scene, Scope::Unknown, "rxe0", Resource::Qp), 10U);
 }
 
-TEST(Owners, TheSmallestFoldIntoOneUnlessNearAWall) {
+TEST(Owners, TheSmallestFoldIntoOneUnlessNearALimit) {
   Scene scene;
   scene.policy.max_owners = 2;
   for (Pid pid = 1; pid <= 6; ++pid) scene.open(pid, "rxe0", {.qps = pid});
@@ -149,7 +149,7 @@ TEST(Owners, TheSmallestFoldIntoOneUnlessNearAWall) {
   EXPECT_EQ(held_by(scene, Scope::Other, "rxe0", Resource::Qp), 2U + 3 + 4);
 }
 
-TEST(Owners, StayBoundedEvenIfAllAreNearAWall) {
+TEST(Owners, StayBoundedEvenIfAllAreNearALimit) {
   Scene scene;
   scene.policy.max_owners = 2;
   for (Pid pid = 1; pid <= 300; ++pid) {
@@ -158,8 +158,8 @@ TEST(Owners, StayBoundedEvenIfAllAreNearAWall) {
   }
   const Report report = scene.report();
   EXPECT_LE(report.owners.size(), 22U);
-  EXPECT_THAT(report.owners.back().walls,
-              testing::Contains(testing::Property(&Gauge::ratio, testing::Gt(0.9))));
+  EXPECT_THAT(report.owners.back().limits,
+              testing::Contains(testing::Property(&LimitUse::ratio, testing::Gt(0.9))));
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ TEST(FitAdvice, AClearYesNeedsNone) {
   EXPECT_THAT(advice.fixes, IsEmpty());
 }
 
-TEST(FitAdvice, EachWallThatSaysNoGetsAFixThatIsEnough) {
+TEST(FitAdvice, EachLimitThatSaysNoGetsAFixThatIsEnough) {
   Scene scene;
   scene.open(1, "mlx4_0", {.qps = 1}, 4);
   scene.join(1, "/job");

@@ -13,7 +13,7 @@ std::string room_for(const Scene& scene, Resource resource) {
   const auto all = headroom_of(process_in(report, 1), report);
   const Headroom* found = find_by(all, &Headroom::resource, resource);
   return found == nullptr ? "no wall"
-                          : std::to_string(found->count) + " " + std::string(name_of(found->wall.wall));
+                          : std::to_string(found->count) + " " + std::string(name_of(found->limit.kind));
 }
 
 Fit fit_of(const Scene& then, const Scene& now, const FitRequest& request) {
@@ -32,7 +32,7 @@ Scene scene_with_an_srq() {
   return scene;
 }
 
-TEST(Walls, TheTightestAncestorBinds) {
+TEST(Limits, TheTightestAncestorBinds) {
   Scene scene;
   scene.open(1, "rxe0", {.qps = 1});
   scene.join(1, "/a/b");
@@ -43,7 +43,7 @@ TEST(Walls, TheTightestAncestorBinds) {
   EXPECT_EQ(room_for(scene, Resource::Qp), "87 cgroup_objects");
 }
 
-TEST(Walls, AContainersOwnLimitBindsOnlyWhatIsInsideIt) {
+TEST(Limits, AContainersOwnLimitBindsOnlyWhatIsInsideIt) {
   const auto room_in = [](const std::string& cgroup) {
     Scene scene;
     scene.open(1, "rxe0", {.qps = 1});
@@ -56,7 +56,7 @@ TEST(Walls, AContainersOwnLimitBindsOnlyWhatIsInsideIt) {
   EXPECT_THAT(room_in("/../neighbour"), HasSubstr("open_files"));
 }
 
-TEST(Walls, MemlockBindsQpsOnlyOnHardwareAndNeverWithIpcLock) {
+TEST(Limits, MemlockBindsQpsOnlyOnHardwareAndNeverWithIpcLock) {
   const auto limited = [](const char* device, bool has_ipc_lock) {
     Scene scene;
     scene.open(1, device, {.qps = 1, .qp_bytes = kMiB});
@@ -69,16 +69,16 @@ TEST(Walls, MemlockBindsQpsOnlyOnHardwareAndNeverWithIpcLock) {
   EXPECT_THAT(limited("rxe0", false), HasSubstr("map_count"));
 }
 
-TEST(Walls, WithAnSrqTheSizeOfAQpIsUnknown) {
+TEST(Limits, WithAnSrqTheSizeOfAQpIsUnknown) {
   Scene scene = scene_with_an_srq();
   scene.process(1).limits.value().memlock_bytes = 64 * kMiB;
   const Report report = scene.report();
   const Headroom qps = headroom_of(process_in(report, 1), report).at(1);
   EXPECT_EQ(qps.resource, Resource::Qp);
-  EXPECT_THAT(qps.unchecked, ElementsAre(Wall::Memlock));
+  EXPECT_THAT(qps.unchecked, ElementsAre(LimitKind::Memlock));
 }
 
-TEST(Walls, MrsOnAGpuTakeNoMemlockEvenOnTwoDevices) {
+TEST(Limits, MrsOnAGpuTakeNoMemlockEvenOnTwoDevices) {
   Scene scene;
   for (const char* device : {"mlx4_0", "mlx5_0"}) scene.open(1, device, {.mrs = 1, .mr_bytes = 1024 * kMiB});
   scene.process(1).pinned_bytes.value() -= 2048 * kMiB;
@@ -87,7 +87,7 @@ TEST(Walls, MrsOnAGpuTakeNoMemlockEvenOnTwoDevices) {
   EXPECT_EQ(room_for(scene, Resource::Mr), "99999 device");
 }
 
-TEST(Walls, OnMlx5OnlyAContextsFirstQpsTakeUars) {
+TEST(Limits, OnMlx5OnlyAContextsFirstQpsTakeUars) {
   Scene scene;
   scene.open(1, "mlx5_0", {.qps = 1});
   scene.open(2, "mlx5_0", {.idle = true}, 1014);
@@ -96,14 +96,14 @@ TEST(Walls, OnMlx5OnlyAContextsFirstQpsTakeUars) {
   EXPECT_THAT(room_for(scene, Resource::Qp), HasSubstr("device"));
 }
 
-TEST(Fit, SaysYesUpToTheWallAndNoBeyond) {
+TEST(Fit, SaysYesUpToTheLimitAndNoBeyond) {
   Scene scene;
   scene.open(1, "mlx4_0", {.qps = 1}, 4);
   EXPECT_EQ(fit_of(scene, scene, {222}).fits, true);
   const Fit refused = fit_of(scene, scene, {223});
   EXPECT_EQ(refused.fits, false);
-  EXPECT_EQ(refused.walls.at(0).gauge.wall, Wall::Uar);
-  EXPECT_EQ(refused.walls.at(0).max_processes, 222U);
+  EXPECT_EQ(refused.limits.at(0).use.kind, LimitKind::Uar);
+  EXPECT_EQ(refused.limits.at(0).max_processes, 222U);
 }
 
 TEST(Fit, AllToAllMemoryGrowsWithTheSquareOfTheRanks) {
@@ -116,8 +116,8 @@ TEST(Fit, AllToAllMemoryGrowsWithTheSquareOfTheRanks) {
   EXPECT_EQ(fit_of(then, now, {128, 128}).fits, true);
   const Fit doubled = fit_of(then, now, {256, 256});
   EXPECT_EQ(doubled.fits, false);
-  EXPECT_EQ(doubled.walls.at(0).gauge.wall, Wall::Memory);
-  EXPECT_EQ(doubled.walls.at(0).max_processes, 123U);
+  EXPECT_EQ(doubled.limits.at(0).use.kind, LimitKind::Memory);
+  EXPECT_EQ(doubled.limits.at(0).max_processes, 123U);
 }
 
 TEST(Fit, DevxQpsCountAmongThoseOfAProcess) {
@@ -125,18 +125,18 @@ TEST(Fit, DevxQpsCountAmongThoseOfAProcess) {
   scene.open(1, "mlx5_0", {.qps = 1, .qp_bytes = 129 * kMiB});
   scene.process(1).uverbs.at(0).mappings.value().doorbells[0xa00] = 1;
   scene.device("mlx5_0").now.firmware[Resource::Qp].value() += 128;
-  const auto need = [&](Count qps, Wall wall, std::optional<Resource> resource) {
-    for (const FitWall& found : fit_of(scene, scene, {10, qps}).walls) {
-      if (found.gauge.wall == wall && found.gauge.resource == resource) return found.need.value();
+  const auto need = [&](Count qps, LimitKind kind, std::optional<Resource> resource) {
+    for (const FitLimit& found : fit_of(scene, scene, {10, qps}).limits) {
+      if (found.use.kind == kind && found.use.resource == resource) return found.need.value();
     }
     return uint64_t{0};
   };
-  EXPECT_EQ(need({}, Wall::Device, Resource::Qp), 1290U);
-  EXPECT_EQ(need(256, Wall::Device, Resource::Qp), 2560U);
-  EXPECT_EQ(need(256, Wall::Memory, {}) - need({}, Wall::Memory, {}), 1270 * kMiB);
+  EXPECT_EQ(need({}, LimitKind::Device, Resource::Qp), 1290U);
+  EXPECT_EQ(need(256, LimitKind::Device, Resource::Qp), 2560U);
+  EXPECT_EQ(need(256, LimitKind::Memory, {}) - need({}, LimitKind::Memory, {}), 1270 * kMiB);
 }
 
-TEST(Fit, CannotTellWhereAFigureIsMissingUnlessAKnownWallSaysNo) {
+TEST(Fit, CannotTellWhereAFigureIsMissingUnlessAKnownLimitSaysNo) {
   Scene scene;
   scene.open(1, "mlx4_0", {.qps = 1});
   scene.snapshot.host.available_memory_bytes.reset();
@@ -149,7 +149,7 @@ TEST(Fit, TheCgroupOfAJobThatEndedIsTakenAsEmpty) {
   then.open(1, "rxe0", {.qps = 1}, 2);
   then.join(1, "/job");
   then.snapshot.cgroups = {{"/job", {{"rxe0", Quota{10, 10}, {}}}}};
-  EXPECT_EQ(fit_of(then, Scene(), {1}).walls.at(0).max_processes, 5U);
+  EXPECT_EQ(fit_of(then, Scene(), {1}).limits.at(0).max_processes, 5U);
 }
 
 TEST(Fit, AnEndedCgroupThatWasNeverReadIsUnknown) {

@@ -30,7 +30,7 @@ TEST(StoredSnapshot, Format1GivesItsWorkloadsFigures) {
   EXPECT_EQ(service.cq_bytes, 270'336U);
   EXPECT_EQ(service.registered_bytes, 2U << 20);
   EXPECT_EQ(owners.at("Slurm job 42").usage.at("mlx4_0").idle_contexts, 6U);
-  EXPECT_EQ(owners.at("Slurm job 42").walls.at(0).ratio(), 0.75);
+  EXPECT_EQ(owners.at("Slurm job 42").limits.at(0).ratio(), 0.75);
   EXPECT_EQ(owners.at("pod research/trainer-0 (worker)").usage.at("mlx5_0").used[Resource::Qp], 5U);
   EXPECT_EQ(owners.at("pod research/trainer-0 (worker)").memlock_limit_bytes, 8U << 20);
   EXPECT_EQ(report.devices.at(0).resources[Resource::Context].headroom, 894U - 7);
