@@ -1,0 +1,58 @@
+"""The check behind `scripts/lint includes`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECK = Path(__file__).resolve().parents[2] / "scripts/lib/includes.py"
+
+
+def check(root: Path, file: str, header: str) -> subprocess.CompletedProcess[str]:
+    (root / file).parent.mkdir(parents=True)
+    (root / file).write_text(f"#include <sys/stat.h>\n#include {header}\n")
+    return subprocess.run([sys.executable, CHECK, file], cwd=root, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("file", "header"),
+    [
+        ("collectors/new_source/a.cc", '"collectors/netlink/socket.h"'),
+        ("collectors/sampler.cc", '"collectors/new_source/a.h"'),
+        ("analysis/limits/a.cc", '"collectors/snapshot/snapshot.h"'),
+        ("config/a.cc", '"analysis/policy.h"'),
+        ("agent/render/a.cc", '"agent/version.h"'),
+        ("agent/cli/a.cc", '"collectors/sampler.h"'),
+    ],
+)
+def test_an_include_of_a_lower_layer_passes(tmp_path: Path, file: str, header: str) -> None:
+    done = check(tmp_path, file, header)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("file", "header"),
+    [
+        ("collectors/base/a.cc", '"collectors/snapshot/snapshot.h"'),
+        ("collectors/sampling/a.cc", '"collectors/netlink/socket.h"'),
+        ("collectors/new_source/a.cc", '"collectors/sampler.h"'),
+        ("collectors/new_source/a.cc", "<analysis/report.h>"),
+        ("analysis/a.cc", '"collectors/sampling/options.h"'),
+        ("analysis/a.cc", '"analysis/../agent/version.h"'),
+        ("config/a.cc", '"analysis/report.h"'),
+        ("agent/metrics/a.cc", '"agent/http/server.h"'),
+        ("agent/cli/a.cc", '"tests/unit/support/tree.h"'),
+    ],
+)
+def test_any_other_include_fails_with_its_line(tmp_path: Path, file: str, header: str) -> None:
+    done = check(tmp_path, file, header)
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"{file}:2: ")
+    assert f"may not include {header[1:-1]}," in done.stderr
+
+
+def test_a_folder_that_is_in_no_layer_fails(tmp_path: Path) -> None:
+    done = check(tmp_path, "plugins/a.cc", "<string>")
+    assert done.returncode == 1
+    assert "plugins/a.cc: its folder is in no layer" in done.stderr
