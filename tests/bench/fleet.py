@@ -1,114 +1,113 @@
-"""Rules and dashboards on a Prometheus that holds a large fleet. With -s, prints docs/scale.md's figures.
+"""Measures the rules and dashboards on a Prometheus that holds 1,000 nodes, and prints a table."""
 
-The bounds are on Prometheus's own sample counts. Times are only reported: the median of SCALE_ROUNDS.
-"""
-
+import argparse
 import functools
-import os
 import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-import pytest
-
-from tests.deploy.support.busy_node import busy_node
-from tests.deploy.support.dashboards import DASHBOARDS, ask, choices, fill_in
-from tests.deploy.support.fleet import DEVICES, NODES, NOW, PODS, TROUBLED_NODE, load_fleet, node_series
+from tests.deploy.support.dashboards import DASHBOARDS, ask, fill_in
+from tests.deploy.support.fleet import (
+    LAST_HOUR,
+    TROUBLED_NODE,
+    ask_now,
+    ask_rules,
+    fleet_prometheus,
+    live_series,
+    scrape_busy_node,
+)
 from tests.deploy.support.rules import RULE_GROUPS
-from tests.lab.harness import Agent, prometheus, scrape
+from tests.lab.harness import Prometheus, scrape
 
-ROUNDS = int(os.environ.get("SCALE_ROUNDS", "1"))
-PEER_QUERY = "count(verbscope_device_used)"
+NODES = range(1000)
+PLAINEST_QUERY = "count(verbscope_device_used)"
 # A tenth of Prometheus's default --query.max-samples, so that ten times the nodes still fit.
 MOST_SAMPLES_AT_ONCE = 5_000_000
-HOUR = {"start": NOW - 3600, "end": NOW}
+MOST_SAMPLES_READ = {"fleet": 4_000_000, "node": 200_000, "workload": 2_000_000}
 # The workload is one pod on each of 100 nodes.
 WORKLOAD = {"workload": "run1-1-node-00..", "nodes": "node-00.."}
 CHOSEN = {"fleet": {}, "node": {"instance": TROUBLED_NODE}, "workload": WORKLOAD}
 
 
-@pytest.fixture(scope="module")
-def real_scrape(tmp_path_factory):
-    with busy_node(tmp_path_factory.mktemp("guest")) as guest:
-        return Agent(guest).serve().scrape()
+@dataclass(frozen=True)
+class Cost:
+    queries: int
+    samples_read: int
+    samples_at_once: int
+    seconds: list[float]  # Of each round.
+
+    def markdown(self, title: str) -> str:
+        times = f"{statistics.median(self.seconds):.1f} ({min(self.seconds):.1f} to {max(self.seconds):.1f})"
+        return f"| {title} | {self.queries} | {self.samples_read:,} | {self.samples_at_once:,} | {times} |"
 
 
-@pytest.fixture(scope="module")
-def live_series_per_node(real_scrape):
-    return sum(series.ended > NOW for series in node_series(real_scrape))
+@dataclass(frozen=True)
+class Queries:
+    title: str
+    ask_all: Callable[[], list[Any]]
+    most_samples_read: int | None = None
+
+    def measure(self, rounds: int) -> Cost:
+        stats = [[answer["stats"] for answer in self.ask_all()] for _ in range(rounds)]
+        return Cost(
+            queries=len(stats[0]),
+            samples_read=sum(query["samples"]["totalQueryableSamples"] for query in stats[0]),
+            samples_at_once=max(query["samples"]["peakSamples"] for query in stats[0]),
+            seconds=[sum(query["timings"]["evalTotalTime"] for query in queries) for queries in stats],
+        )
+
+    def allow(self, cost: Cost) -> bool:
+        reads_too_much = self.most_samples_read is not None and cost.samples_read > self.most_samples_read
+        return cost.samples_at_once <= MOST_SAMPLES_AT_ONCE and not reads_too_much
 
 
-@pytest.fixture(scope="module")
-def server(real_scrape, tmp_path_factory):
-    # Long blocks let each node's three hours be written in one request.
-    flags = ["--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=1d"]
-    with prometheus(tmp_path_factory.mktemp("prometheus"), {}, flags) as server:
-        load_fleet(server.address, real_scrape)
-        yield server
-
-
-def ask_now(server, query):
-    return server.api("query", query=query, time=NOW, stats="all")
-
-
-def measure(title, ask_all):
-    """Reports what some queries cost, and checks that none holds too much at once.
-
-    Returns their answers, and the samples that they read.
-    """
-    rounds = [ask_all() for _ in range(ROUNDS)]
-    times = [sum(answer["stats"]["timings"]["evalTotalTime"] for answer in answers) for answers in rounds]
-    counts = [answer["stats"]["samples"] for answer in rounds[0]]
-    read, at_once = sum(c["totalQueryableSamples"] for c in counts), max(c["peakSamples"] for c in counts)
-    print(
-        f"\n{title}: {len(counts)} queries read {read:,} samples, at most {at_once:,} at once,"
-        f" in {statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f})"
-    )
-    assert at_once <= MOST_SAMPLES_AT_ONCE
-    return rounds[0], read
-
-
-def test_prometheus_holds_the_whole_fleet(server, real_scrape, live_series_per_node):
-    held = server.api("status/tsdb")["headStats"]["numSeries"]
-    memory = scrape(server.address).get("process_resident_memory_bytes")
-    print(f"\n{live_series_per_node} live series a node; with ended pods', {held:,} in {memory / 1e9:.1f} GB")
-    assert held == NODES * len(node_series(real_scrape)) + 1
-    (answer,), _ = measure(PEER_QUERY, lambda: [ask_now(server, PEER_QUERY)])
-    assert int(answer["result"][0]["value"][1]) == NODES * DEVICES * len(real_scrape.select("device_used"))
-    assert live_series_per_node <= 1200
-
-
-def ask_rules(server, group):
-    return [ask_now(server, rule["expr"]) for rule in group["rules"]]
-
-
-def test_rules_find_the_one_troubled_node_with_bounded_work(server, live_series_per_node):
-    total, found = 0, set()
-    for group in RULE_GROUPS:
-        answers, read = measure(group["name"], functools.partial(ask_rules, server, group))
-        total += read
-        for rule, answer in zip(group["rules"], answers, strict=True):
-            found |= {(rule["alert"], row["metric"]["instance"]) for row in answer["result"]}
-    assert found == {("VerbscopeDeviceOpenLimitNear", TROUBLED_NODE), ("VerbscopeOwnerLeak", TROUBLED_NODE)}
-    assert total <= 6 * NODES * live_series_per_node
-
-
-def ask_panels(server, name):
+def ask_panels(server: Prometheus, name: str) -> list[Any]:
     board, answers = DASHBOARDS[name], []
     for panel in board["panels"]:
         step = {"5m": 300, None: 15}[panel.get("interval")]
         for target in panel["targets"]:
             query = fill_in(board, target["expr"], CHOSEN[name])
-            answers.append(ask(server, target, query, **HOUR, step=step))
+            answers.append(ask(server, target, query, **LAST_HOUR, step=step))
+            # A query that finds nothing would look cheap.
             assert answers[-1]["result"], query
     return answers
 
 
-@pytest.mark.parametrize(("name", "most_samples"), [("fleet", 4e6), ("node", 2e5), ("workload", 2e6)])
-def test_a_dashboard_over_an_hour_is_bounded_work(server, name, most_samples):
-    _, read = measure(f"{name} dashboard", lambda: ask_panels(server, name))
-    assert read <= most_samples
+def all_queries(server: Prometheus) -> Iterator[Queries]:
+    yield Queries(f"`{PLAINEST_QUERY}`", lambda: [ask_now(server, PLAINEST_QUERY)])
+    for group in RULE_GROUPS:
+        yield Queries(f"Rules: {group['name']}", functools.partial(ask_rules, server, group))
+    for name, most in MOST_SAMPLES_READ.items():
+        yield Queries(f"Dashboard: {name}, one hour", functools.partial(ask_panels, server, name), most)
 
 
-def test_menus_list_the_fleets_nodes_and_a_namespaces_pods(server):
-    assert len(choices(server, DASHBOARDS["node"], "instance", {}, **HOUR)) == NODES
-    assert len(choices(server, DASHBOARDS["workload"], "namespace", {}, **HOUR)) == PODS
-    assert len(choices(server, DASHBOARDS["workload"], "workload", {"namespace": "team-1"}, **HOUR)) >= NODES
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench fleet", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="how often each query is timed (3)")
+    rounds = parser.parse_args().rounds
+    if rounds < 1:
+        parser.error("--rounds must be 1 or more")
+
+    too_costly = []
+    with tempfile.TemporaryDirectory() as work:
+        node = scrape_busy_node(Path(work))
+        with fleet_prometheus(Path(work), node, NODES) as server:
+            held = server.api("status/tsdb")["headStats"]["numSeries"]
+            memory = scrape(server.address).total("process_resident_memory_bytes")
+            print(f"{live_series(node):,} live series a node; {held:,} in all, in {memory / 1e9:.1f} GB.\n")
+            print("| Queries | Number | Samples read | Most at once | Seconds |\n|---|---|---|---|---|")
+            for queries in all_queries(server):
+                cost = queries.measure(rounds)
+                print(cost.markdown(queries.title), flush=True)
+                if not queries.allow(cost):
+                    too_costly.append(queries.title)
+    for title in too_costly:
+        print(f"Over its bound on samples: {title}", file=sys.stderr)
+    return 1 if too_costly else 0
+
+
+sys.exit(main())

@@ -1,13 +1,16 @@
 """A fleet's series, multiplied out from what the real agent says of one device and one pod."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from tests.lab.harness import Metrics
+from tests.lab.harness import Agent, Metrics, Prometheus, prometheus
 
+from .busy_node import busy_node
 from .remote_write import encode_series, send
 
-NODES = 1000
 DEVICES = 16
 PODS = 8
 POD_LIFE_SECONDS = 2 * 3600
@@ -16,6 +19,7 @@ NOW = 1_700_002_800
 # The most that Prometheus keeps in memory; thinner than real scrapes before the last five minutes.
 TIMES = [*range(NOW - 3 * 3600, NOW - 3600, 1800), *range(NOW - 3600, NOW - 300, 300)]
 TIMES += range(NOW - 300, NOW + 1, 30)
+LAST_HOUR = {"start": NOW - 3600, "end": NOW}
 
 # On this node mlx5_3 has used 97% of its UARs, and a pod that never ends leaks MRs.
 TROUBLED_NODE = "node-0777"
@@ -82,12 +86,40 @@ def _with_trouble(node: list[Series], uar_limit: float) -> Iterator[Series]:
     yield Series("owner_used", pod | {"device": "mlx5_0", "resource": "mr"}, 1, growth_per_hour=600)
 
 
-def load_fleet(address: str, real: Metrics) -> None:
+def _load_fleet(address: str, real: Metrics, numbers: range) -> None:
     node = node_series(real)
     calm = b"".join(series.encode() for series in node)
     uar_limit = real.total("device_limit", resource="uar")
     troubled = b"".join(series.encode() for series in _with_trouble(node, uar_limit))
-    for name in (f"node-{number:04}" for number in range(NODES)):
+    for name in (f"node-{number:04}" for number in numbers):
         request = troubled if name == TROUBLED_NODE else calm
         # The names are of one length, so the encoding holds.
         send(address, request.replace(_ANY_NODE.encode(), name.encode()))
+
+
+def scrape_busy_node(work: Path) -> Metrics:
+    with busy_node(work) as guest:
+        return Agent(guest).serve().scrape()
+
+
+def live_series(real: Metrics) -> int:
+    """How many series one node of the fleet has now."""
+    return sum(series.ended > NOW for series in node_series(real))
+
+
+@contextlib.contextmanager
+def fleet_prometheus(folder: Path, real: Metrics, numbers: range) -> Iterator[Prometheus]:
+    """A Prometheus that holds three hours of the nodes with these numbers."""
+    # Long blocks let each node's three hours be written in one request.
+    flags = ["--web.enable-remote-write-receiver", "--storage.tsdb.min-block-duration=1d"]
+    with prometheus(folder, {}, flags) as server:
+        _load_fleet(server.address, real, numbers)
+        yield server
+
+
+def ask_now(server: Prometheus, query: str) -> Any:
+    return server.api("query", query=query, time=NOW, stats="all")
+
+
+def ask_rules(server: Prometheus, group: Any) -> list[Any]:
+    return [ask_now(server, rule["expr"]) for rule in group["rules"]]
