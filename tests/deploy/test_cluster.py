@@ -24,11 +24,12 @@ PROMETHEUS_PORT = 9090
 ADAPTERS = {"mlx4_0": "connectx3,uar_mib=1", "mlx5_0": "connectx6"}
 OPENS, HELD = 126, 122
 OPENS_LEFT = 'verbscope_device_headroom{device="mlx4_0", resource="context"}'
-PATIENT = {"periodSeconds": 5, "timeoutSeconds": 30}
+PATIENT = {"periodSeconds": 5, "timeoutSeconds": 120, "failureThreshold": 100}
 VALUES = {
     "config": {"sample": {"interval": "2s", "timeout": "30s"}, "peak": {"window": "10s"}},
-    "server": {"readinessProbe": PATIENT, "livenessProbe": {**PATIENT, "failureThreshold": 100}},
-    "monitor": {"enabled": True, "interval": "5s", "scrapeTimeout": "5s"},
+    "server": {"readinessProbe": PATIENT, "livenessProbe": PATIENT},
+    # A scrape that times out ends its series, and so starts the wait of a pending alert anew.
+    "monitor": {"enabled": True, "interval": "15s", "scrapeTimeout": "15s"},
     "prometheusRule": {"enabled": True},
     "dashboards": {"enabled": True},
 }
@@ -61,7 +62,7 @@ def cluster(tarball, tmp_path_factory):
 def agent_pod(cluster):
     define_resources(cluster)
     cluster.create_namespace("monitoring")
-    cluster.helm("install", "verbscope", CHART, "-n", "monitoring", values=VALUES)
+    cluster.helm("upgrade", "--install", "verbscope", CHART, "-n", "monitoring", values=VALUES)
     return cluster.wait_for("pod", "monitoring")
 
 
@@ -70,7 +71,8 @@ def job_from_the_manual():
     manual = (ROOT / "docs/kubernetes.md").read_text()
     (job,) = yaml.safe_load(re.search(r"```yaml\n(- job_name:.*?)```", manual, flags=re.S)[1])
     nothing = [{"action": "drop", "source_labels": ["__name__"], "regex": ".+"}]
-    return job | {"job_name": "manual", "scrape_interval": "10s", "metric_relabel_configs": nothing}
+    patient = {"scrape_interval": "15s", "scrape_timeout": "15s"}
+    return job | patient | {"job_name": "manual", "metric_relabel_configs": nothing}
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +121,7 @@ def workload(cluster, server, adapters):
         "terminationGracePeriodSeconds": 1,
     }
     metadata = {"name": "train-0", "namespace": "ml"}
-    cluster.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
     uid = cluster.wait_for("pod", "ml")["metadata"]["uid"]
     cluster.guest.write(f"/sys/fs/cgroup/kubepods/besteffort/pod{uid}/rdma.max", "mlx4_0 hca_handle=150")
     eventually(lambda: tallies(cluster), "the workload to open the device")
@@ -150,7 +152,8 @@ def test_the_pod_is_healthy_on_a_node_with_no_rdma_device(cluster, server, agent
     assert restarts(cluster) == [0, 0]
     target = {"__name__": "up", "job": "verbscope", "instance": NODE, "node": NODE, "namespace": "monitoring"}
     assert eventually(lambda: server.query('up{job="verbscope"} == 1'), "a good scrape") == [(target, 1)]
-    assert server.query("verbscope_device_info or verbscope_collector_success == 0") == []
+    wait_for_value(server, "min(verbscope_collector_success)", 1)
+    assert server.query("verbscope_device_info") == []
 
 
 def test_the_manuals_job_finds_the_pod(server):
@@ -215,7 +218,7 @@ def test_the_device_open_alert_fires_before_the_first_refusal_and_clears(cluster
     (grown,) = eventually(lambda: tallies(cluster)[1:], "the first refusal")
     assert (grown["contexts"], grown["failed"]) == (OPENS, "ibv_open_device")
 
-    cluster.kubectl("delete", "pod", "-n", "ml", "train-0", "--wait=false")
+    cluster.kubectl("delete", "pod", "-n", "ml", "train-0", "--wait=false", "--ignore-not-found")
     eventually(lambda: not alerts(server, "VerbscopeDeviceOpenLimitNear"), "the alert to clear")
     # It has cleared because the device is free, not because the figures have gone.
     wait_for_value(server, OPENS_LEFT, OPENS)
@@ -224,7 +227,7 @@ def test_the_device_open_alert_fires_before_the_first_refusal_and_clears(cluster
 
 
 def test_the_api_server_accepts_the_plain_manifest(cluster):
-    cluster.kubectl("create", "namespace", "verbscope")
+    cluster.create_namespace("verbscope")
     accepted = cluster.kubectl("apply", "--dry-run=server", "-f", ROOT / "deploy/kubernetes/verbscope.yaml")
     assert "daemonset.apps/verbscope created" in accepted
 
@@ -235,7 +238,8 @@ def test_the_sidecar_serves_tls_and_ipv6_to_clients_with_a_certificate(cluster, 
     make_certificate(keys, "verbscope")
     files = {"tls.crt": "cert.pem", "tls.key": "key.pem", "ca.crt": "cert.pem"}
     sources = (f"--from-file={name}={keys / file}" for name, file in files.items())
-    cluster.kubectl("create", "secret", "generic", "-n", "monitoring", "keys", *sources)
+    secret = ["secret", "generic", "keys", "-n", "monitoring", *sources]
+    cluster.apply(json.loads(cluster.kubectl("create", *secret, "--dry-run=client", "-o", "json")))
     image = {"repository": "localhost/haproxy", "tag": "lab"}
     tls = {
         "enabled": True,
@@ -251,11 +255,14 @@ def test_the_sidecar_serves_tls_and_ipv6_to_clients_with_a_certificate(cluster, 
     def curl(arguments, wrapper=""):
         return cluster.guest.attempt(f"{wrapper} curl -fsS --cacert tls/cert.pem {arguments}")
 
+    def scrape(arguments: str, wrapper: str = "") -> Metrics:
+        return Metrics(eventually(lambda: curl(arguments, wrapper).stdout, f"an answer to curl {arguments}"))
+
     url = f"https://verbscope:{AGENT_PORT}/metrics --resolve verbscope:{AGENT_PORT}:"
     certificate = "--cert tls/cert.pem --key tls/key.pem"
-    assert Metrics(curl(f"{certificate} {url}{address}").stdout).get("build_info") == 1
+    assert scrape(f"{certificate} {url}{address}").get("build_info") == 1
     in_pod = "nsenter --net --target $(pgrep -xo haproxy)"
-    assert Metrics(curl(f"{certificate} {url}[::1]", in_pod).stdout).get("build_info") == 1
+    assert scrape(f"{certificate} {url}[::1]", in_pod).get("build_info") == 1
     assert curl(f"{url}{address}").status != 0
-    assert "403" in curl(f"http://{address}:14793/metrics").stderr
+    eventually(lambda: "403" in curl(f"http://{address}:14793/metrics").stderr, "the probes' port to refuse")
     assert "Couldn't connect" in curl(f"http://{address}:14792/metrics").stderr

@@ -20,7 +20,7 @@ def define_resources(cluster: Cluster) -> None:
             "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
         }
         header = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
-        cluster.create({**header, "metadata": {"name": f"{plural}.monitoring.coreos.com"}, "spec": spec})
+        cluster.apply({**header, "metadata": {"name": f"{plural}.monitoring.coreos.com"}, "spec": spec})
         cluster.wait_for("customresourcedefinition", "default", "Established", name=plural)
 
 

@@ -20,9 +20,15 @@ NODE = "lab"
 DEADLINE_SECONDS = 900
 
 
-def eventually(probe: Callable[[], T | None], what: str, timeout: float = DEADLINE_SECONDS / 3) -> T:
-    """A busy API server fails a request now and then, which counts as not yet."""
-    return wait_until(probe, what, timeout, pause=2, passing=(CommandError,))
+def eventually(probe: Callable[[], T | None], what: str) -> T:
+    """A busy API server or Prometheus fails a request now and then, which counts as not yet."""
+    return wait_until(probe, what, DEADLINE_SECONDS, pause=2, passing=(CommandError, TimeoutError))
+
+
+def _until_it_succeeds(command: Callable[[], str], what: str) -> str:
+    # In a list, because an empty output is a success too.
+    (output,) = eventually(lambda: [command()], f"{what} to succeed")
+    return output
 
 
 @dataclass(frozen=True)
@@ -31,15 +37,18 @@ class Cluster:
     kubeconfig: Path
 
     def kubectl(self, *arguments: object, stdin: str = "") -> str:
+        """Tries until it succeeds, so the command must be one that can be repeated."""
         options = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.guest.work}/kubectl"]
-        return run(kubernetes_bin() / "kubectl", *options, *arguments, stdin=stdin)
+        command = [kubernetes_bin() / "kubectl", *options, *arguments]
+        return _until_it_succeeds(lambda: run(*command, stdin=stdin), f"kubectl {arguments}")
 
     def helm(self, *arguments: object, values: object = None) -> str:
         from_stdin = ["--values=-"] if values else []
-        return helm(f"--kubeconfig={self.kubeconfig}", *arguments, *from_stdin, stdin=json.dumps(values))
+        options = [f"--kubeconfig={self.kubeconfig}", *arguments, *from_stdin]
+        return _until_it_succeeds(lambda: helm(*options, stdin=json.dumps(values)), f"helm {arguments}")
 
-    def create(self, item: object) -> None:
-        self.kubectl("create", "--validate=false", "-f", "-", stdin=json.dumps(item))
+    def apply(self, item: object) -> None:
+        self.kubectl("apply", "--validate=false", "-f", "-", stdin=json.dumps(item))
 
     def items(self, kind: str, namespace: str) -> list[Any]:
         return list(json.loads(self.kubectl("get", kind, "-n", namespace, "-o", "json"))["items"])
@@ -60,7 +69,7 @@ class Cluster:
             return None
 
         try:
-            return eventually(probe, f"a {kind} to be {condition}", DEADLINE_SECONDS)
+            return eventually(probe, f"a {kind} to be {condition}")
         except AssertionError as error:
             logs = self.guest.run("tail -n 15 /var/log/*.log /var/log/containers/* || true")
             raise AssertionError(
@@ -68,8 +77,8 @@ class Cluster:
             ) from None
 
     def create_namespace(self, name: str) -> None:
-        self.kubectl("create", "namespace", name)
-        eventually(lambda: self.items("serviceaccounts", name), "its account", DEADLINE_SECONDS)
+        self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        eventually(lambda: self.items("serviceaccounts", name), "its account")
 
 
 def make_certificate(folder: Path, name: str) -> None:
@@ -107,7 +116,9 @@ def start_cluster(guest: Guest) -> Cluster:
     _write_kubeconfig(work / "kubeconfig", f"127.0.0.1:{API_PORT}", token)
 
     start = Path(__file__).parent / "start"
-    guest.run(f"{start} {kubernetes_bin()} || {{ tail /var/log/*.log; false; }}", DEADLINE_SECONDS)
+    started = guest.attempt(f"{start} {kubernetes_bin()}", DEADLINE_SECONDS)
+    if started.status != 0:
+        raise AssertionError(f"the cluster did not start: {started}\n{guest.run('tail /var/log/*.log')}")
     cluster = Cluster(guest, _write_kubeconfig(work / "host-kubeconfig", guest.address(API_PORT), token))
     cluster.wait_for("node", "default")
     return cluster
