@@ -1,17 +1,19 @@
 # shellcheck shell=bash disable=SC2034
 # Every package that the project needs, by its name in Debian 12.
 
-build_packages=(g++ cmake ninja-build pkg-config libmnl-dev libibverbs-dev ibverbs-providers
+build_packages=(g++ cmake ninja-build ccache pkg-config libmnl-dev libibverbs-dev ibverbs-providers
   prometheus-cpp-dev libcivetweb-dev libyaml-cpp-dev libcli11-dev libfmt-dev libspdlog-dev
   nlohmann-json3-dev libexpected-dev libutfcpp-dev zlib1g-dev)
 lab_packages=(qemu-system-x86 busybox-static cpio kmod mount xz-utils iproute2 dpkg-dev meson libglib2.0-dev
   libpixman-1-dev)
 harness_packages=(python3-prometheus-client ibverbs-utils procps)
-test_packages=(libgtest-dev libgmock-dev python3-pytest python3-yaml python3-snappy prometheus perftest
-  rdmacm-utils containerd runc containernetworking-plugins buildah haproxy openssl curl rpm file mmdebstrap
-  ccache git man-db bash-completion)
+unit_packages=(libgtest-dev libgmock-dev python3-pytest python3-prometheus-client)
+lab_test_packages=(prometheus perftest rdmacm-utils)
+deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah haproxy openssl
+  curl rpm file mmdebstrap git man-db bash-completion)
 bench_packages=(prometheus-node-exporter wrk)
-lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed)
+fleet_bench_packages=(prometheus python3-pytest python3-yaml python3-snappy)
+lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed python3-yaml)
 fuzz_packages=(clang libclang-rt-14-dev)
 
 # Debian starts these on installation. The tests start their own, so the host's are switched off again.

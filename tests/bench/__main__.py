@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.lab.harness import AGENT_PORT, KERNELS, agent_binary, boot
+from tests.lab.harness import AGENT_PORT, DEFAULT_KERNEL, KERNELS, agent_binary, boot
 
 from . import churn, firmware, peers, scaling
 from .bench import NODE_EXPORTER_PORT, Bench
@@ -26,7 +26,7 @@ PARTS = {
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
-    parser.add_argument("--kernel", choices=KERNELS, default=KERNELS[-1])
+    parser.add_argument("--kernel", choices=KERNELS, default=DEFAULT_KERNEL)
     parser.add_argument("--scale", type=float, default=1, help="multiplies every load (1)")
     parser.add_argument("--seconds", type=int, default=15, help="length of each measurement (15)")
     parser.add_argument("--churn-seconds", type=int, default=600, help="length of the churn (600)")

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from tests.lab.harness import AGENT_PORT, KERNELS, Agent, agent_binary, boot
+from tests.lab.harness import AGENT_PORT, DEFAULT_KERNEL, Agent, agent_binary, boot
 
 pytest.register_assert_rewrite("tests.lab.oracles")
 
@@ -20,16 +20,34 @@ ADAPTERS = {
     "mlx5_2": "connectx6,log_max_qp=8,umr=off",  # 256 QPs; the one that tests move and unbind
 }
 
+FULL_KERNELS = os.environ.get("LAB_KERNELS", DEFAULT_KERNEL).split()
+CORE_KERNELS = [name for name in os.environ.get("LAB_CORE_KERNELS", "").split() if name not in FULL_KERNELS]
 
-@pytest.fixture(scope="session", params=os.environ.get("LAB_KERNELS", " ".join(KERNELS)).split())
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """On the core kernels, only the tests that are marked `core` run."""
+
+    def is_wanted(item: pytest.Item) -> bool:
+        kernel = item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
+        return kernel not in CORE_KERNELS or item.get_closest_marker("core") is not None
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(scope="session", params=FULL_KERNELS + CORE_KERNELS)
 def kernel(request):
     return request.param
 
 
-@pytest.fixture(scope="session")
-def booted_guest(kernel, tmp_path_factory):
+@pytest.fixture(scope="session", autouse=True)
+def lab_can_run() -> None:
     if platform.machine() != "x86_64" or not (shutil.which("qemu-system-x86_64") and shutil.which("apt-get")):
         pytest.skip("the lab needs Debian 12 on x86-64, with QEMU")
+
+
+@pytest.fixture(scope="session")
+def booted_guest(kernel, tmp_path_factory):
     with boot(
         tmp_path_factory.mktemp(f"linux-{kernel}-"),
         kernel=kernel,

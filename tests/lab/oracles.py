@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from tests.lab.harness import Guest, Metrics, Process
@@ -26,9 +27,12 @@ def whole_pages(size: int) -> int:
 
 
 def rdma_summary(guest: Guest, wrapper: str = "") -> dict[str, dict[str, int]]:
-    """`rdma resource` by device, under the agent's names for resources."""
+    """`rdma resource` by device, under the agent's names for resources. Linux 5.10 counts no SRQs."""
     rows = json.loads(guest.run(f"{wrapper} rdma -j resource show"))
-    return {row["ifname"]: {ours: row[theirs] for ours, theirs in RDMA_NAMES.items()} for row in rows}
+    return {
+        row["ifname"]: {ours: row[theirs] for ours, theirs in RDMA_NAMES.items() if theirs in row}
+        for row in rows
+    }
 
 
 def rdma_rows(guest: Guest, resource: str, device: str, wrapper: str = "") -> list[dict[str, Any]]:
@@ -69,10 +73,23 @@ def queue_bytes(grown: dict[str, int], queue: str) -> int:
 
 
 def assert_parts_add_up(metrics: Metrics) -> None:
+    """Holds even while processes come and go. Where they do not, `assert_attributed` says more."""
     assert metrics.select("device_used")
+    if metrics.total("device_used", resource="context"):
+        assert metrics.total("owner_used", resource="context", scope="process"), "no holder is named"
     for figure in ("used", "buffer_bytes", "registered_bytes"):
         for labels, whole in metrics.select(f"device_{figure}"):
             assert metrics.total(f"owner_{figure}", **labels) == whole, (figure, labels)
+
+
+def assert_attributed(metrics: Metrics, unknown: Collection[tuple[str, str]] = ()) -> None:
+    """The parts add up, and only these pairs of a device and a resource have a part with no owner.
+
+    `unknown` is the remainder, so the sums alone would hold even if everything went to it.
+    """
+    assert_parts_add_up(metrics)
+    ownerless = metrics.select("owner_used", scope="unknown")
+    assert {(labels["device"], labels["resource"]) for labels, value in ownerless if value} == set(unknown)
 
 
 def assert_clean_exposition(text: str) -> None:

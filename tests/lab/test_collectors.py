@@ -2,12 +2,15 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.lab.harness import hog, wait_until
 from tests.lab.oracles import assert_clean_exposition, growth, rdma_rows
 
 PORT_STATE_COMMANDS = {"command.MAD_IFC", "command.QUERY_HCA_VPORT_CONTEXT", "command.ACCESS_REG"}
 
 
+@pytest.mark.core
 def test_a_steady_sample_sends_no_firmware_command(guest, agent):
     hog(guest, "-d mlx4_0 -q 50 -m 5 + -d mlx5_0 -q 50 -m 5 -s 5000")
     server = agent.serve()

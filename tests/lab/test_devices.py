@@ -1,11 +1,13 @@
 """Which devices there are, what they are, and what they hold."""
 
+import pytest
+
 from tests.lab.acts import add_rxe, driver_scripts, pci_address, remove_rxe
 from tests.lab.harness import AGENT_PORT, hog, prometheus, wait_until
 from tests.lab.oracles import (
     MIB,
+    assert_attributed,
     assert_clean_exposition,
-    assert_parts_add_up,
     growth,
     rdma_rows,
     rdma_summary,
@@ -32,11 +34,12 @@ def test_soft_roce_workload_reaches_prometheus(guest, agent, tmp_path):
 
     assert got == {query: [value] for query, value in wanted.items()}
     assert_clean_exposition(metrics.text)
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
     assert [row["pid"] for row in rdma_rows(guest, "context", "rxe0")] == [workload.pid] * 2
     assert sum(counts["context"] for counts in rdma_summary(guest).values()) == 2
 
 
+@pytest.mark.core
 def test_counts_limits_and_identity_of_every_device(guest, agent):
     hog(guest, "-d rxe0 -c 2 -q 3 -m 4 + -d mlx4_0 -c 3 -q 2 -m 1 + -d mlx5_0 -c 2 -q 5 -m 2")
     metrics = agent.metrics()
@@ -48,9 +51,10 @@ def test_counts_limits_and_identity_of_every_device(guest, agent):
         summary[device] |= {"qp": ledger["qps"], "cq": ledger["cqs"]}
     assert set(metrics.by("device", "device_info")) == set(summary)
     for device, counts in summary.items():
-        assert counts.items() <= metrics.by("resource", "device_used", device=device).items(), device
+        used = metrics.by("resource", "device_used", device=device)
+        assert {resource: count for resource, count in used.items() if resource != "uar"} == counts, device
         assert metrics.get("port_active", device=device, port="1") == 1
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
     for device, driver in {"rxe0": "rxe", "mlx4_0": "mlx4", "mlx5_0": "mlx5"}.items():
         limits = verbs_limits(guest, device)
@@ -69,6 +73,7 @@ def test_counts_limits_and_identity_of_every_device(guest, agent):
     assert identity["function"] == "pf"
 
 
+@pytest.mark.core
 def test_devices_come_go_and_are_renamed(guest, agent, afterwards):
     server = agent.serve()
     afterwards(remove_rxe("renamed") + "; " + remove_rxe("late"))

@@ -27,6 +27,7 @@ def test_at_the_uar_wall(guest, agent, flags):
     assert answer["max_processes"] == ranks_that_start(guest, flags)
 
 
+@pytest.mark.core
 def test_at_a_cgroup_wall(guest, agent, cgroup):
     join = cgroup("job", {"rdma.max": "rxe0 hca_object=100"})
     flags = "-q 10 -m 2"  # With its PD and CQ, 14 objects: 7 such processes fit.

@@ -10,8 +10,8 @@ from tests.lab.acts import one
 from tests.lab.harness import hog, wait_until
 from tests.lab.oracles import (
     RDMA_NAMES,
+    assert_attributed,
     assert_clean_exposition,
-    assert_parts_add_up,
     rdma_by_comm,
     rdma_rows,
     rdma_summary,
@@ -45,6 +45,7 @@ def wait_for_listeners(guest, servers, ports):
     wait_while_running(servers, lambda: guest.attempt(checks).status == 0, f"servers on {ports}")
 
 
+@pytest.mark.core
 def test_pods_jobs_and_units_are_named(guest, agent, cgroup):
     pod_slice = f"kubepods-burstable-pod{POD_UID.replace('-', '_')}.slice"
     pod = f"kubepods.slice/kubepods-burstable.slice/{pod_slice}/cri-containerd-{CONTAINER_ID}.scope"
@@ -67,7 +68,7 @@ def test_pods_jobs_and_units_are_named(guest, agent, cgroup):
         ({**common, "comm": "loose"}, 5),
     ]
     assert metrics.get("owner_processes", **in_pod) == 2
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
 
 def test_verbs_example_programs_match_rdma_resource(guest, agent):
@@ -88,7 +89,7 @@ def test_verbs_example_programs_match_rdma_resource(guest, agent):
     wanted = {device: rdma_by_comm(guest, device) for device in ("mlx5_0", "rxe0")}
     assert set(wanted["mlx5_0"]["srq"]) == {"ibv_srq_pingpon", "ibv_xsrq_pingpo"}
     assert {device: held_by_processes(metrics, device) for device in wanted} == wanted
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
 
 def test_connected_perftest_programs_match_rdma_resource(guest, agent):
@@ -118,7 +119,7 @@ def test_connected_perftest_programs_match_rdma_resource(guest, agent):
         program.signal(signal.SIGSTOP)
     metrics = agent.metrics()
     assert held_by_processes(metrics, "mlx5_0") == rdma_by_comm(guest, "mlx5_0")
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
 
 def test_a_device_in_another_network_namespace(guest, agent, afterwards):
@@ -134,7 +135,7 @@ def test_a_device_in_another_network_namespace(guest, agent, afterwards):
     assert held_by_processes(metrics, "mlx5_2") == rdma_by_comm(guest, "mlx5_2", in_pod)
     assert metrics.get("device_used", device="mlx5_2", resource="uar") == guest.ledger("mlx5_2")["uars"]
     assert metrics.get("device_info", device="mlx5_2", driver="mlx5") == 1
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
     # The agent must not keep the namespace, and with it the device, from going when the pod does.
     workload.stop()
@@ -151,7 +152,7 @@ def test_objects_of_an_exited_thread_go_to_its_process(guest, agent):
     metrics = agent.metrics()
     held = metrics.by("resource", "owner_used", device="rxe0", comm="threaded")
     assert held == {"context": 2, "pd": 2, "cq": 2, "qp": 6, "mr": 2}
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
 
 def test_objects_of_several_exited_threads_are_not_guessed(guest, agent):
@@ -165,9 +166,10 @@ def test_objects_of_several_exited_threads_are_not_guessed(guest, agent):
     assert metrics.total("owner_used", scope="unknown", **qps) == 7 - sum(named.values())
     uars = metrics.by("comm", "owner_used", device="mlx4_0", resource="uar", scope="process")
     assert uars == {"first": 1, "second": 1}
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
 
+@pytest.mark.core
 @pytest.mark.parametrize("flags", ["", "--no-collector.netlink"], ids=["netlink", "descriptors"])
 def test_contexts_by_owner_with_and_without_netlink(guest, agent, flags):
     hog(guest, "-n forker -f -d mlx4_1 -c 20 -q 1")
@@ -177,7 +179,7 @@ def test_contexts_by_owner_with_and_without_netlink(guest, agent, flags):
     assert metrics.by("comm", "owner_used", device="mlx4_1", resource="context") == {"forker": 20, "other": 6}
     assert metrics.get("device_used", device="rxe1", resource="context") == 2
     assert metrics.get("device_headroom", device="mlx4_1", resource="context") == 100
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
 
 def test_small_owners_are_folded_unless_near_a_wall(guest, agent):
@@ -192,7 +194,7 @@ def test_small_owners_are_folded_unless_near_a_wall(guest, agent):
     assert metrics.get("owner_used", device="rxe0", resource="context", scope="other") == (
         40 - sum(named.values())
     )
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
 
 def test_a_hostile_name_breaks_no_output(guest, agent):

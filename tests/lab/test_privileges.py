@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab.acts import AS_NOBODY, AS_USER, without
 from tests.lab.harness import Agent, hog
-from tests.lab.oracles import assert_parts_add_up, growth, verbs_limits
+from tests.lab.oracles import assert_attributed, verbs_limits
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,6 @@ from tests.lab.oracles import assert_parts_add_up, growth, verbs_limits
     ],
 )
 def test_each_privilege_missing(guest, afterwards, wrapper, denied):
-    idle = guest.ledger("mlx5_0")
     hog(guest, "-d mlx5_0 -c 2 -q 5 -m 1 + -d mlx4_1 -c 26 -i", wrapper=AS_USER)
     limit = verbs_limits(guest, "mlx5_0")["qp"]
     ledger = guest.ledger("mlx5_0")
@@ -38,14 +37,14 @@ def test_each_privilege_missing(guest, afterwards, wrapper, denied):
     assert metrics.get("device_limit", device="mlx5_0", resource="qp") == (
         None if "verbs" in denied else limit
     )
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
     # What cannot be read is left out, never guessed.
     blind = "debugfs" in denied
     uars = metrics.get("device_used", device="mlx5_0", resource="uar")
-    assert uars in ((None, growth(idle, ledger)["uars"]) if blind else (ledger["uars"],))
+    assert uars == (None if blind else ledger["uars"])
     room = metrics.get("device_headroom", device="mlx4_1", resource="context")
-    assert room in ((None, 100) if blind else (100,))
+    assert room == (None if blind else 100)
 
     complaints = Counter(line.split(" ", 1)[1] for line in server.log().splitlines() if "level=warn" in line)
     assert set(complaints.values()) == ({1} if denied else set())

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab.harness import hog
-from tests.lab.oracles import MIB, PAGE, assert_parts_add_up, growth, pinned_bytes, queue_bytes
+from tests.lab.oracles import MIB, PAGE, assert_attributed, growth, pinned_bytes, queue_bytes
 
 
 def about(size, contexts=1):
@@ -23,6 +23,7 @@ def kernel_has_its_own_qps(guest):
     guest.run("hog -d mlx5_0 -m 1 -x")
 
 
+@pytest.mark.core
 @pytest.mark.parametrize("device", ["mlx4_0", "mlx4_2", "mlx5_0"])
 def test_queue_bytes_are_what_the_kernel_pinned(guest, agent, device):
     loads = {  # name: contexts, flags, bytes of MRs
@@ -44,7 +45,7 @@ def test_queue_bytes_are_what_the_kernel_pinned(guest, agent, device):
         assert buffers["cq"] == cq_bytes, name
         assert metrics.total("owner_registered_bytes", device=device, comm=name) == registered
         assert metrics.get("owner_pinned_bytes", comm=name) == pinned
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
 
 def test_one_process_on_two_devices(guest, agent):

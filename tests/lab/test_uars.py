@@ -1,12 +1,13 @@
 """UARs in use, and how many more contexts they leave room for."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.lab.acts import MANY_FILES, one
-from tests.lab.harness import hog, wait_until
-from tests.lab.oracles import assert_parts_add_up, growth, verbs_limits
+from tests.lab.harness import Agent, agent_binary, boot, hog, wait_until
+from tests.lab.oracles import assert_attributed, growth, verbs_limits
 
 
 def opens_that_succeed(guest, device):
@@ -31,7 +32,7 @@ def test_mlx4_headroom_is_the_number_of_opens_that_succeed(guest, agent, device,
     assert metrics.get("device_headroom", device=device, resource="uar") == room
     assert metrics.get("owner_used", device=device, resource="uar", comm="hog") == held
     assert metrics.get("device_limit_info", device=device, resource="uar", basis="derived") == 1
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
     assert opens_that_succeed(guest, device) == room
 
 
@@ -53,30 +54,34 @@ def test_a_nearly_full_device_is_not_opened_until_there_is_room(guest, agent):
     server.wait_for("device_limit", limit, device="mlx4_1", resource="qp")
 
 
+@pytest.mark.core
 @pytest.mark.parametrize(
-    ("setup", "flags"),
+    ("setup", "flags", "unknown"),
     [
-        pytest.param("", "-c 3 -i + -d mlx5_0 -c 2 -q 1 + -d mlx5_0 -q 20", id="plain"),
-        pytest.param("", "-c 2 -q 5 -f", id="forked-child"),
-        pytest.param("", "-q 1 -v 5", id="devx"),
-        pytest.param("export MLX5_TOTAL_UUARS=64", "-q 100", id="more-doorbells"),
+        pytest.param("", "-c 3 -i + -d mlx5_0 -c 2 -q 1 + -d mlx5_0 -q 20", [], id="plain"),
+        pytest.param("", "-c 2 -q 5 -f", [], id="forked-child"),
+        # The kernel does not say whose a DEVX queue is.
+        pytest.param("", "-q 1 -v 5", [("mlx5_0", "qp")], id="devx"),
+        pytest.param("export MLX5_TOTAL_UUARS=64", "-q 100", [], id="more-doorbells"),
     ],
 )
-def test_mlx5_uars_equal_the_ledger(guest, agent, setup, flags):
+def test_mlx5_uars_equal_the_ledger(guest, agent, kernel, setup, flags, unknown):
     idle = guest.ledger("mlx5_0")
     hog(guest, f"-d mlx5_0 {flags}", setup=setup)
     ledger = guest.ledger("mlx5_0")
     uars = {"device": "mlx5_0", "resource": "uar"}
 
     metrics = agent.metrics()
-    assert metrics.get("device_used", **uars) == ledger["uars"]
-    assert metrics.get("device_limit", **uars) == ledger["uar_capacity"]
+    # Linux 5.10 does not count refused commands, so its command counts cannot be trusted. The UARs are
+    # then counted from the processes' mappings, which leaves out the kernel's own.
+    unseen = idle["uars"] if kernel == "5.10" else 0
+    assert metrics.get("device_used", **uars) == ledger["uars"] - unseen
     assert metrics.get("owner_used", comm="hog", **uars) == growth(idle, ledger)["uars"]
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics, unknown)
 
     metrics = agent.metrics("--no-collector.debugfs")
     assert metrics.get("device_used", **uars) == growth(idle, ledger)["uars"]
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics)
 
 
 def test_mlx5_uars_outlive_the_parent_that_made_them(guest, agent):
@@ -100,7 +105,7 @@ def test_devx_queues_that_netlink_misses_are_counted(guest, agent):
     assert metrics.get("device_used", device="mlx5_0", resource="cq") == ledger["cqs"]
     assert metrics.get("owner_used", device="mlx5_0", resource="qp", comm="hog") == 2
     assert metrics.get("owner_used", device="mlx5_0", resource="qp", scope="unknown") >= 3
-    assert_parts_add_up(metrics)
+    assert_attributed(metrics, unknown=[("mlx5_0", "qp")])
 
 
 def test_unlisted_queues_of_an_idle_device_are_remembered_apart_from_devx_queues(guest, agent):
@@ -135,6 +140,21 @@ def test_mlx5_exhaustion_shows_although_opens_succeed(guest, agent):
     # The kernel's one or two UARs are all that cannot be seen.
     assert blind.get("device_headroom", device="mlx5_1", resource="uar") in (1, 2)
     assert "failed.ALLOC_UAR" not in growth(full, guest.ledger("mlx5_1"))
+
+
+def test_the_mlx5_limit_is_an_upper_bound_where_the_firmware_keeps_uars(tmp_path: Path) -> None:
+    # The BAR has 64 pages. The agent takes 4 to be reserved, and this firmware keeps 24.
+    adapters = {"mlx5_0": "connectx6,bar=256K,reserved_uars=24,umr=off"}
+    with boot(tmp_path, adapters=adapters, programs={"verbscope": agent_binary()}) as guest:
+        assert hog(guest, "-d mlx5_0 -c 100 -q 1", may_fail=True).got.failed.startswith("ibv_create_")
+        ledger, metrics, status = guest.ledger("mlx5_0"), Agent(guest).metrics(), Agent(guest).status()
+
+    uars = {"device": "mlx5_0", "resource": "uar"}
+    assert metrics.get("device_used", **uars) == ledger["uars"] == ledger["uar_capacity"] == 40
+    assert metrics.get("device_limit", **uars) == 60
+    assert metrics.get("device_limit_info", basis="derived", **uars) == 1
+    assert metrics.get("device_refusals_total", **uars) == ledger["failed.ALLOC_UAR"]
+    assert one(status["findings"], id="firmware_refusals")["device"] == "mlx5_0"
 
 
 def test_refused_qps_are_counted(guest, agent):

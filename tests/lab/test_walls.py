@@ -27,6 +27,7 @@ def meet_wall(guest, agent):
     return meet
 
 
+@pytest.mark.core
 def test_uars_on_mlx4(meet_wall):
     assert meet_wall("uar", "mlx4_1", "context", "-c 3 -q 1") == ("ibv_open_device", "ENOMEM")
 
@@ -42,10 +43,12 @@ def test_uars_on_mlx5_limit_the_first_qps(guest, meet_wall):
     assert meet_wall("uar", "mlx5_1", "qp", "-q 1", within=1) == ("ibv_create_qp", "ENOMEM")
 
 
+@pytest.mark.core
 def test_device_maximum(meet_wall):
     assert meet_wall("device", "mlx5_2", "qp", "-q 20") == ("ibv_create_qp", "ENOMEM")
 
 
+@pytest.mark.core
 def test_cgroup_handles_of_the_tightest_ancestor(guest, meet_wall, cgroup):
     cgroup("tenant", {"rdma.max": "rxe0 hca_handle=12"})
     hog(guest, "-c 4", setup=cgroup("tenant/neighbour"))

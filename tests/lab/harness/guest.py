@@ -17,7 +17,8 @@ from typing import Any
 from .network import DEADLINE_SECONDS, free_port
 
 LAB = Path(__file__).resolve().parents[1]
-KERNELS = ("6.1", "6.12")
+KERNELS = ("5.10", "6.1", "6.12", "latest")
+DEFAULT_KERNEL = "6.12"
 FIRST_BOOT_SECONDS = 1800
 
 
@@ -156,7 +157,7 @@ def _switch_off(machine: "subprocess.Popen[bytes]") -> None:
 def boot(
     work: Path,
     *,
-    kernel: str = "6.12",
+    kernel: str = DEFAULT_KERNEL,
     memory_mib: int = 3072,
     adapters: Mapping[str, str] | None = None,
     ports: Iterable[int] = (),
