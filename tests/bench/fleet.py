@@ -30,7 +30,7 @@ MOST_SAMPLES_AT_ONCE = 5_000_000
 MOST_SAMPLES_READ = {"fleet": 4_000_000, "node": 200_000, "workload": 2_000_000}
 # The workload is one pod on each of 100 nodes.
 WORKLOAD = {"workload": "run1-1-node-00..", "nodes": "node-00.."}
-CHOSEN = {"fleet": {}, "node": {"instance": TROUBLED_NODE}, "workload": WORKLOAD}
+CHOSEN: dict[str, dict[str, str]] = {"fleet": {}, "node": {"instance": TROUBLED_NODE}, "workload": WORKLOAD}
 
 
 @dataclass(frozen=True)
