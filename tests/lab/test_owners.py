@@ -166,7 +166,7 @@ def test_objects_of_several_exited_threads_are_not_guessed(guest, agent):
     assert metrics.total("owner_used", scope="unknown", **qps) == 7 - sum(named.values())
     uars = metrics.by("comm", "owner_used", device="mlx4_0", resource="uar", scope="process")
     assert uars == {"first": 1, "second": 1}
-    assert_attributed(metrics)
+    assert_attributed(metrics, unknown=[("mlx4_0", resource) for resource in ("pd", "cq", "qp")])
 
 
 @pytest.mark.core

@@ -37,7 +37,8 @@ def test_each_privilege_missing(guest, afterwards, wrapper, denied):
     assert metrics.get("device_limit", device="mlx5_0", resource="qp") == (
         None if "verbs" in denied else limit
     )
-    assert_attributed(metrics)
+    # Only a process's mappings tell which of the firmware's UARs are its own.
+    assert_attributed(metrics, unknown=[("mlx5_0", "uar")] if wrapper == without("sys_ptrace") else [])
 
     # What cannot be read is left out, never guessed.
     blind = "debugfs" in denied
