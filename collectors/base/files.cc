@@ -3,21 +3,27 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <utf8.h>
 
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <filesystem>
 #include <memory>
+#include <random>
 
 #include "collectors/base/text.h"
 
 namespace verbscope {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr size_t kPageBytes = 4096;
+
+fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
 
 Result<std::string_view> read_some(const Descriptor& file, const std::string& path,
                                    std::array<char, kPageBytes>& buffer) {
@@ -39,44 +45,73 @@ Result<void> for_each_chunk(const std::string& path, Visit visit) {
   }
 }
 
-Result<std::string> read_up_to(const std::string& path, size_t max_bytes) {
-  std::string text;
-  const auto done = for_each_chunk(path, [&](std::string_view chunk) {
-    text += chunk;
-    return text.size() <= max_bytes;
-  });
-  if (!done) return fail(done.error());
-  if (text.size() <= max_bytes) return text;
-  return fail(Cause::Malformed,
-              fmt::format("{} is too large: the limit is {} MiB. Check that it is the right file.", path,
-                          max_bytes >> 20));
-}
-
-Result<std::string> from_utf16(const std::string& path, std::string_view bytes) {
-  const size_t high = bytes.front() == '\xfe' ? 0 : 1;
-  std::u16string units;
-  for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
-    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + high]) << 8 |
-                                   static_cast<uint8_t>(bytes[at + 1 - high]));
-  }
-  try {
-    return utf8::utf16to8(units);
-  } catch (const utf8::exception&) {
-    return fail(Cause::Malformed, path + " is not valid UTF-16. Save it as UTF-8.");
-  }
-}
-
-Result<void> write_all(const std::string& path, int flags, std::string_view content,
-                       const std::string& shown) {
-  const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0644));
-  if (file.get() < 0) return fail_errno(errno, "write", shown);
+Result<void> write_all(const Descriptor& file, std::string_view content, const std::string& path) {
   while (!content.empty()) {
     const ssize_t written = TEMP_FAILURE_RETRY(write(file.get(), content.data(), content.size()));
-    if (written < 0) return fail_errno(errno, "write", shown);
+    if (written < 0) return fail_errno(errno, "write", path);
     content.remove_prefix(static_cast<size_t>(written));
   }
-  if (fdatasync(file.get()) != 0 && errno != EINVAL) return fail_errno(errno, "write", shown);
+  if (fdatasync(file.get()) != 0 && errno != EINVAL) return fail_errno(errno, "write", path);
   return {};
+}
+
+// The file that `path` stands for: a link is written through, not replaced. In a shared folder such as /tmp
+// another user may have planted the link, so the kernel's rule for fs.protected_symlinks is applied here.
+Result<fs::path> write_target(const std::string& path) {
+  struct stat link {};
+  if (lstat(path.c_str(), &link) != 0 || !S_ISLNK(link.st_mode)) return fs::path(path);
+  struct stat folder {};
+  if (stat(folder_of(path).c_str(), &folder) != 0) return fail_errno(errno, "write", path);
+  constexpr mode_t kShared = S_ISVTX | S_IWOTH;
+  if ((folder.st_mode & kShared) == kShared && link.st_uid != geteuid() && link.st_uid != folder.st_uid) {
+    return fail(Cause::Denied, fmt::format("cannot write {}: it is another user's link in a shared folder. "
+                                           "Remove it, or pick another name",
+                                           path));
+  }
+  std::error_code dangles;
+  auto target = fs::canonical(path, dangles);
+  return dangles ? fs::path(path) : target;
+}
+
+// New content is written to TARGET.NUMBER.tmp, and then renamed. Its writer holds a lock on that file, and
+// the kernel drops the lock when the writer dies: so a draft that is not locked is abandoned.
+struct Draft {
+  std::string path;
+  Descriptor file;
+};
+
+bool is_draft_of(const fs::path& target, const fs::path& name) {
+  const std::string number = name.stem().extension();
+  return name.extension() == ".tmp" && name.stem().stem() == target.filename() && !number.empty() &&
+         parse_number(number.substr(1));
+}
+
+void remove_abandoned_drafts(const fs::path& target) {
+  const fs::path folder = folder_of(target);
+  for (const FolderEntry& entry : entries_or_none(folder)) {
+    if (!entry.name.ends_with(".tmp") || !is_draft_of(target, entry.name)) continue;
+    const fs::path path = folder / entry.name;
+    struct stat status {};
+    if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid()) continue;
+    const auto file = open_file(path, O_NOFOLLOW | O_NONBLOCK);
+    if (file && flock(file->get(), LOCK_SH | LOCK_NB) == 0) unlink(path.c_str());
+  }
+}
+
+Result<Draft> create_draft(const fs::path& target, const std::string& shown_path) {
+  constexpr int kAttempts = 10;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    // Not the pid, which others can guess, and which writers in two containers can share.
+    const std::string path = fmt::format("{}.{}.tmp", target.string(), std::random_device()());
+    Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0644));
+    if (file.get() < 0) return fail_errno(errno, "write", shown_path);
+    // Until it is locked, another writer can take it for abandoned. Where the file system has no locks, none
+    // does.
+    const bool is_contested = flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (!is_contested && exists(path)) return Draft{path, std::move(file)};
+    unlink(path.c_str());
+  }
+  return fail_errno(EBUSY, "write", shown_path);
 }
 
 }  // namespace
@@ -91,7 +126,7 @@ Result<Descriptor> open_file(const std::string& path, int extra_flags) {
   return Descriptor(number);
 }
 
-Result<std::string> read_file(const std::string& path) { return read_up_to(path, size_t{1} << 20); }
+Result<std::string> read_file(const std::string& path) { return read_document(path, size_t{1} << 20); }
 
 Result<std::string> read_attribute(const std::string& path) {
   const auto file = open_file(path);
@@ -110,11 +145,16 @@ Result<uint64_t> read_number(const std::string& path, int base) {
 }
 
 Result<std::string> read_document(const std::string& path, size_t max_bytes) {
-  auto text = read_up_to(path, max_bytes);
-  if (!text) return text;
-  if (text->starts_with("\xff\xfe") || text->starts_with("\xfe\xff")) return from_utf16(path, *text);
-  if (text->starts_with("\xef\xbb\xbf")) text->erase(0, 3);
-  return text;
+  std::string text;
+  const auto done = for_each_chunk(path, [&](std::string_view chunk) {
+    text += chunk;
+    return text.size() <= max_bytes;
+  });
+  if (!done) return fail(done.error());
+  if (text.size() <= max_bytes) return text;
+  return fail(Cause::Malformed,
+              fmt::format("{} is too large: the limit is {} MiB. Check that it is the right file.", path,
+                          max_bytes >> 20));
 }
 
 Result<void> for_each_line(const std::string& path, const std::function<void(std::string_view)>& visit) {
@@ -162,22 +202,26 @@ Count inode_of(const std::string& path) {
   return stat(path.c_str(), &status) == 0 ? Count(status.st_ino) : std::nullopt;
 }
 
-Result<void> write_atomically(const std::string& path, std::string_view content) {
-  // The shell has opened such a file already, perhaps to append to it.
-  const bool is_descriptor =
-      path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/");
-  struct stat status {};
-  if (is_descriptor || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)))
-    return write_all(path, O_APPEND, content, path);
+bool names_own_descriptor(std::string_view path) {
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/");
+}
 
-  // Replace what a link leads to, not the link.
-  std::array<char, PATH_MAX> resolved;
-  const std::string target = realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
-  const std::string draft = fmt::format("{}.{}.tmp", target, getpid());
-  unlink(draft.c_str());
-  auto done = write_all(draft, O_CREAT | O_EXCL, content, path);
-  if (done && rename(draft.c_str(), target.c_str()) != 0) done = fail_errno(errno, "write", path);
-  if (!done) unlink(draft.c_str());
+Result<void> write_atomically(const std::string& path, std::string_view content) {
+  const auto target = write_target(path);
+  if (!target) return fail(target.error());
+  // The shell has opened a descriptor's file already, perhaps to append to it.
+  struct stat status {};
+  if (names_own_descriptor(path) || (stat(target->c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
+    const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_APPEND));
+    return file.get() < 0 ? fail_errno(errno, "write", path) : write_all(file, content, path);
+  }
+
+  remove_abandoned_drafts(*target);
+  const auto draft = create_draft(*target, path);
+  if (!draft) return fail(draft.error());
+  auto done = write_all(draft->file, content, path);
+  if (done && rename(draft->path.c_str(), target->c_str()) != 0) done = fail_errno(errno, "write", path);
+  if (!done) unlink(draft->path.c_str());
   return done;
 }
 

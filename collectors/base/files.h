@@ -39,7 +39,7 @@ Result<std::string> read_file(const std::string& path);
 Result<std::string> read_attribute(const std::string& path);
 Result<uint64_t> read_number(const std::string& path, int base = 10);
 
-// A file that a user gave, as UTF-8: byte order marks are dropped and UTF-16 is converted.
+// The bytes of a file that a user gave. One that is longer than `max_bytes` is refused.
 Result<std::string> read_document(const std::string& path, size_t max_bytes);
 
 // For a file too long to hold.
@@ -67,7 +67,11 @@ std::string link_name(const std::string& path);
 Count inode_of(const std::string& path);
 inline bool exists(const std::string& path) { return inode_of(path).has_value(); }
 
-// A reader sees the old content or the new, never a part. A device or a pipe is simply written to.
+// Whether the path is one such as /dev/stdout or /dev/fd/3.
+bool names_own_descriptor(std::string_view path);
+
+// A reader sees the old content or the new, never a part, however many write at once. A device or a pipe is
+// simply written to. Drafts of the same file that killed writers left behind are removed.
 Result<void> write_atomically(const std::string& path, std::string_view content);
 
 template <class T>
