@@ -61,7 +61,7 @@ ExitCode monitor(const Invocation& invocation, const Publish& publish, const std
 ExitCode serve(const Invocation& invocation) {
   const auto stop = stop_on_signal();
   const ListenAddress& address = invocation.settings.listen_address;
-  Site site(invocation.settings.web_details);
+  Routes site(invocation.settings.web_details);
   const auto server =
       HttpServer::start(address, [&site](const Request& request) { return site.answer(request); });
   if (!server) return complain(server.error(), kFailure);

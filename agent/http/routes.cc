@@ -15,6 +15,9 @@ namespace {
 constexpr std::string_view kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
 constexpr std::string_view kHtmlType = "text/html; charset=utf-8";
 
+// The agent's figures about itself change all the time. Reusing them this long keeps many scrapers cheap.
+constexpr Duration kOwnFiguresLast = std::chrono::seconds(1);
+
 // Made by the first request that needs it.
 template <class T>
 class Lazy {
@@ -34,10 +37,10 @@ class Lazy {
 }  // namespace
 
 // One report, and each of its forms, rendered once.
-class Site::Edition {
+class Routes::RenderedReport {
  public:
   // The age is kept by the steady clock, so that a step of the other one changes nothing.
-  explicit Edition(Report report)
+  explicit RenderedReport(Report report)
       : report_(std::move(report)),
         age_at_start_(std::max(unix_time() - report_.taken_at, 0.0)),
         metrics_(report_metrics(report_)) {}
@@ -51,9 +54,17 @@ class Site::Edition {
   }
 
   const std::string& metrics() const { return metrics_; }
-  const GzipPrefix& gzipped_metrics() {
-    return gzipped_.get([&] { return GzipPrefix(metrics_); });
+
+  // The whole exposition, which ends in `own_metrics`. It is compressed anew only when those have expired.
+  std::shared_ptr<const std::string> gzipped_metrics(const std::string& own_metrics) {
+    const std::lock_guard lock(gzipped_mutex_);
+    if (SteadyClock::now() >= gzipped_expires_) {
+      gzipped_ = std::make_shared<const std::string>(gzip(metrics_ + own_metrics));
+      gzipped_expires_ = SteadyClock::now() + kOwnFiguresLast;
+    }
+    return gzipped_;
   }
+
   const std::string& page(bool with_details) {
     return page_.get([&] { return status_page(report_, with_details); });
   }
@@ -66,20 +77,23 @@ class Site::Edition {
   TimePoint start_ = SteadyClock::now();
   double age_at_start_;
   std::string metrics_;
-  Lazy<GzipPrefix> gzipped_;
+  std::mutex gzipped_mutex_;
+  std::shared_ptr<const std::string> gzipped_;
+  TimePoint gzipped_expires_ = TimePoint::min();
   Lazy<std::string> page_;
   Lazy<std::string> json_;
 };
 
-void Site::publish(Report report) {
-  auto edition = std::make_shared<Edition>(std::move(report));
+void Routes::publish(Report report) {
+  auto rendered = std::make_shared<RenderedReport>(std::move(report));
   const std::lock_guard lock(mutex_);
-  edition_.swap(edition);
+  latest_.swap(rendered);
 }
 
-AgentUsage Site::usage() {
+AgentUsage Routes::usage() {
   const std::lock_guard lock(mutex_);
-  if (usage_pace_.take_turn(std::chrono::seconds(1))) {
+  if (SteadyClock::now() >= usage_expires_) {
+    usage_expires_ = SteadyClock::now() + kOwnFiguresLast;
     const std::string statm = read_attribute("/proc/self/statm").value_or("");
     const auto fields = split(statm, ' ');
     const Count pages = fields.size() > 1 ? parse_number(fields[1]) : std::nullopt;
@@ -90,43 +104,40 @@ AgentUsage Site::usage() {
   return usage_;
 }
 
-Response Site::metrics(const std::shared_ptr<Edition>& edition, bool gzip) {
-  Response response{
-      .content_type = kMetricsType,
-      .body = agent_metrics(edition ? std::optional(edition->age_seconds()) : std::nullopt, usage())};
-  if (!edition || edition->is_stale()) return response;
-  response.gzipped = gzip;
-  response.shared_body = {edition, gzip ? &edition->gzipped_metrics().head() : &edition->metrics()};
-  if (gzip) response.body = edition->gzipped_metrics().finish(response.body);
-  return response;
+Response Routes::metrics(const std::shared_ptr<RenderedReport>& report, bool with_gzip) {
+  const std::string own =
+      agent_metrics(report ? std::optional(report->age_seconds()) : std::nullopt, usage());
+  if (!report || report->is_stale()) return {.content_type = kMetricsType, .body = own};
+  if (with_gzip)
+    return {.content_type = kMetricsType, .gzipped = true, .shared_body = report->gzipped_metrics(own)};
+  return {.content_type = kMetricsType, .shared_body = {report, &report->metrics()}, .body = own};
 }
 
-Response Site::answer(const Request& request) {
-  std::shared_ptr<Edition> edition;
+Response Routes::answer(const Request& request) {
+  std::shared_ptr<RenderedReport> report;
   {
     const std::lock_guard lock(mutex_);
-    edition = edition_;
+    report = latest_;
   }
   const auto path = request.path;
-  if (path == "/metrics") return metrics(edition, request.accepts_gzip);
+  if (path == "/metrics") return metrics(report, request.accepts_gzip);
   if (path == "/-/healthy") return {.body = "Healthy.\n"};
   if (path == "/api/v1/report" && !with_details_)
     return {.status = 404, .body = "This is served only with --web.details.\n"};
   if (path != "/" && path != "/-/ready" && path != "/api/v1/report")
     return {.status = 404, .body = "Not found. Try / or /metrics.\n"};
 
-  if (!edition || edition->is_stale()) {
+  if (!report || report->is_stale()) {
     const std::string notice =
-        edition ? fmt::format("The last sample is {:.0f} seconds old, so its figures are not shown.",
-                              edition->age_seconds())
-                : "There is no sample yet.";
+        report ? fmt::format("The last sample is {:.0f} seconds old, so its figures are not shown.",
+                             report->age_seconds())
+               : "There is no sample yet.";
     if (path == "/") return {.status = 503, .content_type = kHtmlType, .body = notice_page(notice)};
     return {.status = 503, .body = notice + "\n"};
   }
   if (path == "/-/ready") return {.body = "Ready.\n"};
-  if (path == "/")
-    return {.content_type = kHtmlType, .shared_body = {edition, &edition->page(with_details_)}};
-  return {.content_type = "application/json", .shared_body = {edition, &edition->json()}};
+  if (path == "/") return {.content_type = kHtmlType, .shared_body = {report, &report->page(with_details_)}};
+  return {.content_type = "application/json", .shared_body = {report, &report->json()}};
 }
 
 }  // namespace verbscope

@@ -9,24 +9,24 @@
 
 namespace verbscope {
 
-class Site {
+class Routes {
  public:
-  explicit Site(bool with_details) : with_details_(with_details) {}
+  explicit Routes(bool with_details) : with_details_(with_details) {}
 
   void publish(Report report);
   Response answer(const Request& request);
 
  private:
-  class Edition;
+  class RenderedReport;
 
   AgentUsage usage();
-  Response metrics(const std::shared_ptr<Edition>& edition, bool gzip);
+  Response metrics(const std::shared_ptr<RenderedReport>& report, bool with_gzip);
 
   bool with_details_;
   std::mutex mutex_;
-  std::shared_ptr<Edition> edition_;
-  Pace usage_pace_;
+  std::shared_ptr<RenderedReport> latest_;
   AgentUsage usage_;
+  TimePoint usage_expires_ = TimePoint::min();
 };
 
 }  // namespace verbscope

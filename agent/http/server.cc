@@ -1,5 +1,6 @@
 #include "agent/http/server.h"
 
+#include <arpa/inet.h>
 #include <civetweb.h>
 #include <fmt/core.h>
 #include <netinet/in.h>
@@ -16,6 +17,7 @@ namespace {
 // A connection has a thread to itself, so a slow client must lose it soon.
 constexpr const char* kThreads = "32";
 constexpr const char* kRequestTimeoutMs = "1500";
+constexpr auto kThreadStartTimeout = std::chrono::seconds(5);
 
 // A client that sends nothing then waits in the kernel, and takes no thread. Civetweb keeps its socket to
 // itself.
@@ -33,37 +35,53 @@ void accept_only_with_data(uint16_t port) {
 
 void send(mg_connection* connection, const Response& response, bool with_body) {
   const std::string_view shared = response.shared_body ? *response.shared_body : std::string_view();
-  std::string message = fmt::format(
-      "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}{}Vary: "
-      "Accept-Encoding\r\nCache-Control: no-store\r\n"
-      "X-Content-Type-Options: nosniff\r\nContent-Security-Policy: default-src 'none'; style-src "
-      "'unsafe-inline'; img-src data:\r\n"
-      "Connection: close\r\n\r\n",
-      response.status, mg_get_response_code_text(connection, response.status), response.content_type,
-      shared.size() + response.body.size(), response.gzipped ? "Content-Encoding: gzip\r\n" : "",
-      response.status == 405 ? "Allow: GET, HEAD\r\n" : "");
-  // One write is cheaper than three, unless the copy is large.
-  constexpr size_t kWorthCopying = 65536;
-  if (with_body && shared.size() > kWorthCopying) {
-    if (mg_write(connection, message.data(), message.size()) <= 0) return;
-    if (mg_write(connection, shared.data(), shared.size()) != static_cast<int>(shared.size())) return;
-    message = response.body;
-  } else if (with_body) {
-    message.append(shared).append(response.body);
+  const auto add_header = [&](const char* name, std::string_view value) {
+    mg_response_header_add(connection, name, value.data(), static_cast<int>(value.size()));
+  };
+  mg_response_header_start(connection, response.status);
+  add_header("Content-Type", response.content_type);
+  add_header("Content-Length", std::to_string(shared.size() + response.body.size()));
+  if (response.gzipped) add_header("Content-Encoding", "gzip");
+  if (response.status == 405) add_header("Allow", "GET, HEAD");
+  add_header("Vary", "Accept-Encoding");
+  add_header("Cache-Control", "no-store");
+  add_header("X-Content-Type-Options", "nosniff");
+  add_header("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
+  mg_response_header_send(connection);
+  if (!with_body) return;
+  for (const std::string_view part : {shared, std::string_view(response.body)}) {
+    if (!part.empty() && std::cmp_not_equal(mg_write(connection, part.data(), part.size()), part.size()))
+      return;
   }
-  mg_write(connection, message.data(), message.size());
 }
 
-// Where civetweb's complaints go while it starts. It has no other way to say why it failed.
-thread_local std::string* start_error = nullptr;
-
-int take_log_message(const mg_connection* /*connection*/, const char* message) {
-  if (start_error != nullptr && start_error->empty()) *start_error = message;
-  return 1;
+Failure no_threads() {
+  return fail(Cause::Io,
+              "cannot start the web server's threads. Raise the limit on processes (ulimit -u, or the "
+              "cgroup's pids.max).");
 }
+
+// Civetweb does not return the reason why it failed to start, so the kernel is asked for the same address.
+Failure start_failure(const ListenAddress& address) {
+  sockaddr_in place{.sin_family = AF_INET, .sin_port = htons(address.port)};
+  inet_pton(AF_INET, address.host.c_str(), &place.sin_addr);
+  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  if (probe.get() >= 0 && setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+      bind(probe.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) == 0) {
+    return no_threads();
+  }
+  const std::string reason = lower_case(std::generic_category().message(errno));
+  return fail(
+      Cause::Io,
+      fmt::format("cannot listen on {}:{}: {}. Pick another address or port with --web.listen-address.",
+                  address.host, address.port, reason));
+}
+
+}  // namespace
 
 // Answers every request, so civetweb never gets to its files or CGI.
-int answer(mg_connection* connection) {
+int HttpServer::answer(mg_connection* connection) {
   // Else civetweb reads a request's body to its end, however slowly that comes.
   mg_disable_connection_keep_alive(connection);
   const mg_request_info& info = *mg_get_request_info(connection);
@@ -72,9 +90,9 @@ int answer(mg_connection* connection) {
   Response response{.status = 405, .body = "Only GET and HEAD are served.\n"};
   try {
     if (method == "GET" || method == "HEAD") {
-      const auto& handler = *static_cast<const HttpServer::Handler*>(info.user_data);
-      response = handler(
-          {info.local_uri == nullptr ? "" : info.local_uri, encodings != nullptr && accepts_gzip(encodings)});
+      response = static_cast<const HttpServer*>(info.user_data)
+                     ->handler_({info.local_uri == nullptr ? "" : info.local_uri,
+                                 encodings != nullptr && accepts_gzip(encodings)});
     }
     send(connection, response, method != "HEAD");
   } catch (const std::exception&) {
@@ -83,7 +101,12 @@ int answer(mg_connection* connection) {
   return response.status;
 }
 
-}  // namespace
+void* HttpServer::on_thread_start(const mg_context* context, int thread_type) {
+  constexpr int kAcceptingThread = 0;
+  if (thread_type == kAcceptingThread)
+    static_cast<HttpServer*>(mg_get_user_data(context))->accepting_.set_value();
+  return nullptr;
+}
 
 Result<std::unique_ptr<HttpServer>> HttpServer::start(const ListenAddress& address, Handler handler) {
   auto server = std::make_unique<HttpServer>(std::move(handler));
@@ -96,7 +119,6 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(const ListenAddress& addre
       "request_timeout_ms", kRequestTimeoutMs,
       "max_request_size", request_bytes.c_str(),
       "listen_backlog", "1024",
-      "tcp_nodelay", "1",
       "access_control_allow_origin", "",
       "access_control_allow_methods", "",
       "access_control_allow_headers", "",
@@ -104,21 +126,16 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(const ListenAddress& addre
   // clang-format on
   mg_callbacks callbacks{};
   callbacks.begin_request = answer;
-  callbacks.log_message = take_log_message;
+  callbacks.init_thread = on_thread_start;
 
-  std::string complaint;
-  start_error = &complaint;
-  server->context_ = mg_start(&callbacks, &server->handler_, options.data());
-  start_error = nullptr;
-  if (server->context_ == nullptr) {
-    // It reads "cannot bind to ADDRESS: NUMBER (REASON)".
-    std::string_view reason = complaint;
-    if (reason.ends_with(')'))
-      reason = reason.substr(reason.rfind('(') + 1, reason.size() - reason.rfind('(') - 2);
-    return fail(
-        Cause::Io,
-        fmt::format("cannot listen on {}: {}. Pick another address or port with --web.listen-address.", place,
-                    lower_case(reason)));
+  const auto accepting = server->accepting_.get_future();
+  server->context_ = mg_start(&callbacks, server.get(), options.data());
+  if (server->context_ == nullptr) return start_failure(address);
+  // Civetweb reports success even if it could not start the thread that accepts connections.
+  if (accepting.wait_for(kThreadStartTimeout) != std::future_status::ready) {
+    // mg_stop would wait for that thread for ever, so the server is left as it is.
+    std::ignore = server.release();
+    return no_threads();
   }
   accept_only_with_data(server->port());
   return server;

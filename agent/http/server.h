@@ -2,12 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <memory>
 #include <string>
 
 #include "collectors/base/result.h"
 #include "config/settings.h"
 
+struct mg_connection;
 struct mg_context;
 
 namespace verbscope {
@@ -42,7 +44,12 @@ class HttpServer {
   uint16_t port() const;
 
  private:
+  // Civetweb's callbacks.
+  static int answer(mg_connection* connection);
+  static void* on_thread_start(const mg_context* context, int thread_type);
+
   Handler handler_;
+  std::promise<void> accepting_;
   mg_context* context_ = nullptr;
 };
 

@@ -1,6 +1,6 @@
 #include <zlib.h>
-#include "agent/http/gzip.h"
 #include "agent/http/routes.h"
+#include "collectors/base/text.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/client.h"
 #include "tests/unit/support/scene.h"
@@ -25,6 +25,10 @@ std::string gunzip(std::string packed) {
   return text;
 }
 
+double age_in(const std::string& metrics) {
+  return std::stod(std::string(word_after(metrics, "verbscope_sample_age_seconds ")));
+}
+
 class ServerTest : public testing::Test {
  protected:
   std::string ask(const std::string& request) const { return Client(server->port()).ask(request); }
@@ -33,15 +37,15 @@ class ServerTest : public testing::Test {
   }
 
   Scene scene;
-  Site site{true};
+  Routes routes{true};
   std::unique_ptr<HttpServer> server = value_of(
-      HttpServer::start({"127.0.0.1", 0}, [this](const Request& request) { return site.answer(request); }));
+      HttpServer::start({"127.0.0.1", 0}, [this](const Request& request) { return routes.answer(request); }));
 };
 
 TEST_F(ServerTest, IsHealthyAtOnceAndReadyWithTheFirstReport) {
   EXPECT_THAT(get("/-/healthy"), StartsWith("HTTP/1.1 200"));
   EXPECT_THAT(get("/-/ready"), StartsWith("HTTP/1.1 503"));
-  site.publish(scene.report());
+  routes.publish(scene.report());
   for (const char* path : {"/", "/-/ready", "/metrics", "/api/v1/report"})
     EXPECT_THAT(get(path), StartsWith("HTTP/1.1 200")) << path;
 }
@@ -49,20 +53,39 @@ TEST_F(ServerTest, IsHealthyAtOnceAndReadyWithTheFirstReport) {
 TEST_F(ServerTest, StaleFiguresAreDroppedAndTheirAgeStays) {
   scene.snapshot.next_in_seconds = 15;
   scene.snapshot.taken_at = unix_time() - 600;
-  site.publish(scene.report());
-  EXPECT_THAT(get("/metrics"),
-              AllOf(HasSubstr("\nverbscope_sample_age_seconds 6"), Not(HasSubstr("verbscope_device"))));
+  routes.publish(scene.report());
+  const std::string metrics = get("/metrics");
+  EXPECT_THAT(metrics, Not(HasSubstr("verbscope_device")));
+  EXPECT_GE(age_in(metrics), 600);
+  // One second more, because the age is kept by another clock.
+  EXPECT_LE(age_in(metrics), unix_time() - scene.snapshot.taken_at + 1);
   EXPECT_THAT(get("/-/ready"), StartsWith("HTTP/1.1 503"));
 }
 
 TEST_F(ServerTest, GzipIsOneWholeStreamAndOnlyOnRequest) {
-  site.publish(scene.report());
+  routes.publish(scene.report());
   EXPECT_THAT(gunzip(body_of(get("/metrics", "Accept-Encoding: br, GZIP;q=0.5\r\n"))),
               AllOf(HasSubstr("verbscope_device_info"), HasSubstr("verbscope_build_info")));
   EXPECT_THAT(get("/metrics", "Accept-Encoding: gzip;q=0\r\n"), Not(HasSubstr("Content-Encoding")));
-  const GzipPrefix prefix("head");
-  const std::string long_rest(200'000, 'x');
-  EXPECT_EQ(gunzip(prefix.head() + prefix.finish(long_rest)), "head" + long_rest);
+}
+
+TEST_F(ServerTest, AGzippedAnswerShowsANewReportAtOnceAndGoesOnAgeing) {
+  const auto scrape = [&] { return gunzip(body_of(get("/metrics", "Accept-Encoding: gzip\r\n"))); };
+  scene.snapshot.taken_at = unix_time();
+  for (const char* firmware : {"first", "second"}) {
+    scene.device("mlx5_0").identity.firmware = firmware;
+    routes.publish(scene.report());
+    EXPECT_THAT(scrape(), HasSubstr(firmware));
+  }
+  const double age = age_in(scrape());
+  EXPECT_TRUE(eventually([&] { return age_in(scrape()) > age; }));
+}
+
+TEST_F(ServerTest, HeadersDescribeTheBodyAndLockThePageDown) {
+  EXPECT_THAT(get("/-/healthy"),
+              AllOf(HasSubstr("\r\nContent-Length: 9\r\n"), HasSubstr("\r\nConnection: close\r\n"),
+                    HasSubstr("\r\nContent-Security-Policy: default-src 'none';"),
+                    testing::EndsWith("\r\n\r\nHealthy.\n")));
 }
 
 TEST_F(ServerTest, ServesNoFileAndTakesNoUpload) {
@@ -87,7 +110,7 @@ TEST_F(ServerTest, AnOversizedRequestIsRefused) {
 
 // Each kind alone outnumbers the server's threads, and none of them ever gives up by itself.
 TEST_F(ServerTest, AScraperIsServedBesideIdleSlowAndOversizedClients) {
-  site.publish(scene.report());
+  routes.publish(scene.report());
   std::vector<Client> idle;
   std::vector<Client> dripping;
   for (int number = 0; number < 40; ++number) {
@@ -105,12 +128,12 @@ TEST_F(ServerTest, AScraperIsServedBesideIdleSlowAndOversizedClients) {
 }
 
 TEST_F(ServerTest, EachScrapeIsOfOneReportWhileNewOnesArrive) {
-  site.publish(scene.report());
+  routes.publish(scene.report());
   const std::jthread publisher([&](const std::stop_token& stop) {
     for (int round = 0; !stop.stop_requested(); ++round) {
       scene.device("rxe0").identity.firmware = scene.device("mlx5_0").identity.firmware =
           round % 2 == 0 ? "even" : "odd";
-      site.publish(scene.report());
+      routes.publish(scene.report());
     }
   });
   const auto scrape = [&] {
