@@ -45,7 +45,15 @@ auto parse_scalar(const YAML::Node& key, const YAML::Node& value, const std::str
   return parsed;
 }
 
-LimitRule read_rule(const YAML::Node& node) {
+// An item of `limits`, and how it was written.
+struct LimitItem {
+  LimitRule rule;
+  int line = 0;
+  bool names_device = false;
+  bool sets_limit = false;
+};
+
+LimitItem read_limit_item(const YAML::Node& node) {
   if (!node.IsMap())
     refuse(node, "each item of limits is a section, such as `- {device: mlx5_0, uar: 8000}`.");
   LimitRule rule;
@@ -71,11 +79,34 @@ LimitRule read_rule(const YAML::Node& node) {
       refuse_unknown(entry.first, name, known);
     }
   }
-  return rule;
+  const bool names_device = seen.erase("device") != 0;
+  return {rule, node.Mark().line + 1, names_device, !seen.empty()};
+}
+
+// One dash too many splits an item in two, and the half that has no `device` then limits every device:
+//   - device: mlx5_0
+//   - uar: 100
+// That is valid, so it gets a warning. Empty if the item looks right.
+std::string limit_item_warning(const LimitItem& item, const std::optional<LimitItem>& previous) {
+  if (!item.names_device && item.sets_limit && previous && previous->names_device) {
+    return fmt::format(
+        "this item of limits names no device, so it limits every device. If it belongs to '{}' above, remove "
+        "the `-` before it; if not, add `device: '*'`.",
+        previous->rule.device);
+  }
+  if (item.names_device && !item.sets_limit) {
+    return fmt::format(
+        "this item of limits names '{}' but sets no limit. Each `-` begins a new item, so write the device "
+        "and its limits after a single `-`.",
+        item.rule.device);
+  }
+  return {};
 }
 
 class Loader {
  public:
+  explicit Loader(std::string file_name) : file_name_(std::move(file_name)) {}
+
   Settings load(const YAML::Node& root) && {
     read_section(root, root, "");
     return std::move(settings_);
@@ -129,9 +160,18 @@ class Loader {
       refuse(place, "limits is a list; begin each item with `- device: NAME`.");
     if (rules.size() > kMaxLimitRules)
       refuse(place, fmt::format("limits has more than {} items; use patterns.", kMaxLimitRules));
-    for (const auto& rule : rules) settings_.policy.limits.push_back(read_rule(rule));
+    std::optional<LimitItem> previous;
+    for (const auto& node : rules) {
+      const LimitItem item = read_limit_item(node);
+      settings_.policy.limits.push_back(item.rule);
+      const std::string warning = limit_item_warning(item, previous);
+      if (!warning.empty())
+        settings_.warnings.push_back(fmt::format("{}:{}: {}", file_name_, item.line, warning));
+      previous = item;
+    }
   }
 
+  std::string file_name_;
   Settings settings_;
   std::set<std::string> seen_;
 };
@@ -192,7 +232,7 @@ Result<Settings> parse_config(const std::string& text, const std::string& name) 
   if (!contains(lines, "\n")) std::ranges::replace(lines, '\r', '\n');
   try {
     SecondDocumentGuard::check(lines);
-    return Loader().load(YAML::Load(lines));
+    return Loader(name).load(YAML::Load(lines));
   } catch (const YAML::ParserException& error) {
     return at(error,
               ". This is not valid YAML: indent with spaces, and quote a value that begins with * or [.");
@@ -202,11 +242,9 @@ Result<Settings> parse_config(const std::string& text, const std::string& name) 
 }
 
 Result<Settings> load_config(const std::string& path) {
-  const auto text = read_document(path, kMaxConfigBytes);
-  if (!text && text.error().cause != Cause::Malformed) {
-    return fail(text.error().cause, text.error().message + ". Check the path in --config.file.");
-  }
-  return text.and_then([&](const std::string& content) { return parse_config(content, path); });
+  return read_document(path, kMaxConfigBytes).and_then([&](const std::string& text) {
+    return parse_config(text, path);
+  });
 }
 
 }  // namespace verbscope

@@ -10,7 +10,7 @@ namespace verbscope {
 
 inline constexpr size_t kMaxConfigBytes = size_t{1} << 20;
 
-// An error's message begins with `name` and the line.
+// `text` is UTF-8 or UTF-16, as YAML allows. An error or a warning begins with `name` and the line.
 Result<Settings> parse_config(const std::string& text, const std::string& name);
 Result<Settings> load_config(const std::string& path);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "analysis/policy.h"
 #include "collectors/sampling/options.h"
@@ -26,6 +27,7 @@ struct Settings {
   Duration peak_keep = std::chrono::hours(1);
   LogLevel log_level = LogLevel::Info;
   LogFormat log_format = LogFormat::Logfmt;
+  std::vector<std::string> warnings;  // About what was accepted, but is unlikely to be what was meant.
 };
 
 }  // namespace verbscope

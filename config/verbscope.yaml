@@ -1,4 +1,5 @@
-# Every setting, at its default. Pass this file with --config.file, and check it with --config.check.
+# Every setting, at its default. The agent and all commands read /etc/verbscope/verbscope.yaml unless --config.file
+# names another file. Check it with `verbscope --config.check`, and restart the agent after a change.
 # Each key but `limits` is also a flag (web.listen_address is --web.listen-address), and a flag beats the file.
 
 web:
@@ -42,6 +43,7 @@ devices:
   exclude: []
 
 # Limits that you know better than the agent can. Where items overlap, the later wins.
+# Each `-` begins a new item, and an item with no `device` applies to every device.
 limits: []
 #  - device: "mlx5_*"
 #    uar: 8050                # or context, pd, cq, qp, srq, mr, cm_id

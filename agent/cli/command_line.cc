@@ -6,6 +6,7 @@
 
 #include "agent/version.h"
 #include "config/config_file.h"
+#include "config/default_file.h"
 #include "config/keys.h"
 #include "config/values.h"
 
@@ -25,18 +26,9 @@ std::string refuse_empty(const std::string& path) {
   return path.empty() ? "the name is empty; give a file" : "";
 }
 
-// The library cannot tell an empty value from none.
-bool has_empty_replay(std::span<const char* const> arguments) {
-  for (std::string_view previous; const std::string_view argument : arguments) {
-    if (argument == "--replay=" || (previous == "--replay" && argument.empty())) return true;
-    previous = argument;
-  }
-  return false;
-}
-
 class Parser {
  public:
-  Parser() {
+  explicit Parser(std::string default_config_file) : default_config_file_(std::move(default_config_file)) {
     app_.fallthrough();
     app_.require_subcommand(0, 1);
     app_.formatter(std::make_shared<HelpFormatter>());
@@ -46,10 +38,11 @@ class Parser {
   }
 
   Result<Invocation> parse(std::span<const char* const> arguments) && {
-    if (has_empty_replay(arguments))
-      return fail(Cause::Malformed, "--replay: the name is empty; give a file, or none for the peak file.");
+    auto words = separate_empty_values(arguments);
+    if (!words) return fail(words.error());
     try {
-      app_.parse(static_cast<int>(arguments.size()), arguments.data());
+      std::ranges::reverse(*words);  // The library takes them from the back.
+      app_.parse(*words);
     } catch (const CLI::CallForHelp&) {
       return Invocation{.command = Command::Print, .text = app_.help()};
     } catch (const CLI::CallForVersion&) {
@@ -63,18 +56,55 @@ class Parser {
     const auto done =
         apply_settings().and_then([&] { return apply_replay(); }).and_then([&] { return apply_fit(); });
     if (!done) return fail(done.error());
-    if (check_only_) {
-      return Invocation{
-          .command = Command::Print,
-          .text = (config_file_.empty() ? "The settings are" : config_file_ + " is") + " valid.\n"};
-    }
+    if (follow_) invocation_.command = Command::SnapshotFollow;
+    if (check_only_) invocation_.command = Command::CheckConfig;
     return std::move(invocation_);
   }
 
  private:
+  const CLI::Option* find_flag(const std::string& word) const {
+    if (!word.starts_with("--")) return nullptr;
+    const std::string name = word.substr(0, word.find('='));
+    for (const auto& [subcommand, command] : commands_) {
+      if (const CLI::Option* option = subcommand->get_option_no_throw(name)) return option;
+    }
+    return app_.get_option_no_throw(name);
+  }
+
+  // The arguments after the program's name, with `--flag=` as `--flag ""`. A shell variable that is not set
+  // leaves `--flag=` or `--flag`, and for either the library would take the next argument as the value.
+  Result<std::vector<std::string>> separate_empty_values(std::span<const char* const> arguments) const {
+    std::vector<std::string> words;
+    bool has_only_operands = false;
+    for (size_t index = 1; index < arguments.size(); ++index) {
+      const std::string word = arguments[index];
+      const std::string next = index + 1 < arguments.size() ? arguments[index + 1] : "--";
+      has_only_operands = has_only_operands || word == "--";
+      const CLI::Option* flag = has_only_operands ? nullptr : find_flag(word);
+      const size_t equals = word.find('=');
+      const bool is_bare = flag != nullptr && equals == std::string::npos;
+      const bool is_empty = flag != nullptr && equals == word.size() - 1;
+      const std::string name = word.substr(0, equals);
+
+      if (is_bare && flag->get_items_expected_min() > 0 && next.starts_with("--"))
+        return fail(Cause::Malformed, fmt::format("{0} has no value; write {0}=VALUE.", name));
+      if (is_empty && flag->get_items_expected_max() == 0)
+        return fail(Cause::Malformed,
+                    fmt::format("{0} is \"\"; write {0} with no `=`, or leave it out.", name));
+      // Once parsed, this could not be told from --replay with no file.
+      if (flag == replay_ && (is_empty || (is_bare && next.empty())))
+        return fail(Cause::Malformed, "--replay: the name is empty; give a file, or none for the peak file.");
+
+      words.push_back(is_empty ? name : word);
+      if (is_empty) words.emplace_back();
+    }
+    return words;
+  }
+
   void add_common_flags() {
     app_.set_version_flag("--version", kVersion, "Print the version");
-    app_.add_option("--config.file", config_file_, "The YAML config; a flag beats it")
+    app_.add_option("--config.file", config_file_,
+                    fmt::format("The YAML config; a flag beats it ({})", kSystemConfigFile))
         ->type_name("FILE")
         ->check(refuse_empty);
     app_.add_flag("--config.check", check_only_, "Check the config and the flags, and exit");
@@ -113,16 +143,49 @@ class Parser {
         ->type_name("SNAPSHOT")
         ->check(refuse_empty);
     fit->add_option("--processes", processes_, "How many more are to start")->required()->type_name("N");
-    fit->add_option("--qps-per-process", qps_, "The QPs that each will have, if not as many as now")
-        ->type_name("Q");
+    qps_flag_ =
+        fit->add_option("--qps-per-process", qps_, "The QPs that each will have, if not as many as now")
+            ->type_name("Q");
     fit->add_flag("--json", invocation_.json, "Print the answer as JSON");
 
     CLI::App* snapshot = add_command(Command::Snapshot, "snapshot", "Save what is read to a file");
-    snapshot->add_flag("--follow", invocation_.follow, "Save again after each sample");
+    snapshot->add_flag("--follow", follow_, "Save again after each sample");
     snapshot->add_option("FILE", invocation_.file, "Where to save it")
         ->required()
         ->type_name("")
         ->check(refuse_empty);
+  }
+
+  Result<void> load(const std::string& file) {
+    return load_config(file).map([&](Settings settings) {
+      invocation_.settings = std::move(settings);
+      invocation_.config_file = file;
+    });
+  }
+
+  Result<void> load_given_config() {
+    auto loaded = load(config_file_);
+    if (!loaded && loaded.error().cause != Cause::Malformed)
+      loaded.error().message += ". Check the path in --config.file.";
+    return loaded;
+  }
+
+  Result<void> load_default_config() {
+    if (default_config_file_.empty()) return {};
+    const auto loaded = load(default_config_file_);
+    if (loaded) return {};
+    const Cause cause = loaded.error().cause;
+    const std::string& message = loaded.error().message;
+    // A site may keep the file from ordinary users, who can still look at their own jobs.
+    if (cause == Cause::Denied && !check_only_) {
+      invocation_.settings.warnings.push_back(
+          message +
+          ". The default settings are used instead, so limits may differ from the agent's. Run as root, or "
+          "give --config.file.");
+      return {};
+    }
+    return fail(cause, fmt::format("{}{} This file is read by default; --config.file /dev/null reads none.",
+                                   message, message.ends_with('.') ? "" : "."));
   }
 
   Result<void> apply_settings() {
@@ -131,12 +194,9 @@ class Parser {
                   "--web.config.file is not supported: the built-in server cannot do TLS or passwords. "
                   "Listen on 127.0.0.1 behind a TLS proxy, such as the chart's sidecar.");
     }
+    if (auto loaded = config_file_.empty() ? load_default_config() : load_given_config(); !loaded)
+      return loaded;
     Settings& settings = invocation_.settings;
-    if (!config_file_.empty()) {
-      auto loaded = load_config(config_file_);
-      if (!loaded) return fail(loaded.error());
-      settings = std::move(*loaded);
-    }
     for (const auto& [option, key] : options_) {
       if (key->shape == Shape::List && option->count() > 0) key->clear(settings);
       for (const std::string& text : option->results()) {
@@ -166,12 +226,13 @@ class Parser {
     };
     const auto like = number("--like", like_, 1);
     const auto processes = number("--processes", processes_, 1);
-    const auto qps = number("--qps-per-process", qps_.value_or("0"), 0);
+    const bool has_qps = qps_flag_->count() > 0;
+    const auto qps = number("--qps-per-process", has_qps ? qps_ : "0", 0);
     for (const auto* result : {&like, &processes, &qps}) {
       if (!*result) return fail(result->error());
     }
     invocation_.like = static_cast<Pid>(*like);
-    invocation_.fit = {*processes, qps_ ? Count(*qps) : std::nullopt};
+    invocation_.fit = {*processes, has_qps ? Count(*qps) : std::nullopt};
     return {};
   }
 
@@ -180,11 +241,14 @@ class Parser {
       "and how many more will fit.",
       "verbscope"};
   Invocation invocation_;
+  std::string default_config_file_;
   std::string config_file_;
+  bool follow_ = false;
   bool check_only_ = false;
   std::string like_;
   std::string processes_;
-  std::optional<std::string> qps_;
+  std::string qps_;
+  CLI::Option* qps_flag_ = nullptr;
   CLI::Option* replay_ = nullptr;
   CLI::Option* web_config_ = nullptr;
   std::vector<std::pair<CLI::Option*, const Key*>> options_;
@@ -193,8 +257,9 @@ class Parser {
 
 }  // namespace
 
-Result<Invocation> parse_command_line(std::span<const char* const> arguments) {
-  return Parser().parse(arguments);
+Result<Invocation> parse_command_line(std::span<const char* const> arguments,
+                                      const std::string& default_config_file) {
+  return Parser(default_config_file).parse(arguments);
 }
 
 }  // namespace verbscope

@@ -9,22 +9,24 @@
 
 namespace verbscope {
 
-enum class Command { Serve, Metrics, Status, Fit, Snapshot, Print };
+enum class Command { Serve, Metrics, Status, Fit, Snapshot, SnapshotFollow, CheckConfig, Print };
 
 struct Invocation {
   Command command = Command::Serve;
   Settings settings;
-  std::string text;    // For Print: the help, the version, or that the config is good.
-  std::string replay;  // Empty to read the host.
+  std::string config_file;  // The one that was read, if any.
+  std::string text;         // For Print: the help or the version.
+  std::string replay;       // Empty to read the host.
   bool json = false;
   Pid like = 0;
   std::string like_from;
   FitRequest fit;
   std::string file;
-  bool follow = false;
 };
 
 // `arguments` begins with the program's name. Loads the config file, and lays the flags over it.
-Result<Invocation> parse_command_line(std::span<const char* const> arguments);
+// `default_config_file` is read unless --config.file is given; empty means that there is none.
+Result<Invocation> parse_command_line(std::span<const char* const> arguments,
+                                      const std::string& default_config_file);
 
 }  // namespace verbscope

@@ -1,15 +1,24 @@
-// Carries a command out.
+// The commands. Each is in the file of its name.
 #pragma once
 
+#include <stop_token>
+
 #include "agent/cli/command_line.h"
+#include "agent/cli/exit_code.h"
 
 namespace verbscope {
 
-enum ExitCode : int { kSuccess = 0, kFailure = 1, kBadUsage = 2, kCannotTell = 3 };
-
+// Sets up the log and the signals, and runs the command that `invocation` names.
 ExitCode run(const Invocation& invocation);
 
-// Prints the message on standard error.
-ExitCode complain(const Error& error, ExitCode code);
+ExitCode run_check_config(const Invocation& invocation);
+ExitCode run_fit(const Invocation& invocation);
+ExitCode run_metrics(const Invocation& invocation);
+ExitCode run_snapshot(const Invocation& invocation);
+ExitCode run_status(const Invocation& invocation);
+
+// These run until `stop` is requested.
+ExitCode run_serve(const Invocation& invocation, const std::stop_token& stop);
+ExitCode run_snapshot_follow(const Invocation& invocation, const std::stop_token& stop);
 
 }  // namespace verbscope

@@ -4,10 +4,11 @@ import itertools
 
 import pytest
 
-from tests.lab.harness import hog
+from tests.lab.acts import AS_NOBODY
+from tests.lab.harness import Guest, hog
 from tests.lab.harness.guest import GuestError
 
-FITS, DOES_NOT_FIT, CANNOT_TELL = 0, 1, 3
+FITS, DOES_NOT_FIT, BAD_USAGE, CANNOT_TELL = 0, 1, 2, 3
 
 
 def ranks_that_start(guest, flags, setup=""):
@@ -76,3 +77,11 @@ def test_cannot_tell_without_the_limits(guest, agent):
     model = hog(guest, "-d mlx5_2 -q 10")
     status, answer = agent.fit(f"--like {model.pid} --processes 2 --no-collector.verbs")
     assert (status, answer["fits"]) == (CANNOT_TELL, None)
+
+
+def test_a_process_that_may_not_be_looked_at_differs_from_one_that_uses_no_device(guest: Guest) -> None:
+    question = f"verbscope fit --like {hog(guest, '-q 1').pid} --processes 1 --no-collector.netlink"
+    blind = guest.attempt(f"{AS_NOBODY} {question}")
+    assert blind.status == CANNOT_TELL
+    assert "for want of a privilege" in blind.stderr
+    assert guest.attempt("verbscope fit --like 1 --processes 1").status == BAD_USAGE

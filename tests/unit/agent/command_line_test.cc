@@ -1,4 +1,5 @@
 #include "agent/cli/command_line.h"
+#include "config/keys.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/tree.h"
 
@@ -7,9 +8,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Result<Invocation> parse(std::vector<const char*> arguments) {
+Result<Invocation> parse(std::vector<const char*> arguments, const std::string& default_config_file = "") {
   arguments.insert(arguments.begin(), "verbscope");
-  return parse_command_line(arguments);
+  return parse_command_line(arguments, default_config_file);
 }
 
 TEST(CommandLine, NoCommandMeansServe) { EXPECT_EQ(value_of(parse({})).command, Command::Serve); }
@@ -45,6 +46,56 @@ TEST(CommandLine, AnEmptyFileNameIsRefused) {
   EXPECT_THAT(error_of(parse({"snapshot", ""})), HasSubstr("is empty"));
   EXPECT_THAT(error_of(parse({"status", "--replay", ""})), HasSubstr("is empty"));
   EXPECT_THAT(error_of(parse({"status", "--replay="})), HasSubstr("is empty"));
+}
+
+TEST(CommandLine, AnEmptyValueLeavesTheNextArgumentAlone) {
+  const Settings settings = value_of(parse({"serve", "--peak.file=", "--log.format=json"})).settings;
+  EXPECT_EQ(settings.peak_file, "");
+  EXPECT_EQ(settings.log_format, LogFormat::Json);
+  EXPECT_EQ(value_of(parse({"--peak.file=", "status"})).command, Command::Status);
+  EXPECT_EQ(value_of(parse({"--peak.file=a="})).settings.peak_file, "a=");
+  EXPECT_EQ(value_of(parse({"snapshot", "--", "--peak.file="})).file, "--peak.file=");
+}
+
+TEST(CommandLine, AnEmptyValueIsRefusedByNameWhereItMeansNothing) {
+  std::vector<std::string> flags{"--qps-per-process", "--json", "--no-collector.verbs"};
+  for (const Key& key : setting_keys()) {
+    if (key.name != "peak.file") flags.push_back("--" + key.flag());
+  }
+  for (const std::string& flag : flags) {
+    EXPECT_THAT(error_of(parse({"fit", (flag + "=").c_str(), "--like=1", "--processes=1"})),
+                HasSubstr(flag + " is \"\""));
+  }
+  EXPECT_THAT(error_of(parse({"--config.file=", "status"})), HasSubstr("is empty"));
+}
+
+TEST(CommandLine, AFlagIsNotTakenForAMissingValue) {
+  EXPECT_THAT(error_of(parse({"--peak.file", "--log.format=json"})), HasSubstr("--peak.file has no value"));
+  EXPECT_THAT(error_of(parse({"--peak.file"})), HasSubstr("--peak.file has no value"));
+}
+
+TEST(CommandLine, TheDefaultFileIsReadUnlessAnotherIsGiven) {
+  const Tree tree;
+  const std::string file = tree.write("default.yaml", "owners: {max: 7}");
+  EXPECT_EQ(value_of(parse({"status"}, file)).settings.policy.max_owners, 7U);
+  EXPECT_EQ(value_of(parse({"status", "--owners.max=8"}, file)).settings.policy.max_owners, 8U);
+  EXPECT_EQ(value_of(parse({"status", "--config.file=/dev/null"}, file)).settings.policy.max_owners, 50U);
+}
+
+TEST(CommandLine, ABadDefaultFileIsNamedWithTheWayRoundIt) {
+  const Tree tree;
+  const std::string file = tree.write("default.yaml", "owner: {max: 7}");
+  EXPECT_THAT(error_of(parse({"status"}, file)),
+              AllOf(HasSubstr(file + ":1: unknown key"), HasSubstr("--config.file /dev/null")));
+  EXPECT_THAT(error_of(parse({"status"}, tree.path())), HasSubstr(tree.path() + ": Is a directory."));
+  EXPECT_THAT(value_of(parse({"--help"}, file)).text, HasSubstr("Usage"));
+}
+
+TEST(CommandLine, ADefaultFileThatMayNotBeReadIsAWarningExceptInACheck) {
+  const std::string file = "/proc/sys/vm/drop_caches";  // Even root may not read it.
+  EXPECT_THAT(value_of(parse({"status"}, file)).settings.warnings,
+              ElementsAre(AllOf(HasSubstr(file), HasSubstr("default settings are used"))));
+  EXPECT_THAT(error_of(parse({"--config.check"}, file)), HasSubstr(file));
 }
 
 TEST(CommandLine, BadUsageNamesTheFlag) {

@@ -1,5 +1,8 @@
+#include <filesystem>
+
 #include "collectors/base/files.h"
 #include "config/config_file.h"
+#include "config/default_file.h"
 #include "config/keys.h"
 #include "config/values.h"
 #include "tests/unit/support/checks.h"
@@ -46,14 +49,49 @@ limits:
 
 TEST(Config, AFileAsPeopleSaveItWorks) {
   std::string utf16 = "\xff\xfe";
-  for (const char letter : std::string("sample:\r\n  interval: 90s\r\n")) utf16.append({letter, '\0'});
+  std::string utf16_big_endian = "\xfe\xff";
+  for (const char letter : std::string("sample:\r\n  interval: 90s\r\n")) {
+    utf16.append({letter, '\0'});
+    utf16_big_endian.append({'\0', letter});
+  }
   const Tree tree;
   for (const std::string& text :
        std::vector<std::string>{"\xef\xbb\xbfsample:\r\n  interval: 90s\r\n", "Sample:\r  Interval: 1M30S",
-                                "---\nsample.interval: 1.5m\n---\n", utf16}) {
+                                "---\nsample.interval: 1.5m\n---\n", utf16, utf16_big_endian}) {
     EXPECT_EQ(value_of(load_config(tree.write("my.yaml", text))).interval, 90s) << text;
   }
   EXPECT_TRUE(parse_config("# nothing\n", "my.yaml"));
+}
+
+TEST(Config, AStrayDashInLimitsIsAcceptedWithAWarning) {
+  const auto warnings = [](const std::string& items) {
+    return value_of(parse_config("limits:\n" + items, "my.yaml")).warnings;
+  };
+  const auto sets_nothing = [](const char* place) {
+    return AllOf(StartsWith(place), HasSubstr("'mlx5_0' but sets no limit"));
+  };
+  const auto limits_all = [](const char* place) {
+    return AllOf(StartsWith(place), HasSubstr("limits every device"), HasSubstr("remove the `-`"));
+  };
+  EXPECT_THAT(warnings("- device: mlx5_0\n- uar: 100"),
+              ElementsAre(sets_nothing("my.yaml:2:"), limits_all("my.yaml:3:")));
+  EXPECT_THAT(warnings("- uar: 100\n- device: mlx5_0"), ElementsAre(sets_nothing("my.yaml:3:")));
+  EXPECT_THAT(warnings("- device: mlx5_0\n  qp: 5\n- uar: 100"), ElementsAre(limits_all("my.yaml:4:")));
+  EXPECT_THAT(warnings("- uar: 100\n- {device: mlx5_0, qp: 5}\n- {device: '*', mr: 9}"), IsEmpty());
+}
+
+TEST(Config, TheDefaultFileIsTheSystemsOrElseThatOfTheProgramsPrefix) {
+  const Tree tree;
+  const std::string program = tree.write("prefix/bin/verbscope", "");
+  const std::string system_file = tree.path("etc/verbscope.yaml");
+  EXPECT_EQ(find_default_config(system_file, program), "");
+
+  const std::string prefix_file = tree.write("prefix/etc/verbscope/verbscope.yaml", "");
+  tree.link("link", program);
+  EXPECT_EQ(find_default_config(system_file, tree.path("link")), std::filesystem::canonical(prefix_file));
+
+  tree.write("etc/verbscope.yaml", "");
+  EXPECT_EQ(find_default_config(system_file, program), system_file);
 }
 
 TEST(Config, AFaultGetsItsLineAndItsFix) {

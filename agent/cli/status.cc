@@ -1,0 +1,24 @@
+// `verbscope status`
+#include "agent/cli/commands.h"
+#include "agent/cli/output.h"
+#include "agent/cli/take_snapshot.h"
+#include "agent/daemon/pattern_warnings.h"
+#include "agent/daemon/peak_keeper.h"
+#include "agent/render/json.h"
+#include "agent/render/terminal.h"
+#include "agent/render/text.h"
+#include "analysis/analyze.h"
+
+namespace verbscope {
+
+// The snapshot's problems are not logged, because the report shows them.
+ExitCode run_status(const Invocation& invocation) {
+  auto snapshot = take_snapshot(invocation);
+  if (!snapshot) return complain(snapshot.error(), kBadUsage);
+  PatternWarnings(invocation.settings, !invocation.replay.empty()).update(snapshot->devices);
+  if (invocation.replay.empty()) add_kept_peaks(*snapshot, invocation.settings);
+  const Report report = analyze(*snapshot, invocation.settings.policy);
+  return print(invocation.json ? report_json(report) : status_text(report, wants_colour()));
+}
+
+}  // namespace verbscope

@@ -1,0 +1,57 @@
+"""Runs the program on a made-up /sys and /proc, so that nothing of the machine's own is read."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.lab.harness import agent_binary, wait_until
+
+SNAPSHOT = Path(__file__).parent / "golden/lab/snapshot.json"
+COLLECTORS_OF_THE_REAL_HOST = ("netlink", "verbs", "kernel_log", "pods")
+
+
+@dataclass(frozen=True)
+class Node:
+    folder: Path
+    started: list[subprocess.Popen[bytes]]
+
+    def add_device(self, name: str) -> None:
+        (self.folder / "sys/class/infiniband" / name).mkdir(parents=True)
+
+    def configure(self, text: str) -> None:
+        (self.folder / "config.yaml").write_text(text)
+
+    def command(self, arguments: str) -> list[str]:
+        config = self.folder / "config.yaml"
+        flags = [f"--config.file={config if config.exists() else os.devnull}"]
+        flags += [
+            "--path.sysfs=sys",
+            "--path.procfs=proc",
+            "--peak.file=peak.json",
+            "--sample.interval=100ms",
+        ]
+        flags += [f"--no-collector.{name}" for name in COLLECTORS_OF_THE_REAL_HOST]
+        return [str(agent_binary().resolve()), *flags, *arguments.split()]
+
+    def run(self, arguments: str, wrapper: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
+        command = [*wrapper, *self.command(arguments)]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=120)
+
+    def start(
+        self, arguments: str, stdout: int | None = None, stderr: int | None = None
+    ) -> subprocess.Popen[bytes]:
+        """Without `stderr`, its log goes to `log`."""
+        with (self.folder / "log").open("ab") as log:
+            process = subprocess.Popen(
+                self.command(arguments), cwd=self.folder, stdout=stdout, stderr=stderr or log
+            )
+        self.started.append(process)
+        return process
+
+    def log(self) -> str:
+        return (self.folder / "log").read_text()
+
+    def wait_for_log(self, words: str, count: int = 1) -> None:
+        wait_until(lambda: self.log().count(words) >= count, f"the log to say {words!r}", pause=0.02)
