@@ -10,7 +10,7 @@ import pytest
 
 from tests.deploy.support.busy_node import start_workloads
 from tests.deploy.support.tools import ROOT, need, run
-from tests.lab.harness import AGENT_PORT, Metrics, Process, boot, hog, is_ready, scrape, wait_until
+from tests.lab.harness import AGENT_PORT, Guest, Metrics, Process, boot, hog, is_ready, scrape, wait_until
 from tests.lab.oracles import verbs_limits
 
 IN_ROOT = "nsenter --mount --target 1"
@@ -121,6 +121,14 @@ def test_the_service_gives_the_same_figures_as_root_does(guest):
     assert "mlx5_0" in guest.run(f"{IN_ROOT} verbscope status --replay")
 
 
+def test_the_peak_file_outlives_a_restart(guest: Guest) -> None:
+    guest.stop_all()
+    guest.run(f"{IN_ROOT} systemctl restart verbscope")
+    wait_for_the_service(guest)
+    assert scrape_service(guest).total("owner_used", scope="process") == 0
+    assert "train-0" in guest.run(f"{IN_ROOT} verbscope status --replay")
+
+
 def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_config(guest):
     config = "/etc/verbscope/verbscope.yaml"
     guest.write(f"/proc/1/root{config}", "devices: {include: [rxe1]}\n")
@@ -130,6 +138,8 @@ def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_conf
     guest.run(f"{IN_ROOT} dpkg --install /root/verbscope.deb")
     wait_for_the_service(guest)
     assert scrape_service(guest).by("device", "device_info") == {"rxe1": 1}
+    # A command reads the same file without being told to.
+    assert Metrics(guest.run(f"{IN_ROOT} verbscope metrics")).by("device", "device_info") == {"rxe1": 1}
 
     guest.run(f"{IN_ROOT} dpkg --purge verbscope")
     assert guest.run(f"{IN_ROOT} find /etc /usr/bin /lib/systemd -name 'verbscope*'") == ""
