@@ -30,7 +30,12 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 data:
   verbscope.yaml: |
-    {}
+    path:
+      container_logs: /host/container-logs
+      pod_logs: /host/pod-logs
+      sysfs: /host/sys
+    peak:
+      file: /run/verbscope/peak.json
 ---
 # Source: verbscope/templates/daemonset.yaml
 apiVersion: apps/v1
@@ -58,7 +63,7 @@ spec:
         app.kubernetes.io/name: verbscope
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: 811166471b8266f2e1806de72cd3d931710ef3dcf599b7594ef76f02690664ce
+        checksum/config: 9e94a172b20feea15196598f962cd64e997fcb255387aeeffa1b7e1969a7d0b9
     spec:
       serviceAccountName: "verbscope"
       automountServiceAccountToken: false
@@ -80,10 +85,6 @@ spec:
             - --follow
             - /run/verbscope/snapshot.json
             - --config.file=/etc/verbscope/verbscope.yaml
-            - --peak.file=/run/verbscope/peak.json
-            - --path.sysfs=/host/sys
-            - --path.pod-logs=/host/pod-logs
-            - --path.container-logs=/host/container-logs
           securityContext:
             privileged: true
             readOnlyRootFilesystem: true

@@ -14,6 +14,10 @@ from tests.deploy.support.tools import ROOT, CommandError, kubernetes_bin, run
 from tests.lab.harness import agent_binary
 
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
+OWN_SETTINGS = {
+    "peak": {"file": "/run/verbscope/peak.json"},
+    "path": {"sysfs": "/host/sys", "pod_logs": "/host/pod-logs", "container_logs": "/host/container-logs"},
+}
 TLS = {"enabled": True, "secretName": "certificate"}
 
 
@@ -62,10 +66,29 @@ def test_the_config_reaches_the_agent_and_a_change_restarts_it(tmp_path):
     before, after = render(), render(config=config)
     for objects, wanted in ((before, {}), (after, config)):
         (tmp_path / "config").write_text(objects["ConfigMap", "verbscope"]["data"]["verbscope.yaml"])
-        assert yaml.safe_load((tmp_path / "config").read_text()) == wanted
+        assert yaml.safe_load((tmp_path / "config").read_text()) == wanted | OWN_SETTINGS
         run(agent_binary(), "--config.check", "--config.file", tmp_path / "config")
     old, new = (objects["DaemonSet", "verbscope"]["spec"]["template"] for objects in (before, after))
     assert old["metadata"]["annotations"] != new["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"peak": {"keep": "2h", "file": ""}, "path": {"sysfs": "/sys"}},
+        {"Peak": {"Keep": "2h"}, "path": {"pod-logs": "/logs"}},
+        {"peak.keep": "2h", "path.container-logs": "/logs", "path": None},
+    ],
+    ids=["nested", "spelt-otherwise", "dotted"],
+)
+def test_the_charts_paths_replace_the_users_however_they_are_spelt(config: dict[str, object]) -> None:
+    written = yaml.safe_load(render(config=config)["ConfigMap", "verbscope"]["data"]["verbscope.yaml"])
+    assert written == OWN_SETTINGS | {"peak": OWN_SETTINGS["peak"] | {"keep": "2h"}}
+
+
+def test_the_config_is_where_commands_look_and_its_paths_are_mounted() -> None:
+    mounts = {mount["mountPath"] for mount in pod_spec()["containers"][0]["volumeMounts"]}
+    assert {"/etc/verbscope", "/run/verbscope", *OWN_SETTINGS["path"].values()} <= mounts
 
 
 def test_a_digest_wins_over_a_tag():
@@ -126,6 +149,7 @@ def test_the_packaged_chart_holds_the_dashboards_and_rules(tmp_path):
         ({"monitr": {"enabled": True}}, "monitr"),
         ({"monitor": {"kind": "Probe"}}, "kind"),
         ({"port": 80}, "port"),
+        ({"config": {"path": "/sys"}}, "config.path"),
         ({"prometheusRule": {"thresholds": {"deviceWarningRatio": 80}}}, "deviceWarningRatio"),
         ({"prometheusRule": {"enabled": True, "disabledAlerts": ["VerbscopePort"]}}, "VerbscopePort"),
         ({"tls": {"enabled": True}}, "tls.secretName"),

@@ -7,15 +7,17 @@ import json
 import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 import pytest
 import yaml
 
 from tests.deploy.support.chart import CHART
-from tests.deploy.support.cluster import API_PORT, NODE, eventually, make_certificate, start_cluster
+from tests.deploy.support.cluster import API_PORT, NODE, Cluster, eventually, make_certificate, start_cluster
 from tests.deploy.support.images import build_image, image_of_host_files
 from tests.deploy.support.prometheus_operator import define_resources, scrape_config
 from tests.deploy.support.tools import ROOT, kubernetes_bin, need, run
+from tests.lab.acts import one
 from tests.lab.harness import AGENT_PORT, Metrics, Process, Prometheus, boot, is_ready
 from tests.lab.oracles import verbs_limits
 
@@ -23,10 +25,15 @@ PROMETHEUS_PORT = 9090
 # With 1 MiB of UARs, the mlx4 driver grants 126 opens.
 ADAPTERS = {"mlx4_0": "connectx3,uar_mib=1", "mlx5_0": "connectx6"}
 OPENS, HELD = 126, 122
+MR_LIMIT = 4242
 OPENS_LEFT = 'verbscope_device_headroom{device="mlx4_0", resource="context"}'
 PATIENT = {"periodSeconds": 5, "timeoutSeconds": 120, "failureThreshold": 100}
 VALUES = {
-    "config": {"sample": {"interval": "2s", "timeout": "30s"}, "peak": {"window": "10s"}},
+    "config": {
+        "sample": {"interval": "2s", "timeout": "30s"},
+        "peak": {"window": "10s"},
+        "limits": [{"device": "mlx4_0", "mr": MR_LIMIT}],
+    },
     "server": {"readinessProbe": PATIENT, "livenessProbe": PATIENT},
     # A scrape that times out ends its series, and so starts the wait of a pending alert anew.
     "monitor": {"enabled": True, "interval": "15s", "scrapeTimeout": "15s"},
@@ -200,6 +207,22 @@ def test_status_can_be_had_with_the_command_in_the_charts_notes(cluster, workloa
     notes = cluster.helm("get", "notes", "verbscope", "-n", "monitoring")
     (command,) = (line.split()[1:] for line in notes.splitlines() if line.strip().startswith("kubectl"))
     assert eventually(lambda: "train-0" in cluster.kubectl(*command), "status to name the pod")
+
+
+@pytest.mark.parametrize("flags", ["", "--replay", "--replay=/run/verbscope/snapshot.json"])
+def test_a_command_in_the_pod_has_the_charts_config_and_paths(
+    cluster: Cluster, workload: str, flags: str
+) -> None:
+    command = f"-n monitoring exec daemonset/verbscope -c collector -- verbscope status --json {flags}"
+
+    def status_that_names_the_pod() -> Any:
+        status = json.loads(cluster.kubectl(*command.split()))
+        return any(owner["labels"].get("pod_name") == "train-0" for owner in status["owners"]) and status
+
+    devices = eventually(status_that_names_the_pod, "status to name the pod")["devices"]
+    assert one(devices, name="mlx4_0")["resources"]["mr"]["limit"] == MR_LIMIT
+    # The kernel's UARs show only in the host's debugfs.
+    assert one(devices, name="mlx5_0")["resources"]["uar"]["used"] == cluster.guest.ledger("mlx5_0")["uars"]
 
 
 def test_the_device_open_alert_fires_before_the_first_refusal_and_clears(cluster, server, workload):

@@ -14,8 +14,9 @@ commonLabels: {}
 podLabels: {}
 podAnnotations: {}
 
-# The agent's config file, as config/verbscope.yaml describes it; both containers get it.
-# The chart itself sets web.listen_address, peak.file and the paths.
+# The agent's config file, as config/verbscope.yaml describes it; both containers get it, and so does a
+# command run by `kubectl exec`. The chart itself sets web.listen_address, peak.file, path.sysfs,
+# path.pod_logs and path.container_logs.
 config: {}
 
 port: 14791

@@ -43,10 +43,6 @@ spec:
             - --follow
             - /run/verbscope/snapshot.json
             - --config.file=/etc/verbscope/verbscope.yaml
-            - --peak.file=/run/verbscope/peak.json
-            - --path.sysfs=/host/sys
-            - --path.pod-logs=/host/pod-logs
-            - --path.container-logs=/host/container-logs
             {{- range .Values.collector.extraArgs }}
             - {{ quote . }}
             {{- end }}
