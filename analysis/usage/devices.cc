@@ -61,8 +61,8 @@ class Analysis {
       report_.bar_bytes = bars[*driver_.uar_bar];
     if (device_.probe) report_.doorbells = device_.probe->doorbells;
     for (const Share* share : shares_) {
-      if (share->mappings)
-        report_.doorbells.insert(share->mappings->doorbells.begin(), share->mappings->doorbells.end());
+      if (!share->mappings) continue;
+      for (const auto& [offset, pages] : share->mappings->doorbells) report_.doorbells[offset] += pages;
     }
     const Count counted = device_.now.firmware[Resource::Uar];
     const Count mapped = device_.now.doorbell_pages;

@@ -38,7 +38,7 @@ class Inheritance {
  private:
   uint64_t contexts_;
   std::set<std::pair<uint64_t, uint64_t>> parents_;
-  Histogram taken_;
+  std::map<uint64_t, uint64_t> taken_;  // By offset.
 };
 
 }  // namespace

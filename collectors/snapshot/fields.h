@@ -1,5 +1,5 @@
 // Lists each snapshot type's fields once, for whatever must visit all of them.
-// The names are the keys of the file format, so they never change.
+// The names are the keys of the file format, so they never change. A test fails if a field is missing here.
 #pragma once
 
 #include <concepts>
@@ -12,6 +12,10 @@ namespace verbscope {
 template <class Seen, class Wanted>
 concept Is = std::same_as<std::remove_const_t<Seen>, Wanted>;
 
+// A third argument of `visit`. Unknown figures and empty lists are never written to the file, and such a
+// field is also left out while it is 0 or "", which a reader takes a missing one to be.
+enum class Written { Always, UnlessBlank };
+
 void for_each_field(Is<Holding> auto& it, auto&& visit) {
   visit("context", it.context);
   visit("pid", it.pid);
@@ -20,9 +24,9 @@ void for_each_field(Is<Holding> auto& it, auto&& visit) {
   visit("mr_bytes", it.mr_bytes);
   visit("pinned_mrs", it.pinned_mrs);
   visit("pinned_mr_pages", it.pinned_mr_pages);
-  visit("thread", it.thread);
-  visit("pd_users", it.pd_users);
-  visit("cq_users", it.cq_users);
+  visit("thread", it.thread, Written::UnlessBlank);
+  visit("pd_users", it.pd_users, Written::UnlessBlank);
+  visit("cq_users", it.cq_users, Written::UnlessBlank);
 }
 
 void for_each_field(Is<Inventory> auto& it, auto&& visit) {
@@ -133,7 +137,7 @@ void for_each_field(Is<UverbsUse> auto& it, auto&& visit) {
   visit("device", it.device);
   visit("descriptors", it.descriptors);
   visit("mappings", it.mappings);
-  visit("inherited_descriptors", it.inherited_descriptors);
+  visit("inherited_descriptors", it.inherited_descriptors, Written::UnlessBlank);
 }
 
 void for_each_field(Is<ProcessLimits> auto& it, auto&& visit) {
@@ -208,7 +212,7 @@ void for_each_field(Is<Host> auto& it, auto&& visit) {
   visit("available_memory_bytes", it.available_memory_bytes);
   visit("mlx4_en_loaded", it.mlx4_en_loaded);
   visit("mlx4_4k_uar", it.mlx4_4k_uar);
-  visit("boot_id", it.boot_id);
+  visit("boot_id", it.boot_id, Written::UnlessBlank);
 }
 
 void for_each_field(Is<Problem> auto& it, auto&& visit) {
@@ -216,7 +220,7 @@ void for_each_field(Is<Problem> auto& it, auto&& visit) {
   visit("subject", it.subject);
   visit("cause", it.cause);
   visit("message", it.message);
-  visit("device", it.device);
+  visit("device", it.device, Written::UnlessBlank);
 }
 
 void for_each_field(Is<CollectorRun> auto& it, auto&& visit) {
@@ -241,7 +245,17 @@ void for_each_field(Is<Snapshot> auto& it, auto&& visit) {
 
 template <class T>
 concept Record = requires(T& record) {
-  for_each_field(record, [](const char*, auto&) {});
+  for_each_field(record, [](std::string_view, auto&, auto...) {});
 };
+
+// What else a field can be, besides a number, a truth value, a name from an enum, text or a Histogram.
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
+
+template <class T>
+concept List = std::same_as<T, std::vector<typename T::value_type>>;
+
+template <class T>
+concept PerResource = std::same_as<T, Counts> || std::same_as<T, ByResource<uint64_t>>;
 
 }  // namespace verbscope

@@ -11,10 +11,10 @@ void repair(T& value) {
   if constexpr (std::same_as<T, std::string>) {
     if (!is_plain_ascii(value)) value = printable(value);
   } else if constexpr (Record<T>) {
-    for_each_field(value, [](const char*, auto& field) { repair(field); });
-  } else if constexpr (requires { value.has_value(); }) {
+    for_each_field(value, [](std::string_view, auto& field, auto...) { repair(field); });
+  } else if constexpr (Optional<T>) {
     if (value) repair(*value);
-  } else if constexpr (requires { value.capacity(); }) {
+  } else if constexpr (List<T>) {
     for (auto& item : value) repair(item);
   }
 }

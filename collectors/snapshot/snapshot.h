@@ -11,17 +11,11 @@
 #include "collectors/base/count.h"
 #include "collectors/base/find_by.h"
 #include "collectors/snapshot/collector.h"
+#include "collectors/snapshot/histogram.h"
 
 namespace verbscope {
 
 using Pid = uint32_t;
-using Histogram = std::map<uint64_t, uint64_t>;  // Value to how often it occurs.
-
-inline uint64_t occurrences(const Histogram& histogram) {
-  uint64_t sum = 0;
-  for (const auto& [value, count] : histogram) sum += count;
-  return sum;
-}
 
 // The objects of one context. Where the kernel names no context, those of one creator.
 struct Holding {
@@ -47,6 +41,7 @@ enum class CountMethod {
 };
 
 inline constexpr std::array kCountMethodNames{"dump", "references", "estimate"};
+static_assert(kCountMethodNames.size() == static_cast<size_t>(CountMethod::Estimate) + 1);
 
 constexpr std::string_view name_of(CountMethod method) {
   return kCountMethodNames.at(static_cast<size_t>(method));
@@ -112,6 +107,8 @@ struct Port {
   Count state;
   Count physical_state;
   Count bytes_per_second;
+
+  bool is_ethernet() const { return link_layer == "Ethernet"; }
 };
 
 struct Counter {
@@ -139,6 +136,10 @@ struct Identity {
   Count hardware_context_limit;
   Count pci_vendor_id;  // Raw: in a virtual machine, `function` follows from these.
   Count pci_device_id;
+
+  bool is_physical_function() const { return function == "pf"; }
+  bool is_virtual_function() const { return function == "vf"; }
+  bool is_subfunction() const { return function == "sf"; }
 };
 
 struct Device {
@@ -232,6 +233,9 @@ struct Pod {
 struct DebugSwitch {
   std::string module;
   std::string parameter;
+
+  // Else it is a parameter of the module.
+  bool is_dynamic_debug() const { return parameter == "dynamic_debug"; }
 };
 
 struct LogRate {

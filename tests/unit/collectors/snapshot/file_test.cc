@@ -11,7 +11,7 @@ namespace {
 Snapshot busy() {
   Scene scene;
   scene.open(1, "mlx5_0", {.qps = 3, .mrs = 2});
-  scene.snapshot.problems.push_back({Collector::Verbs, "rxe0", Cause::Denied, "refused"});
+  scene.snapshot.problems.push_back({Collector::Verbs, "rxe0", Cause::Denied, "refused", "rxe0"});
   return scene.snapshot;
 }
 
@@ -41,8 +41,10 @@ TEST(SnapshotFile, OneThatIsCutAnywhereIsRefused) {
 TEST(SnapshotFile, EachOtherFaultHasItsOwnMessage) {
   const auto refusal = [](const std::string& text) { return error_of(decode_snapshot(text)); };
   EXPECT_THAT(refusal(R"({"verbscope_snapshot": 2})"), HasSubstr("Upgrade verbscope"));
-  EXPECT_THAT(refusal(R"({"verbscope_snapshot": 1, "collectors": [{"collector": "later"}]})"),
-              HasSubstr("Upgrade verbscope"));
+  EXPECT_THAT(refusal(R"({"devices": 7, "verbscope_snapshot": 2})"), HasSubstr("Upgrade verbscope"));
+  EXPECT_THAT(refusal(R"({"devices": [{"firmware": "20.1"}]})"), HasSubstr("is not a snapshot"));
+  EXPECT_THAT(refusal(R"({"verbscope_snapshot": 1, "taken_at": 1e999})"), HasSubstr("out of range"));
+  EXPECT_THAT(refusal(R"({"verbscope_snapshot": 1, "pods": {}})"), HasSubstr("\"pods\" is not a list"));
   EXPECT_THAT(refusal(R"({"devices": []})"), HasSubstr("is not a snapshot"));
   EXPECT_THAT(refusal("# HELP"), HasSubstr("not valid JSON"));
   EXPECT_THAT(refusal(std::string(100'000, '[')), HasSubstr("nested"));
@@ -60,7 +62,44 @@ TEST(SnapshotFile, BracketsInANameAreNoNesting) {
 }
 
 TEST(SnapshotFile, AnEndlessOneIsRefused) {
-  EXPECT_THAT(error_of(load_snapshot("/dev/zero")), HasSubstr("the limit is 32 MiB"));
+  EXPECT_THAT(error_of(load_snapshot("/dev/zero")), HasSubstr("the limit is 128 MiB"));
+}
+
+TEST(SnapshotFile, OneThatWouldTakeFarMoreMemoryThanItsSizeIsRefused) {
+  std::string sparse = R"({"verbscope_snapshot": 1, "devices": [)";
+  for (int device = 0; device < 50'000; ++device) sparse += R"({"name":"a"},)";
+  EXPECT_THAT(error_of(decode_snapshot(sparse + "{}]}")), HasSubstr("filled objects"));
+  EXPECT_THAT(error_of(decode_snapshot(std::string(2 * kMiB, '\n'))), HasSubstr("short values"));
+}
+
+TEST(SnapshotFile, WhatALaterReleaseAddsIsSkipped) {
+  const Snapshot snapshot = value_of(decode_snapshot(R"({"verbscope_snapshot": 1,
+      "collectors": [{"collector": "later", "seconds": 1}, {"collector": "verbs", "later": {"seconds": []}}],
+      "problems": [{"collector": "verbs", "cause": "later"}, {"collector": "later", "cause": "io"},
+                   {"collector": "pods", "cause": "denied"}],
+      "devices": [{"name": "a", "now": {"tracked": {"later": 1, "qp": 2}},
+                   "inventory": {"qp_method": "later", "mr_method": "dump"}}]})"));
+  ASSERT_THAT(snapshot.collectors, SizeIs(1));
+  EXPECT_EQ(snapshot.collectors[0].collector, Collector::Verbs);
+  ASSERT_THAT(snapshot.problems, SizeIs(1));
+  EXPECT_EQ(snapshot.problems[0].collector, Collector::Pods);
+  const Device& device = snapshot.devices.at(0);
+  EXPECT_EQ(device.now.tracked[Resource::Qp], 2U);
+  EXPECT_EQ(device.inventory.qp_method, std::nullopt);
+  EXPECT_EQ(device.inventory.mr_method, CountMethod::Dump);
+}
+
+TEST(SnapshotFile, RawCountsThatAreZeroTakeNoRoom) {
+  EXPECT_THAT(encode_snapshot(busy()), AllOf(Not(HasSubstr("cq_users")), Not(HasSubstr("inherited"))));
+}
+
+TEST(SnapshotFile, AProblemWithoutADeviceGetsTheOneThatItsSubjectNames) {
+  Snapshot snapshot = busy();
+  snapshot.problems.at(0).device.clear();
+  snapshot.problems.push_back({Collector::Procfs, "fd", Cause::Denied, "refused"});
+  const Snapshot loaded = value_of(decode_snapshot(encode_snapshot(snapshot)));
+  EXPECT_EQ(loaded.problems.at(0).device, "rxe0");
+  EXPECT_EQ(loaded.problems.at(1).device, "");
 }
 
 TEST(SnapshotFile, AByteOrderMarkAndUnknownKeysDoNoHarm) {

@@ -1,0 +1,231 @@
+#include "collectors/snapshot/decoder.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <istream>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "collectors/snapshot/format.h"
+#include "collectors/snapshot/sanitize.h"
+#include "collectors/snapshot/targets.h"
+
+namespace verbscope {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t kMaxDepth = 16;
+
+// The parser keeps a copy of all that it has read since the last text or number began.
+constexpr size_t kMaxTokenBytes = size_t{1} << 20;
+
+// The records of a real snapshot take about as much memory as their text. Without a bound, the 13 bytes of
+// {"name":"a"}, could each become a device of over a kilobyte.
+constexpr size_t kRecordBytesPerByteRead = 2;
+constexpr size_t kRecordBytesToSpare = size_t{16} << 20;
+
+Failure broken(std::string_view how) {
+  return fail(Cause::Malformed,
+              fmt::format("{}. Copy it again, or make a new one with `verbscope snapshot FILE`.", how));
+}
+
+Failure damaged(std::string_view what) { return broken(fmt::format("is damaged: {}", what)); }
+
+class Input final : public std::streambuf {
+ public:
+  explicit Input(const ReadSome& read_some) : read_some_(read_some) {}
+
+  size_t bytes_read() const { return bytes_read_; }
+  void note_token() { last_token_at_ = bytes_read_; }
+
+ private:
+  int_type underflow() override {
+    if (bytes_read_ - last_token_at_ > kMaxTokenBytes) throw BadField("the file", "made of short values");
+    const size_t length = read_some_(buffer_);
+    bytes_read_ += length;
+    setg(buffer_.data(), buffer_.data(), buffer_.data() + length);
+    return length == 0 ? traits_type::eof() : traits_type::to_int_type(buffer_.front());
+  }
+
+  const ReadSome& read_some_;
+  std::vector<char> buffer_ = std::vector<char>(size_t{64} << 10);
+  size_t bytes_read_ = 0;
+  size_t last_token_at_ = 0;
+};
+
+// Hands each of the parser's events to the target that it belongs to.
+//
+// After a field of the wrong type it reads on without keeping anything, because the format's number may come
+// last, and "is not a snapshot" or "has a newer format" is then the better message.
+class Events final : public nlohmann::json_sax<Json> {
+ public:
+  Events(Input& input, Snapshot& snapshot) : input_(input), snapshot_(snapshot) {}
+
+  bool null() override { return is_in_list() ? scalar(nullptr) : true; }
+  bool boolean(bool value) override { return scalar(value); }
+  bool number_integer(int64_t value) override { return token(value); }
+  bool number_unsigned(uint64_t value) override { return token(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return token(value); }
+  bool string(std::string& value) override { return token(value); }
+  bool binary(binary_t& /*value*/) override { return true; }  // JSON text has none.
+  bool start_object(size_t /*members*/) override { return open(Brackets::Object); }
+  bool start_array(size_t /*items*/) override { return open(Brackets::List); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(std::string& key) override {
+    input_.note_token();
+    key_ = key;
+    return true;
+  }
+
+  bool parse_error(size_t byte, const std::string& /*token*/, const Json::exception& error) override {
+    if (dynamic_cast<const Json::parse_error*>(&error) == nullptr) {
+      bad_syntax_ = damaged("a number is out of range");
+    } else if (byte > input_.bytes_read()) {
+      bad_syntax_ = broken(fmt::format("is cut short after {} bytes", input_.bytes_read()));
+    } else {
+      bad_syntax_ = broken(fmt::format("is not valid JSON at byte {}", byte));
+    }
+    return false;
+  }
+
+  Result<void> outcome() const {
+    if (bad_syntax_) return *bad_syntax_;
+    if (!format_)
+      return fail(Cause::Malformed, "is not a snapshot. Make one with `verbscope snapshot FILE`.");
+    if (!format_->is_number_unsigned()) return damaged(BadField(kFormatKey, "a count").what());
+    if (const auto format = format_->get<uint64_t>(); format > kSnapshotFormat) {
+      return fail(
+          Cause::Malformed,
+          fmt::format("has format {}, newer than format {} of this release. Upgrade verbscope to read it.",
+                      format, kSnapshotFormat));
+    }
+    if (bad_field_) return *bad_field_;
+    return {};
+  }
+
+ private:
+  struct Level {
+    Brackets brackets;
+    std::unique_ptr<Target> target;  // Null while a value is skipped.
+  };
+
+  bool is_in_list() const { return !levels_.empty() && levels_.back().brackets == Brackets::List; }
+
+  template <class Step>
+  void unless_damaged(Step step) {
+    try {
+      if (!bad_field_) step();
+    } catch (const BadField& error) {
+      bad_field_ = damaged(error.what());
+    }
+  }
+
+  std::unique_ptr<Target> next_target() {
+    if (levels_.empty()) return target_for_snapshot(snapshot_);
+    Target* parent = levels_.back().target.get();
+    if (parent == nullptr) return nullptr;
+    record_bytes_ += parent->bytes_per_child();
+    if (record_bytes_ > kRecordBytesToSpare + kRecordBytesPerByteRead * input_.bytes_read())
+      throw BadField("the file", "made of filled objects");
+    return parent->child(key_);
+  }
+
+  void finish(const Target& target) {
+    if (!target.is_understood() && !levels_.empty()) levels_.back().target->discard_last_child();
+  }
+
+  bool token(const Json& value) {
+    input_.note_token();
+    return scalar(value);
+  }
+
+  bool scalar(const Json& value) {
+    if (levels_.size() == 1 && !is_in_list() && key_ == kFormatKey) format_ = value;
+    unless_damaged([&] {
+      const auto target = next_target();
+      if (!target) return;
+      target->take(value);
+      finish(*target);
+    });
+    return true;
+  }
+
+  bool open(Brackets brackets) {
+    if (levels_.size() == kMaxDepth) throw BadField("the file", "nested as a snapshot is");
+    Level level{brackets};
+    unless_damaged([&] {
+      level.target = next_target();
+      if (level.target) level.target->open(brackets);
+    });
+    levels_.push_back(std::move(level));
+    return true;
+  }
+
+  bool close() {
+    const auto target = std::move(levels_.back().target);
+    levels_.pop_back();
+    if (target && !bad_field_) {
+      target->close();
+      finish(*target);
+    }
+    return true;
+  }
+
+  Input& input_;
+  Snapshot& snapshot_;
+  std::vector<Level> levels_;
+  std::string key_;
+  size_t record_bytes_ = 0;
+  std::optional<Json> format_;
+  std::optional<Failure> bad_syntax_;
+  std::optional<Failure> bad_field_;
+};
+
+// What the analysis takes for granted.
+void check(const Snapshot& snapshot) {
+  const uint64_t page = snapshot.host.page_bytes;
+  if (!std::has_single_bit(page) || page < 4096 || page > (1U << 20))
+    throw BadField("page_bytes", "a page size");
+  std::set<std::string_view> names;
+  for (const Device& device : snapshot.devices) {
+    if (device.name.empty() || !names.insert(device.name).second)
+      throw BadField("devices", "a list of distinct names");
+  }
+  std::set<Pid> pids;
+  for (const Process& process : snapshot.processes) {
+    if (!pids.insert(process.pid).second) throw BadField("processes", "a list of distinct pids");
+  }
+}
+
+// Release 0.1.0 named a problem's device only as its subject.
+void fill_in_problem_devices(Snapshot& snapshot) {
+  for (Problem& problem : snapshot.problems) {
+    if (problem.device.empty() && find_by(snapshot.devices, &Device::name, problem.subject) != nullptr)
+      problem.device = problem.subject;
+  }
+}
+
+}  // namespace
+
+Result<Snapshot> decode_in_pieces(const ReadSome& read_some) {
+  try {
+    Snapshot snapshot;
+    Input input(read_some);
+    Events events(input, snapshot);
+    std::istream stream(&input);
+    Json::sax_parse(stream, &events);
+    if (const auto outcome = events.outcome(); !outcome) return fail(outcome.error());
+    repair_text(snapshot);
+    check(snapshot);
+    fill_in_problem_devices(snapshot);
+    return snapshot;
+  } catch (const BadField& error) {
+    return damaged(error.what());
+  }
+}
+
+}  // namespace verbscope

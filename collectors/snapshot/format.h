@@ -1,0 +1,18 @@
+// What marks a JSON document as a snapshot, and how large one may be.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace verbscope {
+
+// A new field, collector or cause needs no new format: a reader skips what it does not know, and takes the
+// default for what is missing.
+inline constexpr std::string_view kFormatKey = "verbscope_snapshot";
+inline constexpr uint64_t kSnapshotFormat = 1;
+
+// A process takes about 450 bytes for each device that it uses, so 4,000 on 16 devices take under 32 MiB.
+inline constexpr size_t kMaxSnapshotBytes = size_t{128} << 20;
+
+}  // namespace verbscope
