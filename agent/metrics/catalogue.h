@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <stdexcept>
 #include <string_view>
 
 namespace verbscope {
@@ -13,6 +14,12 @@ struct Metric {
   std::string_view help;
 
   constexpr bool is_counter() const { return name.ends_with("_total"); }
+  constexpr bool has_owner() const { return labels.ends_with("OWNER"); }
+
+  // OWNER counts as one.
+  constexpr size_t label_count() const {
+    return labels.empty() ? 0 : 1 + static_cast<size_t>(std::ranges::count(labels, ' '));
+  }
 };
 
 inline constexpr std::string_view kMetricPrefix = "verbscope_";
@@ -82,13 +89,16 @@ inline constexpr auto kCatalogue = std::to_array<Metric>({
 });
 // clang-format on
 
-// A name that is not in the catalogue does not compile.
+// It does not compile for a name that is not in the catalogue, or for one that has other labels.
+template <size_t kLabelCount, bool kHasOwner>
 class MetricId {
  public:
   consteval MetricId(const char* name)  // NOLINT(google-explicit-constructor)
       : index_(static_cast<size_t>(std::ranges::find(kCatalogue, std::string_view(name), &Metric::name) -
                                    kCatalogue.begin())) {
-    static_cast<void>(kCatalogue.at(index_));
+    const Metric& metric = kCatalogue.at(index_);
+    if (metric.label_count() != kLabelCount || metric.has_owner() != kHasOwner)
+      throw std::invalid_argument("the catalogue gives this metric other labels");
   }
 
   size_t index() const { return index_; }

@@ -27,15 +27,14 @@ std::vector<prometheus::ClientMetric> without_duplicates(std::vector<prometheus:
 
 }  // namespace
 
-void Series::add(MetricId id, std::initializer_list<std::string_view> labels, std::optional<double> value,
-                 const Owner* owner) {
-  if (!value) return;
-  prometheus::ClientMetric& series = series_.at(id.index()).emplace_back();
-  series.gauge.value = series.counter.value = *value;
+void Series::add_series(size_t metric, double value, std::initializer_list<std::string_view> labels,
+                        const Owner* owner) {
+  prometheus::ClientMetric& series = series_.at(metric).emplace_back();
+  series.gauge.value = series.counter.value = value;
   const auto add_label = [&](std::string_view name, std::string_view text) {
     if (!text.empty()) series.label.push_back({std::string(name), std::string(text)});
   };
-  auto names = kCatalogue.at(id.index()).labels;
+  auto names = kCatalogue.at(metric).labels;
   for (const std::string_view text : labels) add_label(take_word(names), text);
   if (owner == nullptr) return;
   const auto values = owner->label_values();
