@@ -1,13 +1,16 @@
 #include "analysis/analyze.h"
 
 #include "analysis/attribution/owner_table.h"
+#include "analysis/attribution/shares.h"
 #include "analysis/limits/process_limits.h"
-#include "analysis/usage/buffers.h"
 #include "analysis/usage/devices.h"
+#include "analysis/usage/pinned_queues.h"
 
 namespace verbscope {
+namespace {
 
-Report analyze(const Snapshot& snapshot, const Policy& policy) {
+// With all that needs no analysis.
+Report report_for(const Snapshot& snapshot, const Policy& policy) {
   Report report{
       .taken_at = snapshot.taken_at,
       .next_in_seconds = snapshot.next_in_seconds,
@@ -22,30 +25,58 @@ Report analyze(const Snapshot& snapshot, const Policy& policy) {
       .collectors = snapshot.collectors,
       .problems = snapshot.problems};
   std::ranges::sort(report.cgroups, {}, &Cgroup::path);
+  return report;
+}
 
-  Attribution attribution = attribute_objects(snapshot);
-  add_buffer_bytes(snapshot, attribution);
+ProcessReport analyze_process(const ProcessHolders& holders, const QueueSizes& sizes,
+                              const Snapshot& snapshot) {
+  const Process& process = *holders.front()->process;
+  ProcessReport report{.facts = process, .owner = owner_of(process, snapshot.pods)};
+  report.facts.uverbs = std::vector<UverbsUse>();
+  for (const Holder* holder : holders)
+    report.shares.emplace(holder->device->name, share_of(*holder, snapshot.host.page_bytes));
+  settle_pinned_memory(holders, sizes, snapshot.host.page_bytes, report);
+  return report;
+}
+
+// Objects of no known process still have an owner if all processes that may have made them have the same.
+Owner common_owner(const std::vector<const Process*>& processes, const std::vector<Pod>& pods) {
+  if (processes.empty()) return {.scope = Scope::Unknown};
+  Owner first = owner_of(*processes.front(), pods);
+  const auto has_same_owner = [&](const Process* process) { return owner_of(*process, pods) == first; };
+  if (!std::ranges::all_of(processes, has_same_owner)) return {.scope = Scope::Unknown};
+  return first;
+}
+
+}  // namespace
+
+Report analyze(const Snapshot& snapshot, const Policy& policy) {
+  Report report = report_for(snapshot, policy);
+  const std::vector<DeviceHolders> devices = find_holders(snapshot);
+
+  const QueueSizes sizes(snapshot);
+  for (const ProcessHolders& holders : group_by_process(devices))
+    report.processes.push_back(analyze_process(holders, sizes, snapshot));
 
   OwnerTable owners;
-  std::map<std::string_view, std::vector<const Share*>> shares;
-  for (ProcessReport& process : attribution.processes) {
-    process.limits = cgroup_limits(process, report.cgroups, report.cgroups_known);
-    std::ranges::move(process_limits(process.facts, snapshot.host), std::back_inserter(process.limits));
-    owners.add(process);
-    for (const auto& [device, share] : process.shares) shares[device].push_back(&share);
+  std::map<std::string_view, std::vector<Share*>> shares;
+  for (ProcessReport& process : report.processes) {
+    owners.add(process, own_limits_of(process, report));
+    for (auto& [device, share] : process.shares) shares[device].push_back(&share);
   }
-  for (size_t index = 0; index < snapshot.devices.size(); ++index) {
-    const Device& device = snapshot.devices[index];
-    const Unattributed& unattributed = attribution.unattributed[index];
-    auto [figures, remainders] =
-        analyze_device(device, snapshot.host, shares[device.name], unattributed, policy);
-    owners.add(unattributed.unnamed_owner, device.name, unattributed.unnamed.usage);
-    owners.add({.scope = Scope::Kernel}, device.name, remainders.kernel);
-    owners.add({.scope = Scope::Unknown}, device.name, remainders.unknown);
-    report.devices.push_back(std::move(figures));
+
+  for (const DeviceHolders& holders : devices) {
+    const Device& device = *holders.unnamed.device;
+    divide_untracked_qps(device, shares[device.name]);
+    const Usage unnamed = share_of(holders.unnamed, snapshot.host.page_bytes).usage;
+    DeviceAnalysis analysis =
+        analyze_device(snapshot, device, {shares[device.name], unnamed, holders.kernel}, policy);
+    owners.add(common_owner(holders.makers_of_unnamed, snapshot.pods), device.name, unnamed);
+    owners.add({.scope = Scope::Kernel}, device.name, analysis.kernel);
+    owners.add({.scope = Scope::Unknown}, device.name, analysis.unknown);
+    report.devices.push_back(std::move(analysis.report));
   }
   report.owners = std::move(owners).finish(policy);
-  report.processes = std::move(attribution.processes);
   return report;
 }
 

@@ -7,6 +7,20 @@
 namespace verbscope {
 namespace {
 
+std::string_view name_of(Scope scope) {
+  switch (scope) {
+    case Scope::Process:
+      return "process";
+    case Scope::Kernel:
+      return "kernel";
+    case Scope::Unknown:
+      return "unknown";
+    case Scope::Other:
+      return "other";
+  }
+  return {};
+}
+
 bool consists_of(std::string_view text, std::string_view characters) {
   return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
 }
@@ -63,15 +77,7 @@ void name_pod(Owner& owner, const Process& process, const std::vector<Pod>& pods
 }  // namespace
 
 std::array<std::string_view, kOwnerLabels.size()> Owner::label_values() const {
-  constexpr std::array kScopes{"process", "kernel", "unknown", "other"};
-  return {kScopes.at(static_cast<size_t>(scope)),
-          pod_namespace,
-          pod_name,
-          pod_uid,
-          container_name,
-          slurm_job_id,
-          unit,
-          comm};
+  return {name_of(scope), pod_namespace, pod_name, pod_uid, container_name, slurm_job_id, unit, comm};
 }
 
 std::string Owner::describe() const {

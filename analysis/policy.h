@@ -21,4 +21,7 @@ struct Policy {
   double near = 0.8;  // How full a limit is when it counts as near.
 };
 
+// All the rules that match a device, merged.
+LimitRule limit_rule_for(const std::string& device, const Policy& policy);
+
 }  // namespace verbscope

@@ -1,4 +1,5 @@
-// What a snapshot means. An empty figure is unknown.
+// What a snapshot means. An empty figure is unknown. A report does not refer to its snapshot, which can be
+// freed.
 #pragma once
 
 #include <map>
@@ -14,23 +15,48 @@ namespace verbscope {
 enum class Basis { Reported, Derived, Configured };
 
 constexpr std::string_view name_of(Basis basis) {
-  return std::array{"reported", "derived", "configured"}.at(static_cast<size_t>(basis));
+  switch (basis) {
+    case Basis::Reported:
+      return "reported";
+    case Basis::Derived:
+      return "derived";
+    case Basis::Configured:
+      return "configured";
+  }
+  return {};
 }
 
+// Metrics, JSON and printed text call this the "wall".
 enum class LimitKind { Uar, Device, CgroupHandles, CgroupObjects, Memlock, OpenFiles, MapCount, Memory };
 
 constexpr std::string_view name_of(LimitKind kind) {
-  constexpr std::array kNames{"uar",     "device",     "cgroup_handles", "cgroup_objects",
-                              "memlock", "open_files", "map_count",      "memory"};
-  return kNames.at(static_cast<size_t>(kind));
+  switch (kind) {
+    case LimitKind::Uar:
+      return "uar";
+    case LimitKind::Device:
+      return "device";
+    case LimitKind::CgroupHandles:
+      return "cgroup_handles";
+    case LimitKind::CgroupObjects:
+      return "cgroup_objects";
+    case LimitKind::Memlock:
+      return "memlock";
+    case LimitKind::OpenFiles:
+      return "open_files";
+    case LimitKind::MapCount:
+      return "map_count";
+    case LimitKind::Memory:
+      return "memory";
+  }
+  return {};
 }
 
 // One limit, and how much of it is used.
 struct LimitUse {
   LimitKind kind = LimitKind::Device;
   std::string device;  // For the shared limits and the rdma cgroup's.
-  std::optional<Resource>
-      resource;        // For the shared limits. A device limit without one is of registered bytes.
+  // For the shared limits. A device limit without one is of registered bytes.
+  std::optional<Resource> resource;
   std::string cgroup;  // The one that sets the limit.
   std::optional<Quota> quota;
 
@@ -55,28 +81,40 @@ struct Usage {
   uint64_t contexts_per_process = 0;  // The most in any one.
 };
 
-// A process's part of one device, with what it takes to tell the cost of more.
+// A process's mappings of one verbs node.
+struct MappedMemory {
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+  Count first_doorbell;
+};
+
+struct ContextQueues {
+  uint64_t cqs = 0;
+  uint64_t qps = 0;
+  uint64_t srqs = 0;
+};
+
+// A process's part of one device, with what it takes to tell the cost of more. A large node has tens of
+// thousands of these, so it has sums in place of the snapshot's lists.
 struct Share {
   Usage usage;
-  std::vector<Holding> holdings;  // Oldest context first.
-  std::optional<UverbsMappings> mappings;
-  uint64_t record_pages = 0;
+  std::optional<MappedMemory> mapped;
+  ContextQueues newest_context;  // More QPs are taken to go into this one.
+  uint64_t contexts_with_qps = 0;
+  uint64_t record_bytes = 0;  // Pinned for doorbell records.
   Count mr_pinned_bytes;
-  bool uses_devx = false;
-  double devx_qps = 0;          // Nothing says whose they are, so those that use DEVX get equal parts.
-  bool is_partial = false;      // More of its objects are among those of no known owner.
-  bool wants_qp_sizes = false;  // Its pinned memory does not settle its QP bytes.
+  double untracked_qps = 0;           // Its equal part of the device's.
+  bool has_untracked_queues = false;  // Ones that netlink does not show.
+  bool is_partial = false;            // More of its objects are among those of no known owner.
 
   // Of the objects that are known to be its own.
   uint64_t count(Resource resource) const { return usage.used[resource].value_or(0); }
-  uint64_t work_queues() const { return count(Resource::Qp) + count(Resource::Srq); }
 };
 
 struct ProcessReport {
-  Process facts;
+  Process facts;  // Without `uverbs`, which the shares sum up.
   Owner owner;
   std::map<std::string, Share> shares;  // By device.
-  std::vector<LimitUse> limits;         // Its own, where limited or unknown.
 };
 
 struct OwnerReport {
@@ -101,11 +139,11 @@ struct DeviceReport {
   std::string name;
   Identity identity;
   const Driver* driver = nullptr;
-  Doorbells doorbells;
+  Count first_doorbell;  // The lowest offset that any context has mapped.
   ByResource<Figure> resources;
   Count bar_bytes;
   uint64_t uars_per_context = 0;  // Of one that makes one QP.
-  uint64_t unseen_uars = 0;       // The kernel's, where they could not be counted.
+  uint64_t uncounted_uars = 0;    // The kernel's, where they could not be counted.
   bool uar_room_is_upper_bound = false;
   Count qp_bytes;
   Count cq_bytes;
@@ -115,22 +153,6 @@ struct DeviceReport {
   std::vector<Port> ports;
   std::vector<Counter> counters;
   std::vector<QpState> qp_states;
-};
-
-enum class Severity { Critical, Warning, Info };
-
-constexpr std::string_view name_of(Severity severity) {
-  return std::array{"critical", "warning", "info"}.at(static_cast<size_t>(severity));
-}
-
-// Its words name owners, never pids.
-struct Finding {
-  std::string_view id;
-  Severity severity = Severity::Warning;
-  std::string device;
-  std::optional<LimitKind> limit;
-  std::string text;
-  std::string fix;
 };
 
 struct Report {

@@ -18,7 +18,12 @@ ExitCode run_status(const Invocation& invocation) {
   PatternWarnings(invocation.settings, !invocation.replay.empty()).update(snapshot->devices);
   if (invocation.replay.empty()) add_kept_peaks(*snapshot, invocation.settings);
   const Report report = analyze(*snapshot, invocation.settings.policy);
-  return print(invocation.json ? report_json(report) : status_text(report, wants_colour()));
+  if (!invocation.json) return print(status_text(report, wants_colour()));
+  ExitCode code = kSuccess;
+  write_report_json(report, [&code](std::string_view piece) {
+    if (code == kSuccess) code = print(std::string(piece));
+  });
+  return code;
 }
 
 }  // namespace verbscope

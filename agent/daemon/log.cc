@@ -52,7 +52,7 @@ void FaultLog::update(const Snapshot& snapshot) {
     const std::string subject =
         fmt::format("{} ({}): {}", name_of(problem.collector), problem.subject, name_of(problem.cause));
     update(subject, is_fault(problem.cause) ? LogLevel::Warn : LogLevel::Info,
-           problem_text(problem) + " Fix: " + problem_fix(problem));
+           problem_text(problem) + " Fix: " + problem_fix(problem).sentence());
     problems_.insert(subject);
     gone.erase(subject);
   }

@@ -21,22 +21,27 @@ std::string escaped(std::string_view text) {
   return html;
 }
 
-// Backticks mark commands.
-std::string prose(std::string_view text) {
-  std::string html;
-  for (bool is_code = false; !text.empty(); is_code = !is_code) {
-    const std::string part = escaped(take_until(text, '`'));
-    html += is_code ? "<code>" + part + "</code>" : part;
-  }
-  return html;
-}
-
 std::string_view class_of(Tone tone) {
-  return std::array{"plain", "good", "warning", "critical"}.at(static_cast<size_t>(tone));
+  switch (tone) {
+    case Tone::Plain:
+      return "plain";
+    case Tone::Good:
+      return "good";
+    case Tone::Warning:
+      return "warning";
+    case Tone::Critical:
+      return "critical";
+  }
+  return {};
 }
 
 std::string remark(std::string_view text) {
-  return text.empty() ? "" : "<p class=soft>" + prose(text) + "</p>";
+  return text.empty() ? "" : "<p class=soft>" + escaped(text) + "</p>";
+}
+
+std::string fix_paragraph(const Fix& fix) {
+  const std::string command = fix.command.empty() ? "" : " <code>" + escaped(fix.command) + "</code>";
+  return "<p class=soft><b>Fix:</b> " + escaped(fix.text) + command + escaped(fix.remark) + "</p>";
 }
 
 std::string meters(const std::vector<Meter>& all) {
@@ -70,8 +75,8 @@ std::string findings_section(const StatusView& view) {
   std::string html = view.findings.empty() ? "" : "<h2>Findings</h2>";
   for (const Finding& finding : view.findings) {
     html += fmt::format("<div class=\"card note {}\"><p><b>{}</b> {}</p>{}</div>\n",
-                        class_of(tone_of(finding.severity)), name_of(finding.severity), prose(finding.text),
-                        remark("Fix: " + finding.fix));
+                        class_of(tone_of(finding.severity)), name_of(finding.severity), escaped(finding.text),
+                        fix_paragraph(finding.fix));
   }
   return html + remark(view.more_findings);
 }

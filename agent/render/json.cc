@@ -1,9 +1,13 @@
 #include "agent/render/json.h"
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "analysis/advice/findings.h"
 #include "analysis/limits/headroom.h"
+#include "analysis/limits/process_limits.h"
+#include "collectors/base/text.h"
 
 namespace verbscope {
 namespace {
@@ -126,16 +130,16 @@ Json process_json(const ProcessReport& process, const Report& report) {
             {"devices", Json::object()}};
   for (const auto& [device, share] : process.shares) json["devices"][device] = usage_json(share.usage);
   put(json, "pinned_bytes", process.facts.pinned_bytes);
-  json["walls"] = list_of(process.limits, limit_json);
+  json["walls"] = list_of(own_limits_of(process, report), limit_json);
   json["headroom"] = list_of(headroom_of(process, report), headroom_json);
   return json;
 }
 
 Json finding_json(const Finding& finding) {
-  Json json{{"id", finding.id}, {"severity", name_of(finding.severity)}};
+  Json json{{"id", name_of(finding.id)}, {"severity", name_of(finding.severity)}};
   put_text(json, "device", finding.device);
   if (finding.limit) json["wall"] = name_of(*finding.limit);
-  json.update({{"text", finding.text}, {"fix", finding.fix}});
+  json.update({{"text", finding.text}, {"fix", finding.fix.sentence()}});
   return json;
 }
 
@@ -156,23 +160,39 @@ Json fit_limit_json(const FitLimit& limit) {
   return json;
 }
 
-std::string text_of(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace); }
+
+// A member of the outermost object. Only one of its items at a time exists as a JSON tree.
+template <class Items, class Convert>
+void write_list(const WriteText& write, std::string_view key, const Items& items, Convert convert) {
+  write(fmt::format(",\n  \"{}\": [", key));
+  for (const auto& item : items) {
+    std::string indented = &item == items.data() ? "" : ",";
+    const std::string text = text_of(convert(item));
+    for (const std::string_view line : split(text, '\n')) indented.append("\n    ").append(line);
+    write(indented);
+  }
+  write(items.empty() ? "]" : "\n  ]");
 }
 
 }  // namespace
 
+void write_report_json(const Report& report, const WriteText& write) {
+  write(fmt::format("{{\n  \"taken_at\": {},\n  \"hostname\": {}", text_of(report.taken_at),
+                    text_of(report.host.name)));
+  write_list(write, "devices", report.devices, device_json);
+  write_list(write, "owners", report.owners, owner_json);
+  write_list(write, "processes", report.processes,
+             [&](const ProcessReport& process) { return process_json(process, report); });
+  write_list(write, "findings", findings_of(report), finding_json);
+  write_list(write, "problems", report.problems, problem_json);
+  write("\n}\n");
+}
+
 std::string report_json(const Report& report) {
-  return text_of({
-      {"taken_at", report.taken_at},
-      {"hostname", report.host.name},
-      {"devices", list_of(report.devices, device_json)},
-      {"owners", list_of(report.owners, owner_json)},
-      {"processes", list_of(report.processes,
-                            [&](const ProcessReport& process) { return process_json(process, report); })},
-      {"findings", list_of(findings_of(report), finding_json)},
-      {"problems", list_of(report.problems, problem_json)},
-  });
+  std::string text;
+  write_report_json(report, [&text](std::string_view piece) { text += piece; });
+  return text;
 }
 
 std::string fit_json(const Fit& fit) {
@@ -184,7 +204,7 @@ std::string fit_json(const Fit& fit) {
     json["wall"] = name_of(tightest->use.kind);
   }
   json["walls"] = list_of(fit.limits, fit_limit_json);
-  return text_of(json);
+  return text_of(json) + '\n';
 }
 
 }  // namespace verbscope

@@ -1,12 +1,18 @@
 // The JSON of `status`, `fit` and /api/v1/report. An unknown figure has no key.
 #pragma once
 
+#include <functional>
 #include <string>
+#include <string_view>
 
 #include "analysis/limits/fit.h"
 
 namespace verbscope {
 
+using WriteText = std::function<void(std::string_view)>;
+
+// In pieces, as the whole takes about 1 KiB for each device of each process.
+void write_report_json(const Report& report, const WriteText& write);
 std::string report_json(const Report& report);
 std::string fit_json(const Fit& fit);
 

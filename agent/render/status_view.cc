@@ -3,10 +3,10 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
-#include "analysis/advice/findings.h"
 #include "analysis/advice/wording.h"
 #include "analysis/attribution/owner_table.h"
 #include "analysis/limits/headroom.h"
+#include "analysis/limits/process_limits.h"
 
 namespace verbscope {
 namespace {
@@ -53,9 +53,9 @@ Meter meter_of(const DeviceReport& device, Resource resource, const Report& repo
 
 DeviceView view_of(const DeviceReport& device, const Report& report) {
   const Identity& identity = device.identity;
-  std::vector<std::string> facts{identity.driver, identity.model,
-                                 identity.firmware.empty() ? "" : "firmware " + identity.firmware,
-                                 identity.pci_address, identity.function == "pf" ? "" : identity.function};
+  std::vector<std::string> facts{
+      identity.driver, identity.model, identity.firmware.empty() ? "" : "firmware " + identity.firmware,
+      identity.pci_address, identity.is_physical_function() ? "" : identity.function};
   for (const Port& port : device.ports) {
     if (port.state)
       facts.push_back(fmt::format("port {} {}", port.number, port.state == kPortActive ? "up" : "down"));
@@ -149,13 +149,13 @@ void add_limits(StatusView& view, const Report& report) {
 
 // The tightest process of each owner.
 void add_headroom(StatusView& view, const Report& report, bool with_pids) {
-  std::vector<const ProcessReport*> order;
-  for (const ProcessReport& process : report.processes) order.push_back(&process);
-  std::ranges::stable_sort(order, std::greater(),
-                           [](const ProcessReport* process) { return fullest(process->limits); });
+  std::multimap<double, const ProcessReport*, std::greater<>> by_fullness;
+  for (const ProcessReport& process : report.processes)
+    by_fullness.emplace(fullest(own_limits_of(process, report)), &process);
   std::vector<const Owner*> shown;
   Table table{5, {{"Process", "Device", "Contexts", "QPs", "MRs"}}, ""};
-  for (const ProcessReport* process : order) {
+  for (const auto& ranked : by_fullness) {
+    const ProcessReport* process = ranked.second;
     if (std::ranges::any_of(shown, [&](const Owner* owner) { return *owner == process->owner; })) continue;
     if (shown.size() == kMostProcesses) break;
     shown.push_back(&process->owner);
@@ -178,10 +178,10 @@ void add_headroom(StatusView& view, const Report& report, bool with_pids) {
 }
 
 void add_findings(StatusView& view, const Report& report) {
-  std::map<std::string_view, size_t> seen;
+  std::map<FindingId, size_t> seen;
   size_t hidden = 0;
   for (Finding& finding : findings_of(report)) {
-    if (++seen[finding.id] > kMostOfOneFinding * (finding.id == "source_unreadable" ? 2 : 1)) {
+    if (++seen[finding.id] > kMostOfOneFinding * (finding.id == FindingId::SourceUnreadable ? 2 : 1)) {
       ++hidden;
     } else {
       view.findings.push_back(std::move(finding));

@@ -4,14 +4,22 @@
 #include <string>
 #include <vector>
 
-#include "analysis/report.h"
+#include "analysis/advice/findings.h"
 
 namespace verbscope {
 
 enum class Tone { Plain, Good, Warning, Critical };
 
 constexpr Tone tone_of(Severity severity) {
-  return std::array{Tone::Critical, Tone::Warning, Tone::Plain}.at(static_cast<size_t>(severity));
+  switch (severity) {
+    case Severity::Critical:
+      return Tone::Critical;
+    case Severity::Warning:
+      return Tone::Warning;
+    case Severity::Info:
+      return Tone::Plain;
+  }
+  return Tone::Plain;
 }
 
 inline constexpr std::string_view kHoldersTitle = "Top holders";

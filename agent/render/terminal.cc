@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 #include <unistd.h>
-#include <utf8.h>
+#include <utf8proc.h>
 
 #include <cstdlib>
 #include <numeric>
@@ -12,69 +12,88 @@
 namespace verbscope {
 namespace {
 
-constexpr size_t kIndent = 2;
 constexpr size_t kGap = 2;
+constexpr std::string_view kFixIndent = "  ";
 
-// Too wide a guess only shortens a line.
-size_t columns_of(uint32_t code) { return code >= 0x1100 && code != 0xfffd ? 2 : 1; }
+struct Character {
+  size_t bytes = 1;
+  size_t columns = 1;
+};
+
+Character first_character(std::string_view text) {
+  utf8proc_int32_t code = 0;
+  const auto bytes =
+      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+  if (bytes <= 0) return {};  // A terminal shows a bad byte as one mark.
+  return {static_cast<size_t>(bytes), static_cast<size_t>(utf8proc_charwidth(code))};
+}
 
 // Removes and returns as many whole characters as fit.
 std::string_view take_columns(std::string_view& text, size_t columns) {
-  const char* end = text.data();
-  for (const char* next = end; next < text.data() + text.size(); end = next) {
-    const size_t width = columns_of(utf8::unchecked::next(next));
-    if (width > columns) break;
-    columns -= width;
+  const std::string_view whole = text;
+  while (!text.empty()) {
+    const Character next = first_character(text);
+    if (next.columns > columns) break;
+    columns -= next.columns;
+    text.remove_prefix(next.bytes);
   }
-  const auto taken = text.substr(0, static_cast<size_t>(end - text.data()));
-  text.remove_prefix(taken.size());
-  return taken;
+  return whole.substr(0, whole.size() - text.size());
 }
 
-// A command between backticks stays on one line if it can, and so does a size with its unit.
+// Removes and returns a word, or as much of it as fits. A size such as "8 MiB" counts as one word.
 std::string_view take_phrase(std::string_view& text, size_t columns) {
   text = trim(text);
-  const size_t close = text.starts_with('`') ? text.find('`', 1) : std::string_view::npos;
   const auto word_end = [&](size_t from) { return std::min(text.find(' ', from), text.size()); };
-  size_t end = word_end(close < columns - 2 ? close : 0);
-  if (end + 2 < text.size() && text.substr(end + 2).starts_with("iB")) end = word_end(end + 1);
-  auto word = text.substr(0, end);
-  const auto taken = take_columns(word, columns);
+  size_t end = word_end(0);
+  const bool unit_follows = end + 2 < text.size() && text.substr(end + 2).starts_with("iB");
+  if (unit_follows) end = word_end(end + 1);
+  auto phrase = text.substr(0, end);
+  const auto taken = take_columns(phrase, columns);
   text.remove_prefix(taken.size());
   return taken;
 }
 
-// Follows the quoting of the commands that fixes give: single quotes, and backslashes outside them.
-struct Quoting {
-  bool quoted = false;
-  bool escaped = false;
-
-  void pass(char c) {
-    if (std::exchange(escaped, false)) return;
-    if (c == '\'') quoted = !quoted;
-    escaped = c == '\\' && !quoted;
+std::string_view colour_code_of(Tone tone) {
+  switch (tone) {
+    case Tone::Plain:
+      return "39";
+    case Tone::Good:
+      return "32";
+    case Tone::Warning:
+      return "33";
+    case Tone::Critical:
+      return "31";
   }
-};
+  return {};
+}
 
-// Removes and returns a command between backticks, if the text starts with one that is wider than `columns`.
-std::string_view take_long_command(std::string_view& text, size_t columns) {
-  text = trim(text);
-  if (!text.starts_with('`')) return {};
-  size_t close = 1;
-  for (Quoting quoting; close < text.size() && (text[close] != '`' || quoting.quoted); ++close)
-    quoting.pass(text[close]);
-  const auto command = text.substr(1, close - 1);
-  if (close == text.size() || width_of(command) + 3 < columns) return {};
-  text.remove_prefix(std::min(text.find_first_not_of(".,", close + 1), text.size()));
-  return command;
+// Where the table is too wide, the first column gives way, and after it whichever is widest.
+std::vector<size_t> column_widths(const Table& table) {
+  const std::vector<std::string>& heading = table.rows.front();
+  const size_t room = Terminal::kColumns - Terminal::kMargin - kGap * (heading.size() - 1);
+  std::vector<size_t> widths(heading.size());
+  for (const auto& row : table.rows) {
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], std::min(width_of(row[column]), room));
+  }
+  const auto excess = [&] { return minus(std::reduce(widths.begin(), widths.end()), room); };
+  widths[0] = std::max<size_t>(minus(widths[0], excess()), width_of(heading[0]));
+  while (excess() > 0) {
+    size_t& widest = *std::ranges::max_element(widths);
+    --widest;
+  }
+  return widths;
 }
 
 }  // namespace
 
 size_t width_of(std::string_view text) {
   size_t width = 0;
-  for (const char* next = text.data(); next < text.data() + text.size();)
-    width += columns_of(utf8::unchecked::next(next));
+  while (!text.empty()) {
+    const Character next = first_character(text);
+    width += next.columns;
+    text.remove_prefix(next.bytes);
+  }
   return width;
 }
 
@@ -87,9 +106,8 @@ bool wants_colour() {
 }
 
 std::string Terminal::paint(std::string_view text, Tone tone) const {
-  constexpr std::array kCodes{"", "32", "33", "31"};
   if (!colour_ || tone == Tone::Plain) return std::string(text);
-  return fmt::format("\x1b[{}m{}\x1b[0m", kCodes.at(static_cast<size_t>(tone)), text);
+  return fmt::format("\x1b[{}m{}\x1b[0m", colour_code_of(tone), text);
 }
 
 std::string Terminal::bold(std::string_view text) const {
@@ -102,63 +120,43 @@ void Terminal::line(std::string_view text) {
   text_.append(text.substr(0, text.find_last_not_of(' ') + 1)).append("\n");
 }
 
-// At the margin and with the shell's line continuations, so that it works when pasted.
-void Terminal::command(std::string_view text) {
-  std::string current;
-  for (Quoting quoting; !text.empty();) {
-    if (width_of(current) >= kColumns - 5 && !quoting.escaped) {
-      line(current + (quoting.quoted ? "'\\" : "\\"));
-      current = quoting.quoted ? "'" : "";
-    }
-    for (const char c : take_columns(text, columns_of(utf8::unchecked::peek_next(text.data())))) {
-      quoting.pass(c);
-      current += c;
-    }
-  }
-  line(current);
-}
-
 void Terminal::paragraph(std::string_view text, size_t indent, std::string_view lead, Tone tone) {
-  const size_t columns = kColumns - indent;
+  const size_t later_indent = std::max(indent, kMargin);
   std::string start = lead.empty() ? std::string(indent, ' ') : std::string(lead);
+  size_t columns = kColumns - indent;
   std::string current;
-  const auto flush = [&] {
-    line(std::exchange(start, std::string(indent, ' ')) + paint(std::exchange(current, {}), tone));
-  };
   while (!trim(text).empty()) {
-    if (const auto long_command = take_long_command(text, columns); !long_command.empty()) {
-      flush();
-      command(long_command);
-      continue;
+    const auto phrase = take_phrase(text, kColumns - later_indent);
+    if (!current.empty() && width_of(current) + 1 + width_of(phrase) > columns) {
+      line(start + paint(current, tone));
+      start.assign(later_indent, ' ');
+      columns = kColumns - later_indent;
+      current.clear();
     }
-    const auto phrase = take_phrase(text, columns);
-    if (!current.empty() && width_of(current) + 1 + width_of(phrase) > columns) flush();
     current.append(current.empty() ? "" : " ").append(phrase);
   }
-  if (!current.empty() || (!lead.empty() && start == lead)) flush();
+  if (!current.empty() || !lead.empty()) line(start + paint(current, tone));
 }
 
-// Where the table is too wide, a name that does not fit its column gets a line of its own.
-void Terminal::table(const Table& table) {
-  std::vector<size_t> widths(table.rows.front().size());
-  for (const auto& row : table.rows) {
-    for (size_t column = 0; column < row.size(); ++column)
-      widths[column] = std::max(widths[column], width_of(row[column]));
-  }
-  const auto excess = [&] {
-    return minus(std::accumulate(widths.begin(), widths.end(), kIndent + kGap * (widths.size() - 1)),
-                 kColumns);
-  };
-  widths[0] = std::max<size_t>(minus(widths[0], excess()), width_of(table.rows.front()[0]));
-  while (excess() > 0) --*std::ranges::max_element(widths);
+void Terminal::fix(const Fix& fix, size_t indent) {
+  const std::string lead = fmt::format("{}{:{}}", kFixIndent, "Fix:", indent - kFixIndent.size());
+  if (fix.command.empty()) return paragraph(fix.sentence(), indent, lead);
+  paragraph(fix.text, indent, lead);
+  line(std::string(kFixIndent) + bold(fix.command));
+  // The end of the line takes the place of the comma or full stop after the command.
+  paragraph(fix.remark.substr(std::min(fix.remark.find_first_not_of(".,"), fix.remark.size())), indent);
+}
 
+// A name that does not fit the first column gets a line of its own. Other cells are cut short.
+void Terminal::table(const Table& table) {
+  const std::vector<size_t> widths = column_widths(table);
   for (const auto& row : table.rows) {
-    std::string text(kIndent, ' ');
+    std::string text(kMargin, ' ');
     for (size_t column = 0; column < row.size(); ++column) {
       std::string_view rest = row[column];
       std::string cell(take_columns(rest, widths[column]));
       if (!rest.empty() && column == 0) {
-        paragraph(row[column], kIndent);
+        paragraph(row[column], kMargin);
         cell.clear();
       } else if (!rest.empty()) {
         rest = row[column];
@@ -169,7 +167,7 @@ void Terminal::table(const Table& table) {
     }
     line(text);
   }
-  paragraph(table.footer, kIndent);
+  paragraph(table.footer, kMargin);
 }
 
 }  // namespace verbscope

@@ -1,4 +1,7 @@
 // Laying text out in 80 columns.
+//
+// Names come from jobs and users, and can hold any words. So that none can pose as a fix, "Fix:" and commands
+// start within the left margin, where no wrapped line and no table row does.
 #pragma once
 
 #include <string>
@@ -11,6 +14,7 @@ namespace verbscope {
 class Terminal {
  public:
   static constexpr size_t kColumns = 80;
+  static constexpr size_t kMargin = 4;
 
   explicit Terminal(bool colour) : colour_(colour) {}
 
@@ -21,16 +25,17 @@ class Terminal {
   void line(std::string_view text);
 
   // `lead` stands before the first line, and may be painted; it takes `indent` columns, as blanks do on the
-  // others.
+  // others. If `indent` is within the margin, `text` must start with the program's own words.
   void paragraph(std::string_view text, size_t indent = 0, std::string_view lead = {},
                  Tone tone = Tone::Plain);
   void table(const Table& table);
 
+  // The command is on a line of its own, and is never wrapped, so that it works when pasted.
+  void fix(const Fix& fix, size_t indent);
+
   std::string text() && { return std::move(text_); }
 
  private:
-  void command(std::string_view text);
-
   bool colour_;
   std::string text_;
 };

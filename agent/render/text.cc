@@ -30,7 +30,7 @@ void write_findings(Terminal& out, const StatusView& view) {
     out.paragraph(
         finding.text, 11,
         "  " + out.paint(fmt::format("{:9}", name_of(finding.severity)), tone_of(finding.severity)));
-    out.paragraph("Fix: " + finding.fix, 11);
+    out.fix(finding.fix, 11);
   }
   out.paragraph(view.more_findings, 2);
 }
@@ -38,11 +38,11 @@ void write_findings(Terminal& out, const StatusView& view) {
 void write_devices(Terminal& out, const StatusView& view) {
   if (!view.devices.empty()) out.heading("Devices");
   for (const DeviceView& device : view.devices) {
-    out.paragraph(device.name + ": " + device.description, 4, "  ");
-    for (const Meter& meter : device.meters) write_meter(out, meter, 4, 8, 20);
-    out.paragraph(device.summary, 4);
+    out.paragraph(device.name + ": " + device.description, 6, std::string(Terminal::kMargin, ' '));
+    for (const Meter& meter : device.meters) write_meter(out, meter, 6, 8, 18);
+    out.paragraph(device.summary, 6);
   }
-  out.paragraph(view.other_devices, 2);
+  out.paragraph(view.other_devices, Terminal::kMargin);
 }
 
 void write_table(Terminal& out, std::string_view title, const Table& table) {
@@ -84,7 +84,7 @@ std::string status_text(const Report& report, bool colour) {
   write_devices(out, view);
   write_table(out, kHoldersTitle, view.holders);
   if (!view.limits.empty()) out.heading("Nearest walls");
-  for (const Meter& limit : view.limits) write_meter(out, limit, 2, 14, 10);
+  for (const Meter& limit : view.limits) write_meter(out, limit, Terminal::kMargin, 14, 10);
   write_table(out, kHeadroomTitle, view.headroom);
   return std::move(out).text();
 }
@@ -110,7 +110,7 @@ std::string fit_text(const Fit& fit, const Workload& like, const Report& now, bo
   const FitAdvice advice = advice_for(fit, like, now);
   if (!advice.caveats.empty() || !advice.fixes.empty()) out.line("");
   for (const std::string& caveat : advice.caveats) out.paragraph(caveat);
-  for (const std::string& fix : advice.fixes) out.paragraph(fix, 5, "Fix: ");
+  for (const Fix& fix : advice.fixes) out.fix(fix, 7);
   return std::move(out).text();
 }
 

@@ -37,9 +37,9 @@ class Finder {
     }
     logging();
     for (const Problem& problem : report_.problems) {
-      add({"source_unreadable",
+      add({FindingId::SourceUnreadable,
            is_fault(problem.cause) ? Severity::Warning : Severity::Info,
-           device_named(problem.subject),
+           problem.device,
            {},
            problem_text(problem),
            problem_fix(problem)});
@@ -50,10 +50,6 @@ class Finder {
 
  private:
   void add(Finding finding) { findings_.push_back(std::move(finding)); }
-
-  std::string device_named(const std::string& name) const {
-    return find_by(report_.devices, &DeviceReport::name, name) == nullptr ? "" : name;
-  }
 
   std::string largest_holder(const std::string& device, Resource resource) const {
     const OwnerReport* largest = nullptr;
@@ -78,11 +74,11 @@ class Finder {
       if (use.kind == LimitKind::Uar && contexts) {
         text += fmt::format(" There is room for {}{}.", count_text(*contexts, Resource::Context),
                             device.uar_room_is_upper_bound ? " at most" : "");
-        if (device.driver->uars_grow_with_qps)
-          text += " Beyond that an open succeeds, but its CQs or QPs fail.";
+        if (const auto what_fails = device.driver->what_fails_without_uars(); !what_fails.empty())
+          text.append(" ").append(what_fails);
       }
       if (use.resource) text += largest_holder(device.name, *use.resource);
-      add({"near_wall", severity_of(use), device.name, use.kind, text, limit_fix(use, {}, report_)});
+      add({FindingId::NearLimit, severity_of(use), device.name, use.kind, text, limit_fix(use, {}, report_)});
     }
   }
 
@@ -91,7 +87,7 @@ class Finder {
       if (!use.resource || !use.quota || use.ratio() >= report_.near) continue;
       use.quota->used = device.resources[*use.resource].peak.value_or(0);
       if (use.ratio() < report_.near) continue;
-      add({"recent_peak", Severity::Warning, device.name, use.kind,
+      add({FindingId::RecentPeak, Severity::Warning, device.name, use.kind,
            fmt::format(
                "Wall {}: {} were in use a short while ago. `verbscope status --replay` shows who held them.",
                name_of(use.kind), use_text(use)),
@@ -105,47 +101,48 @@ class Finder {
       if (refused == 0) continue;
       const bool is_uar = resource == Resource::Uar;
       const LimitUse use{is_uar ? LimitKind::Uar : LimitKind::Device, device.name, resource, "", {}};
-      add({"firmware_refusals", Severity::Warning, device.name, use.kind,
+      Fix fix = limit_fix(use, {}, report_);
+      fix.remark += " Set the real limit under `limits` in the config file, once it is known.";
+      add({FindingId::FirmwareRefusals, Severity::Warning, device.name, use.kind,
            fmt::format("The firmware of {} has refused {} since its driver was loaded. The real limit may be "
                        "below the {} one.",
                        device.name, count_text(refused, resource), is_uar ? "derived" : "reported"),
-           limit_fix(use, {}, report_) +
-               " Set the real limit under `limits` in the config file, once it is known."});
+           fix});
     }
   }
 
   void small_bar(const DeviceReport& device) {
     const Figure& uars = device.resources[Resource::Uar];
     if (!uars.limit || *uars.limit >= kSmallUarLimit || uars.basis != Basis::Derived) return;
-    add({"small_bar", Severity::Warning, device.name, LimitKind::Uar,
+    add({FindingId::SmallBar, Severity::Warning, device.name, LimitKind::Uar,
          fmt::format(
              "The BAR of {} is only {}, which gives {}, or about {} with a QP each.", device.name,
              bytes_text(device.bar_bytes.value_or(0)), count_text(*uars.limit, Resource::Uar),
              count_text(*uars.limit / std::max<uint64_t>(device.uars_per_context, 1), Resource::Context)),
-         bar_fix(device, 2)});
+         uar_fix(device, 2)});
   }
 
   void ports(const DeviceReport& device) {
     for (const Port& port : device.ports) {
       if (!port.state || port.state == kPortActive || port.physical_state == kPortDisabled) continue;
-      add({"port_down",
+      add({FindingId::PortDown,
            Severity::Warning,
            device.name,
            {},
            fmt::format("Port {} of {} is not active.", port.number, device.name),
-           "Check the cable, the switch port and, on InfiniBand, the subnet manager (`ibstat`)."});
+           {"Check the cable, the switch port and, on InfiniBand, the subnet manager (`ibstat`)."}});
     }
   }
 
   void own_limits(const OwnerReport& owner) {
     for (const LimitUse& use : owner.limits) {
       if (use.ratio() < report_.near) continue;
-      add({"near_wall", severity_of(use), use.device, use.kind,
+      add({FindingId::NearLimit, severity_of(use), use.device, use.kind,
            fmt::format("Wall {}: {} is at {}.", name_of(use.kind), owner.owner.describe(), use_text(use)),
            limit_fix(use, owner.owner, report_)});
     }
     if (owner.memlock_limit_bytes && *owner.memlock_limit_bytes <= kSmallMemlockBytes) {
-      add({"small_memlock", Severity::Warning, "", LimitKind::Memlock,
+      add({FindingId::SmallMemlock, Severity::Warning, "", LimitKind::Memlock,
            fmt::format(
                "The memlock limit of {} is only {}. MRs count against it, and on hardware so do QPs and CQs.",
                owner.owner.describe(), bytes_text(*owner.memlock_limit_bytes)),
@@ -162,7 +159,7 @@ class Finder {
     for (const LimitUse& use : memory_limits(process->facts, report_.cgroups, report_.host)) {
       const Count room = use.room();
       if (!room || bytes <= *room / 3) continue;
-      add({"queue_memory", Severity::Warning, "", LimitKind::Memory,
+      add({FindingId::QueueMemory, Severity::Warning, "", LimitKind::Memory,
            fmt::format(
                "Wall memory: the {} processes of {} hold {} of QP buffers. All-to-all, twice the ranks would "
                "hold {}, and only {} more is free {}. `verbscope fit` tells how many fit.",
@@ -178,19 +175,19 @@ class Finder {
     const Count uar_limit = figures.resources[Resource::Uar].limit;
     if (usage.idle_contexts >= kManyContexts ||
         (uar_limit && usage.idle_contexts > 0 && usage.idle_contexts >= *uar_limit / 10)) {
-      add({"idle_contexts",
+      add({FindingId::IdleContexts,
            uar_limit ? Severity::Warning : Severity::Info,
            device,
            {},
            fmt::format("{} of {} on {} are idle: no QP, CQ or MR.{}",
                        count_text(usage.idle_contexts, Resource::Context), owner.describe(), device,
                        uar_limit ? " Each still takes a UAR." : ""),
-           "Libraries such as librdmacm may open every device. Name the one to use (`UCX_NET_DEVICES`, "
-           "`NCCL_IB_HCA`), "
-           "upgrade rdma-core, or give the job only the /dev/infiniband nodes that it needs."});
+           {"Libraries such as librdmacm may open every device. Name the one to use (`UCX_NET_DEVICES`, "
+            "`NCCL_IB_HCA`), upgrade rdma-core, or give the job only the /dev/infiniband nodes that it "
+            "needs."}});
     }
     if (usage.contexts_per_process >= kManyContexts) {
-      add({"many_contexts",
+      add({FindingId::ManyContexts,
            Severity::Info,
            device,
            {},
@@ -198,44 +195,40 @@ class Finder {
                        "reported to get "
                        "a lower message rate than as many processes; no cause is known.",
                        owner.describe(), usage.contexts_per_process, device),
-           "Share one context among the threads, or compare with one process for each context."});
+           {"Share one context among the threads, or compare with one process for each context."}});
     }
-    if (owner.scope == Scope::Unknown && usage.used[Resource::Context] > 0U &&
-        !figures.identity.hardware_context_limit) {
-      add({"unknown_owner",
+    // Where nothing can show who holds a context, an unknown owner is no news.
+    const uint64_t contexts = usage.used[Resource::Context].value_or(0);
+    if (owner.scope == Scope::Unknown && figures.driver->context_cost(contexts) > 0U) {
+      add({FindingId::UnknownOwner,
            Severity::Info,
            device,
            {},
-           fmt::format("No process was found for {} on {}.",
-                       count_text(usage.used[Resource::Context].value_or(0), Resource::Context), device),
-           "That is normal while a job exits. If it lasts, run as root in the host's PID namespace "
-           "(`hostPID: true`)."});
+           fmt::format("No process was found for {} on {}.", count_text(contexts, Resource::Context), device),
+           {"That is normal while a job exits. If it lasts, run as root in the host's PID namespace "
+            "(`hostPID: true`)."}});
     }
   }
 
   void logging() {
-    for (const auto& [module, parameter] : report_.debug_switches) {
-      add({"debug_enabled",
+    for (const DebugSwitch& on : report_.debug_switches) {
+      add({FindingId::DebugEnabled,
            Severity::Warning,
            "",
            {},
            fmt::format("The debug switch {} of {} is on. It can flood the kernel log and cap throughput.",
-                       parameter, module),
-           parameter == "dynamic_debug"
-               ? fmt::format("Run `echo 'module {} -p' > /proc/dynamic_debug/control`.", module)
-               : fmt::format(
-                     "Run `echo 0 > /sys/module/{}/parameters/{}`, and take it out of /etc/modprobe.d.",
-                     module, parameter)});
+                       on.parameter, on.module),
+           debug_switch_fix(on)});
     }
     for (const LogRate& rate : report_.log_rates) {
       if (rate.lines_per_second < kFloodLinesPerSecond) continue;
-      add({"log_flood",
+      add({FindingId::LogFlood,
            Severity::Warning,
            "",
            {},
            fmt::format("{} floods the kernel log with {:.0f} lines a second.", rate.module,
                        rate.lines_per_second),
-           "Read `dmesg | tail` for the cause, and turn off any debug switch of that module."});
+           {"Read", "dmesg | tail", " for the cause, and turn off any debug switch of that module."}});
     }
   }
 
@@ -244,6 +237,50 @@ class Finder {
 };
 
 }  // namespace
+
+std::string_view name_of(Severity severity) {
+  switch (severity) {
+    case Severity::Critical:
+      return "critical";
+    case Severity::Warning:
+      return "warning";
+    case Severity::Info:
+      return "info";
+  }
+  return {};
+}
+
+std::string_view name_of(FindingId id) {
+  switch (id) {
+    case FindingId::NearLimit:
+      return "near_wall";
+    case FindingId::RecentPeak:
+      return "recent_peak";
+    case FindingId::FirmwareRefusals:
+      return "firmware_refusals";
+    case FindingId::SmallBar:
+      return "small_bar";
+    case FindingId::PortDown:
+      return "port_down";
+    case FindingId::SmallMemlock:
+      return "small_memlock";
+    case FindingId::QueueMemory:
+      return "queue_memory";
+    case FindingId::IdleContexts:
+      return "idle_contexts";
+    case FindingId::ManyContexts:
+      return "many_contexts";
+    case FindingId::UnknownOwner:
+      return "unknown_owner";
+    case FindingId::DebugEnabled:
+      return "debug_enabled";
+    case FindingId::LogFlood:
+      return "log_flood";
+    case FindingId::SourceUnreadable:
+      return "source_unreadable";
+  }
+  return {};
+}
 
 std::vector<Finding> findings_of(const Report& report) { return Finder(report).find(); }
 

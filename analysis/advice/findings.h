@@ -5,6 +5,37 @@
 
 namespace verbscope {
 
+enum class Severity { Critical, Warning, Info };
+
+enum class FindingId {
+  NearLimit,
+  RecentPeak,
+  FirmwareRefusals,
+  SmallBar,
+  PortDown,
+  SmallMemlock,
+  QueueMemory,
+  IdleContexts,
+  ManyContexts,
+  UnknownOwner,
+  DebugEnabled,
+  LogFlood,
+  SourceUnreadable
+};
+
+std::string_view name_of(Severity severity);
+std::string_view name_of(FindingId id);
+
+// Its words name owners, never pids.
+struct Finding {
+  FindingId id = FindingId::NearLimit;
+  Severity severity = Severity::Warning;
+  std::string device;
+  std::optional<LimitKind> limit;
+  std::string text;
+  Fix fix;
+};
+
 // The most severe first.
 std::vector<Finding> findings_of(const Report& report);
 

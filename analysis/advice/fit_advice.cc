@@ -8,8 +8,9 @@
 namespace verbscope {
 namespace {
 
-void add_once(std::vector<std::string>& lines, std::string line) {
-  if (!line.empty() && std::ranges::count(lines, line) == 0) lines.push_back(std::move(line));
+template <class T>
+void add_once(std::vector<T>& all, T one) {
+  if (one != T() && std::ranges::count(all, one) == 0) all.push_back(std::move(one));
 }
 
 // Why a known limit's figures may be off.
@@ -30,7 +31,7 @@ std::string doubt_about(const FitLimit& limit, bool is_tightest, const Report& n
 
 bool has_no_qp(const ProcessReport& process) {
   return std::ranges::all_of(process.shares, [](const auto& named) {
-    return named.second.usage.used[Resource::Qp] == 0U && named.second.devx_qps == 0;
+    return named.second.usage.used[Resource::Qp] == 0U && named.second.untracked_qps == 0;
   });
 }
 
@@ -39,9 +40,8 @@ std::string why_missing(const FitLimit& limit, const Fit& fit, const Workload& l
   const DeviceReport* device = find_by(now.devices, &DeviceReport::name, use.device);
   if (!use.device.empty() && device == nullptr)
     return fmt::format("This host has no device {}. Go by a process that ran on one of its own.", use.device);
-  if (!limit.need && use.resource == Resource::Context && device != nullptr &&
-      device->identity.hardware_context_limit) {
-    return fmt::format("Nothing shows how many of the PSM contexts of {} a process holds.", use.device);
+  if (!limit.need && use.resource == Resource::Context && device != nullptr) {
+    if (auto why = device->driver->why_context_cost_is_unknown(use.device); !why.empty()) return why;
   }
   if (!limit.need && fit.request.qps_per_process && has_no_qp(like.process))
     return "The process has no QP to go by. Take one that has made its QPs.";

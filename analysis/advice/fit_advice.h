@@ -10,7 +10,7 @@ namespace verbscope {
 
 struct FitAdvice {
   std::vector<std::string> caveats;  // Why a figure is in doubt or missing.
-  std::vector<std::string> fixes;    // For each limit that says no.
+  std::vector<Fix> fixes;            // For each limit that says no.
 };
 
 FitAdvice advice_for(const Fit& fit, const Workload& like, const Report& now);

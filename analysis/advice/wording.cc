@@ -23,8 +23,25 @@ std::string bytes_text(uint64_t bytes) {
 }
 
 std::string_view plural_of(Resource resource) {
-  constexpr std::array kPlurals{"contexts", "UARs", "PDs", "CQs", "QPs", "SRQs", "MRs", "CM ids"};
-  return kPlurals.at(static_cast<size_t>(resource));
+  switch (resource) {
+    case Resource::Context:
+      return "contexts";
+    case Resource::Uar:
+      return "UARs";
+    case Resource::Pd:
+      return "PDs";
+    case Resource::Cq:
+      return "CQs";
+    case Resource::Qp:
+      return "QPs";
+    case Resource::Srq:
+      return "SRQs";
+    case Resource::Mr:
+      return "MRs";
+    case Resource::CmId:
+      return "CM ids";
+  }
+  return {};
 }
 
 std::string count_text(uint64_t count, Resource resource) {
@@ -39,9 +56,25 @@ std::string amount_text(const LimitUse& use, uint64_t amount) {
 
 std::string_view subject_of(const LimitUse& use) {
   if (use.resource) return plural_of(*use.resource);
-  constexpr std::array kSubjects{"UARs",   "registered", "contexts", "objects",
-                                 "pinned", "open files", "mappings", "memory"};
-  return kSubjects.at(static_cast<size_t>(use.kind));
+  switch (use.kind) {
+    case LimitKind::Uar:
+      return "UARs";
+    case LimitKind::Device:
+      return "registered";
+    case LimitKind::CgroupHandles:
+      return "contexts";
+    case LimitKind::CgroupObjects:
+      return "objects";
+    case LimitKind::Memlock:
+      return "pinned";
+    case LimitKind::OpenFiles:
+      return "open files";
+    case LimitKind::MapCount:
+      return "mappings";
+    case LimitKind::Memory:
+      return "memory";
+  }
+  return {};
 }
 
 std::string use_text(const LimitUse& use) {

@@ -1,22 +1,27 @@
-// Gives each of a device's objects to a process, as far as the evidence goes.
+// Matches each device's objects to processes, as far as the evidence goes. It works out no figure.
 #pragma once
 
-#include "analysis/report.h"
+#include <list>
+
+#include "analysis/holder.h"
 
 namespace verbscope {
 
-// What is left of one device when the processes have theirs.
-struct Unattributed {
-  Share unnamed;  // Objects of user space whose process is not known.
-  Owner unnamed_owner{.scope = Scope::Unknown};
+struct DeviceHolders {
+  std::vector<Holder> processes;
+  Holder unnamed;                                 // Has the objects of user space whose process is not known.
+  std::vector<const Process*> makers_of_unnamed;  // They made all of those between them. Empty if not known.
   Counts kernel;
+  std::list<Holding> from_queue_list;  // Those holdings that are not in the snapshot.
 };
 
-struct Attribution {
-  std::vector<ProcessReport> processes;    // With their counts, but no bytes and no limits.
-  std::vector<Unattributed> unattributed;  // In the order of the devices.
-};
+// In the order of the devices.
+std::vector<DeviceHolders> find_holders(const Snapshot& snapshot);
 
-Attribution attribute_objects(const Snapshot& snapshot);
+// One process on each device that it uses. Never empty.
+using ProcessHolders = std::vector<const Holder*>;
+
+// In the order of the snapshot's processes.
+std::vector<ProcessHolders> group_by_process(const std::vector<DeviceHolders>& devices);
 
 }  // namespace verbscope

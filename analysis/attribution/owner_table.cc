@@ -62,8 +62,9 @@ uint64_t weight_of(const Usage& usage) {
          16 * (count(Resource::Qp) + count(Resource::Cq) + count(Resource::Pd) + count(Resource::Srq));
 }
 
-void OwnerTable::add(const ProcessReport& process) {
-  OwnerReport part{.processes = 1, .pinned_bytes = process.facts.pinned_bytes, .limits = process.limits};
+void OwnerTable::add(const ProcessReport& process, std::vector<LimitUse> own_limits) {
+  OwnerReport part{
+      .processes = 1, .pinned_bytes = process.facts.pinned_bytes, .limits = std::move(own_limits)};
   if (process.facts.limits && !process.facts.has_ipc_lock)
     part.memlock_limit_bytes = process.facts.limits->memlock_bytes;
   OwnerReport& sum = owners_[process.owner];

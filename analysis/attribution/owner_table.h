@@ -8,7 +8,7 @@ namespace verbscope {
 
 class OwnerTable {
  public:
-  void add(const ProcessReport& process);
+  void add(const ProcessReport& process, std::vector<LimitUse> own_limits);
   void add(const Owner& owner, const std::string& device, const Usage& usage);
 
   // The largest first. Past the policy's number, the smallest that are near no limit fold into one.

@@ -1,9 +1,13 @@
-// What is known about one driver. The defaults claim nothing.
+// The questions that the analysis asks about a device's driver. The default answers suit a driver of which
+// nothing is known. A driver's file overrides those that differ, and is listed in all_drivers.cc.
 #pragma once
 
+#include <set>
+#include <span>
 #include <string_view>
 
-#include "collectors/snapshot/snapshot.h"
+#include "analysis/fix.h"
+#include "analysis/holder.h"
 
 namespace verbscope {
 
@@ -14,27 +18,93 @@ enum class QueueMemory {
 };
 
 struct DriverTraits {
-  std::string_view name;
+  std::string_view name;  // As in Identity::driver.
   QueueMemory queues = QueueMemory::Unknown;
   uint64_t mappings_per_qp = 0;
   uint64_t anonymous_mappings_per_context = 0;
-
-  std::optional<size_t> uar_bar;    // Empty if the adapter has no UARs.
-  bool uars_grow_with_qps = false;  // Else each context has exactly one.
-  bool uar_limit_is_upper_bound = false;
-  bool ethernet_takes_uars = false;   // An unknown number, for the kernel's send rings.
-  bool has_untracked_queues = false;  // DEVX.
-  std::string_view pf_bar_setting;    // In mlxconfig.
-  std::string_view vf_bar_setting;
+  std::optional<size_t> uar_bar;  // The PCI BAR with its doorbell pages (UARs). Empty if it has none.
 };
 
-// What the contexts on a device, the agent's brief one included, have mapped. Empty if none was seen.
-using Doorbells = Histogram;
+// The offsets, in pages, at which doorbell pages are mapped from a device's verbs node.
+using Doorbells = std::set<uint64_t>;
+
+inline Count first_of(const Doorbells& seen) { return seen.empty() ? std::nullopt : Count(*seen.begin()); }
+inline Count first_doorbell_of(const UverbsMappings& mappings) {
+  return mappings.doorbells.empty() ? std::nullopt : Count(mappings.doorbells.begin()->first);
+}
+
+// A driver's own list of a device's queues, by the thread that made them.
+struct QueueList {
+  std::span<const QueueGroup> groups;
+  bool is_complete = false;
+  Counts totals;  // Of QPs and CQs, the kernel's included.
+};
 
 class Driver : public DriverTraits {
  public:
   explicit Driver(const DriverTraits& traits) : DriverTraits(traits) {}
   virtual ~Driver() = default;
+
+  virtual bool drives(const Identity& identity) const { return identity.driver == name; }
+
+  // --- How much of a device is used.
+
+  // By `totals`, which are the device's present or peak ones.
+  virtual Counts device_use(const Device& device, const Totals& totals, const Host& host) const;
+
+  // What the kernel holds that netlink does not list as its. `rest` is all that no process holds.
+  virtual uint64_t unlisted_kernel_use(const Device& device, Resource resource, uint64_t rest,
+                                       const Host& host) const;
+
+  // UARs that are taken although device_use() does not show them.
+  virtual uint64_t uncounted_uars(const Device& /*device*/, const Host& /*host*/) const { return 0; }
+
+  // QPs of user space that netlink does not track. Empty if there may be any number.
+  virtual Count untracked_qps(const Device& /*device*/) const { return 0; }
+
+  // Allocations that the device has rejected.
+  virtual Count refusals(const Device& /*device*/, Resource /*resource*/) const { return std::nullopt; }
+
+  // Empty if the driver cannot be asked for the creators and sizes of queues.
+  virtual std::optional<QueueList> queue_list(const Device& /*device*/) const { return std::nullopt; }
+
+  // --- Its limits.
+
+  virtual Count context_limit(const Identity& /*identity*/) const { return std::nullopt; }
+
+  Count uar_bar_bytes(const Identity& identity) const;
+
+  // How many UARs can be handed out.
+  virtual Count uar_capacity(const Identity& /*identity*/, uint64_t /*bar_pages*/, const Doorbells& /*seen*/,
+                             const Host& /*host*/) const {
+    return std::nullopt;
+  }
+
+  // What is safe to count on while uar_capacity() cannot tell.
+  virtual uint64_t least_uar_capacity(const Identity& /*identity*/, uint64_t bar_pages,
+                                      const Host& /*host*/) const {
+    return bar_pages / 2;
+  }
+
+  // Whether fewer UARs may be free than capacity less use.
+  virtual bool uar_room_is_upper_bound(const Device& /*device*/) const { return false; }
+
+  // --- What a process's objects cost.
+
+  // How many of the device's contexts `opens` verbs contexts stand for. Empty if nothing shows that.
+  virtual Count context_cost(uint64_t opens) const { return opens; }
+
+  virtual Count uars_held(const Holder& holder) const {
+    return uar_bar ? Count(holder.contexts) : std::nullopt;
+  }
+
+  // Those of one context that has `qps` QPs. `first_doorbell` is the lowest offset that was seen mapped.
+  virtual uint64_t context_uars(uint64_t /*qps*/, Count /*first_doorbell*/, uint64_t /*page_bytes*/) const {
+    return uar_bar ? 1 : 0;
+  }
+
+  // What the rdma cgroup charges to `hca_object` for each UAR.
+  virtual uint64_t cgroup_objects_per_uar() const { return 0; }
 
   // Before rounding to pages. `depth` is as the kernel reports it.
   virtual Count cq_bytes(const Identity& /*identity*/, uint64_t /*depth*/) const { return std::nullopt; }
@@ -44,28 +114,26 @@ class Driver : public DriverTraits {
     return 0;
   }
 
-  // How many UARs can be handed out.
-  virtual Count uar_capacity(const Identity& /*identity*/, uint64_t /*bar_pages*/, const Doorbells& /*seen*/,
-                             const Host& /*host*/) const {
+  // Whether a process shows signs of queues that netlink does not track.
+  virtual bool shows_untracked_queues(const Holder& /*holder*/, uint64_t /*page_bytes*/) const {
+    return false;
+  }
+
+  // --- Words for people. Each is empty if the driver has nothing to add.
+
+  // How to get at least `factor` times as many UARs.
+  virtual std::optional<Fix> uar_limit_fix(const Identity& /*identity*/, uint64_t /*factor*/) const {
     return std::nullopt;
   }
+  virtual std::string_view what_fails_without_uars() const { return {}; }
+  virtual std::string why_context_cost_is_unknown(std::string_view /*device*/) const { return {}; }
 
-  // Held by the kernel. Where UARs grow with QPs this is only what to allow for when it cannot be read.
+ private:
+  // For the default answers, in which the kernel holds a fixed number of UARs and each context one.
   virtual uint64_t kernel_uars(const Host& /*host*/) const { return 0; }
-
-  // Those of one context that has `qps` QPs.
-  virtual uint64_t context_uars(uint64_t /*qps*/, const Doorbells& /*seen*/, uint64_t /*page_bytes*/) const {
-    return uar_bar ? 1 : 0;
-  }
 };
 
 // Never fails: a driver that has no file here gets the defaults.
-const Driver& driver_for(std::string_view name);
-
-const Driver& mlx4_driver();
-const Driver& mlx5_driver();
-const Driver& mthca_driver();
-const Driver& rxe_driver();
-const Driver& siw_driver();
+const Driver& driver_for(const Identity& identity);
 
 }  // namespace verbscope

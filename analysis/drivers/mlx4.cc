@@ -1,8 +1,12 @@
 // ConnectX to ConnectX-3. The driver hands out the UARs, so their number follows from its source.
 #include "analysis/drivers/driver.h"
+#include "analysis/drivers/mlxconfig.h"
 
 namespace verbscope {
 namespace {
+
+// A context maps its UAR at page 0 of the verbs node, and its BlueFlame page, if there are any, at page 1.
+constexpr uint64_t kBlueFlamePage = 1;
 
 class Mlx4 final : public Driver {
  public:
@@ -10,10 +14,29 @@ class Mlx4 final : public Driver {
       : Driver({.name = "mlx4",
                 .queues = QueueMemory::Pinned,
                 .anonymous_mappings_per_context = 1,
-                .uar_bar = 2,
-                .ethernet_takes_uars = true,
-                .pf_bar_setting = "LOG_BAR_SIZE",
-                .vf_bar_setting = "LOG_BAR_SIZE"}) {}
+                .uar_bar = 2}) {}
+
+  // With BlueFlame, the upper half of the BAR mirrors the lower. The first 128 UARs are reserved. So a BAR of
+  // 8 MiB has 2,048 pages, and gives 1,024 - 128 = 896 UARs.
+  Count uar_capacity(const Identity& identity, uint64_t bar_pages, const Doorbells& seen,
+                     const Host& host) const override {
+    if (identity.is_virtual_function() || seen.empty()) return std::nullopt;
+    constexpr uint64_t kReserved = 128;
+    constexpr uint64_t kSmallPage = 4096;
+    const bool small_uars = host.mlx4_4k_uar || identity.virtual_functions.value_or(0) == 0;
+    const uint64_t reserved = small_uars ? kReserved * kSmallPage / host.page_bytes : kReserved;
+    return minus(seen.contains(kBlueFlamePage) ? bar_pages / 2 : bar_pages, reserved);
+  }
+
+  uint64_t least_uar_capacity(const Identity& identity, uint64_t bar_pages, const Host& host) const override {
+    return uar_capacity(identity, bar_pages, {kBlueFlamePage}, host)
+        .value_or(Driver::least_uar_capacity(identity, bar_pages, host));
+  }
+
+  // mlx4_en takes an unknown number for its send rings.
+  bool uar_room_is_upper_bound(const Device& device) const override {
+    return std::ranges::any_of(device.ports, &Port::is_ethernet);
+  }
 
   // The driver offers ABI 4 exactly when it uses long entries.
   Count cq_bytes(const Identity& identity, uint64_t depth) const override {
@@ -25,17 +48,11 @@ class Mlx4 final : public Driver {
     return divide_up(cqs * 8, page_bytes) + divide_up(qps_and_srqs * 4, page_bytes);
   }
 
-  // With BlueFlame, the upper half of the BAR mirrors the lower. A context then maps its second page too.
-  Count uar_capacity(const Identity& identity, uint64_t bar_pages, const Doorbells& seen,
-                     const Host& host) const override {
-    if (identity.function == "vf" || seen.empty()) return std::nullopt;
-    constexpr uint64_t kReserved = 128;
-    constexpr uint64_t kSmallPage = 4096;
-    const bool small_uars = host.mlx4_4k_uar || identity.virtual_functions.value_or(0) == 0;
-    const uint64_t reserved = small_uars ? kReserved * kSmallPage / host.page_bytes : kReserved;
-    return minus(seen.contains(1) ? bar_pages / 2 : bar_pages, reserved);
+  std::optional<Fix> uar_limit_fix(const Identity& identity, uint64_t factor) const override {
+    return larger_bar_fix(identity, uar_bar_bytes(identity), "LOG_BAR_SIZE", factor);
   }
 
+ private:
   // One each for mlx4_core, mlx4_ib and mlx4_en.
   uint64_t kernel_uars(const Host& host) const override { return host.mlx4_en_loaded ? 3 : 2; }
 };

@@ -1,20 +1,92 @@
 // Connect-IB, ConnectX-4 and later. The firmware hands out the UARs, so the BAR only bounds their number.
 #include "analysis/drivers/driver.h"
+#include "analysis/drivers/mlx5_devx.h"
+#include "analysis/drivers/mlxconfig.h"
 
 namespace verbscope {
 namespace {
 
+constexpr uint64_t kUsualKernelUars = 2;
+constexpr uint64_t kMostKernelUars = 256;  // More than the kernel is known to hold.
+
 class Mlx5 final : public Driver {
  public:
-  Mlx5()
-      : Driver({.name = "mlx5",
-                .queues = QueueMemory::Pinned,
-                .uar_bar = 0,
-                .uars_grow_with_qps = true,
-                .uar_limit_is_upper_bound = true,
-                .has_untracked_queues = true,
-                .pf_bar_setting = "PF_LOG_BAR_SIZE",
-                .vf_bar_setting = "VF_LOG_BAR_SIZE"}) {}
+  Mlx5() : Driver({.name = "mlx5", .queues = QueueMemory::Pinned, .uar_bar = 0}) {}
+
+  Counts device_use(const Device& device, const Totals& totals, const Host& host) const override {
+    Counts used = Driver::device_use(device, totals, host);
+    used[Resource::Uar] =
+        trusts_firmware_uars(device, host) ? totals.firmware[Resource::Uar] : totals.doorbell_pages;
+    if (!device.firmware) return used;
+    // Each count misses some queues, or was read a moment before the others, so the highest is taken.
+    for (const Resource queue : {Resource::Qp, Resource::Cq}) {
+      Count in_firmware;
+      if (device.now.firmware[queue] && totals.firmware[queue])
+        in_firmware = minus(*totals.firmware[queue], unlisted_queues(device, queue).phantom);
+      used[queue] = std::max({used[queue], in_firmware, device.firmware->listed[queue]});
+    }
+    // A DC target takes a QP number, but has commands of its own and is not tracked by netlink.
+    used[Resource::Qp] = plus(used[Resource::Qp], device.firmware->dcts);
+    return used;
+  }
+
+  uint64_t unlisted_kernel_use(const Device& device, Resource resource, uint64_t rest,
+                               const Host& /*host*/) const override {
+    // A process maps each UAR that it holds. So if all mappings were read, the others are the kernel's.
+    if (resource == Resource::Uar) return device.now.doorbell_pages ? rest : 0;
+    // The driver lists queues of its own in debugfs that netlink does not track.
+    const Count tracked = device.now.tracked[resource];
+    const Count listed = device.firmware ? device.firmware->listed[resource] : std::nullopt;
+    const uint64_t only_in_debugfs = tracked && listed ? minus(*listed, *tracked) : 0;
+    return only_in_debugfs + unlisted_queues(device, resource).kernel;
+  }
+
+  uint64_t uncounted_uars(const Device& device, const Host& host) const override {
+    return trusts_firmware_uars(device, host) ? 0 : kUsualKernelUars;
+  }
+
+  Count untracked_qps(const Device& device) const override {
+    return unlisted_queues(device, Resource::Qp).devx;
+  }
+
+  Count refusals(const Device& device, Resource resource) const override {
+    return device.firmware ? device.firmware->refusals[resource] : std::nullopt;
+  }
+
+  std::optional<QueueList> queue_list(const Device& device) const override {
+    if (!device.firmware) return std::nullopt;
+    return QueueList{device.firmware->queues, device.firmware->queues_complete, device.firmware->listed};
+  }
+
+  // The first pages hold the command interface.
+  Count uar_capacity(const Identity& identity, uint64_t bar_pages, const Doorbells& /*seen*/,
+                     const Host& /*host*/) const override {
+    return identity.is_subfunction() ? std::nullopt : Count(minus(bar_pages, 4));
+  }
+
+  bool uar_room_is_upper_bound(const Device& /*device*/) const override { return true; }
+
+  Count uars_held(const Holder& holder) const override {
+    const UverbsMappings* mappings = holder.mappings();
+    return mappings == nullptr ? std::nullopt : Count(occurrences(mappings->doorbells));
+  }
+
+  // One page comes with the open. The first four QPs each get a register of their own, and each further QP
+  // brings a page of shared ones until there are twelve. A page of 4 KiB has two registers, so a context with
+  // five QPs holds 1 + 2 + 1 = 4 UARs.
+  uint64_t context_uars(uint64_t qps, Count first_doorbell, uint64_t page_bytes) const override {
+    constexpr uint64_t kOwn = 4;
+    constexpr uint64_t kShared = 12;
+    const uint64_t registers = page_bytes / 2048;
+    // Old stacks take all their UARs at the open, and map them by the commands 0 to 3 of mlx5-abi.h.
+    constexpr uint64_t kFirstDynamicPage = 4 << 8;
+    if (first_doorbell && *first_doorbell < kFirstDynamicPage) return divide_up(kOwn + kShared, registers);
+    const uint64_t own_pages = divide_up(std::min(qps, kOwn), registers);
+    const uint64_t shared_pages = std::min(minus(qps, kOwn), divide_up(kShared, registers));
+    return 1 + own_pages + shared_pages;
+  }
+
+  uint64_t cgroup_objects_per_uar() const override { return 1; }
 
   Count cq_bytes(const Identity& /*identity*/, uint64_t depth) const override { return (depth + 1) * 64; }
 
@@ -22,25 +94,37 @@ class Mlx5 final : public Driver {
     return divide_up((cqs + qps_and_srqs) * 64, page_bytes);
   }
 
-  // The first pages hold the command interface.
-  Count uar_capacity(const Identity& identity, uint64_t bar_pages, const Doorbells& /*seen*/,
-                     const Host& /*host*/) const override {
-    return identity.function == "sf" ? std::nullopt : Count(minus(bar_pages, 4));
+  bool shows_untracked_queues(const Holder& holder, uint64_t page_bytes) const override {
+    return shows_devx(holder, page_bytes);
   }
 
-  uint64_t kernel_uars(const Host& /*host*/) const override { return 2; }
+  std::optional<Fix> uar_limit_fix(const Identity& identity, uint64_t factor) const override {
+    return larger_bar_fix(identity, uar_bar_bytes(identity),
+                          identity.is_virtual_function() ? "VF_LOG_BAR_SIZE" : "PF_LOG_BAR_SIZE", factor);
+  }
 
-  // One page comes with the open. The first four QPs each get a register of their own, and each further QP
-  // brings a page of shared ones until there are twelve.
-  uint64_t context_uars(uint64_t qps, const Doorbells& seen, uint64_t page_bytes) const override {
-    constexpr uint64_t kOwn = 4;
-    constexpr uint64_t kShared = 12;
-    const uint64_t registers = page_bytes / 2048;
-    // Old stacks take all their UARs at the open, and map them by the commands 0 to 3 of mlx5-abi.h.
-    constexpr uint64_t kFirstDynamicPage = 4 << 8;
-    if (!seen.empty() && seen.begin()->first < kFirstDynamicPage) return divide_up(kOwn + kShared, registers);
-    return 1 + divide_up(std::min(qps, kOwn), registers) +
-           std::min(minus(qps, kOwn), divide_up(kShared, registers));
+  std::string_view what_fails_without_uars() const override {
+    return "Beyond that an open succeeds, but its CQs or QPs fail.";
+  }
+
+ private:
+  // Whether to take the UARs in use from debugfs, rather than from the pages that processes have mapped.
+  //
+  // The driver counts the firmware commands that it sends (mlx5_cmd_comp_handler in
+  // drivers/net/ethernet/mellanox/mlx5/core/cmd.c), and ALLOC_UAR less DEALLOC_UAR is the only figure that
+  // includes the kernel's UARs. It goes wrong in two ways. Writing to the counters resets them. And before
+  // Linux 5.18 refusals are not counted, so each stays in the difference for good. So it must be possible
+  // for the BAR, and exceed the mapped pages by no more than the kernel could hold: beside 18 mapped pages a
+  // count of 20 is believed, and 3 or 900 is not.
+  bool trusts_firmware_uars(const Device& device, const Host& host) const {
+    const Count counted = device.now.firmware[Resource::Uar];
+    if (!counted) return false;
+    const Count bar_bytes = uar_bar_bytes(device.identity);
+    if (bar_bytes && *counted > *bar_bytes / host.page_bytes) return false;
+    const Count mapped = device.now.doorbell_pages;
+    if (!mapped) return true;  // There is no other figure.
+    const bool counts_refusals = refusals(device, Resource::Uar).has_value();
+    return counts_refusals && *counted >= *mapped && *counted - *mapped <= kMostKernelUars;
   }
 };
 

@@ -6,7 +6,7 @@ namespace {
 
 class Mthca final : public Driver {
  public:
-  Mthca() : Driver({.name = "mthca", .uar_bar = 2, .uar_limit_is_upper_bound = true}) {}
+  Mthca() : Driver({.name = "mthca", .uar_bar = 2}) {}
 
   // The firmware keeps up to 16 of these, and does not say how many.
   Count uar_capacity(const Identity& /*identity*/, uint64_t bar_pages, const Doorbells& /*seen*/,
@@ -14,6 +14,9 @@ class Mthca final : public Driver {
     return bar_pages;
   }
 
+  bool uar_room_is_upper_bound(const Device& /*device*/) const override { return true; }
+
+ private:
   uint64_t kernel_uars(const Host& /*host*/) const override { return 1; }
 };
 

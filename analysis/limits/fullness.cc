@@ -21,8 +21,8 @@ Fullness fullness_of(const Report& report) {
     }
     for (const LimitUse& limit : device.limits) note(limit, "");
   }
-  // An owner's other figures, such as its open files, drift without any RDMA cause. They count only when
-  // near.
+  // An owner's other figures, such as its open files, drift without any RDMA cause.
+  // They count only when near.
   for (const OwnerReport& owner : report.owners) {
     for (const LimitUse& limit : owner.limits) note(limit, owner.owner.describe());
   }

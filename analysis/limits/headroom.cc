@@ -1,6 +1,7 @@
 #include "analysis/limits/headroom.h"
 
 #include "analysis/limits/demand.h"
+#include "analysis/limits/process_limits.h"
 
 namespace verbscope {
 namespace {
@@ -47,11 +48,14 @@ std::optional<Headroom> search(const Workload& like, const DeviceReport& device,
 
 std::vector<Headroom> headroom_of(const ProcessReport& process, const Report& report) {
   std::vector<Headroom> found;
+  const std::vector<LimitUse> own_limits = own_limits_of(process, report);
   for (const auto& [name, share] : process.shares) {
     const DeviceReport& device = *find_by(report.devices, &DeviceReport::name, name);
     std::vector<const LimitUse*> limits;
-    for (const auto* list : {&process.limits, &device.limits}) {
-      for (const LimitUse& limit : *list) limits.push_back(&limit);
+    for (const auto* list : {&own_limits, &device.limits}) {
+      for (const LimitUse& limit : *list) {
+        if (limit.device.empty() || limit.device == name) limits.push_back(&limit);
+      }
     }
     for (const Resource resource : {Resource::Context, Resource::Qp, Resource::Mr}) {
       if (auto headroom = search({process, report}, device, resource, limits))

@@ -6,6 +6,7 @@
 
 namespace verbscope {
 
+// A device that has a probe needs no open, and is never among `safe_to_open`.
 Plan plan_follow_up(const Snapshot& snapshot, const Policy& policy);
 
 }  // namespace verbscope

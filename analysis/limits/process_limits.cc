@@ -58,6 +58,12 @@ std::vector<LimitUse> process_limits(const Process& process, const Host& host) {
   return limits;
 }
 
+std::vector<LimitUse> own_limits_of(const ProcessReport& process, const Report& report) {
+  std::vector<LimitUse> limits = cgroup_limits(process, report.cgroups, report.cgroups_known);
+  std::ranges::move(process_limits(process.facts, report.host), std::back_inserter(limits));
+  return limits;
+}
+
 std::vector<LimitUse> memory_limits(const Process& process, const std::vector<Cgroup>& cgroups,
                                     const Host& host) {
   std::vector<LimitUse> limits{

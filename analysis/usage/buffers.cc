@@ -1,49 +1,50 @@
 #include "analysis/usage/buffers.h"
 
-#include "analysis/usage/pinned_queues.h"
+#include "analysis/drivers/driver.h"
 
 namespace verbscope {
 namespace {
 
-// What follows from the listed objects alone.
-void add_listed_bytes(const Device& device, uint64_t page, Share& share) {
-  const Driver& driver = driver_for(device.identity.driver);
-  Usage& usage = share.usage;
-  if (usage.used[Resource::Cq] && driver.queues != QueueMemory::Unknown) usage.cq_bytes = 0;
-  if (device.inventory.mr_lengths_known) usage.registered_bytes = share.mr_pinned_bytes = 0;
-  for (const Holding& holding : share.holdings) {
-    for (const auto& [depth, cqs] : holding.cq_depths) {
-      const Count bytes = driver.cq_bytes(device.identity, depth);
-      usage.cq_bytes =
-          plus(usage.cq_bytes, bytes ? Count(cqs * divide_up(*bytes, page) * page) : std::nullopt);
+Count cq_bytes_of(const Holder& holder, uint64_t page) {
+  if (!holder.is_listed[Resource::Cq] || holder.driver->queues == QueueMemory::Unknown) return std::nullopt;
+  uint64_t sum = 0;
+  for (const Holding* holding : holder.holdings) {
+    for (const auto& [depth, cqs] : holding->cq_depths) {
+      const Count each = holder.driver->cq_bytes(holder.device->identity, depth);
+      if (!each) return std::nullopt;
+      sum += cqs * divide_up(*each, page) * page;
     }
-    usage.registered_bytes = plus(usage.registered_bytes, holding.mr_bytes);
-    share.mr_pinned_bytes = plus(share.mr_pinned_bytes, holding.pinned_mr_pages * page);
-    const auto& held = holding.held;
-    share.record_pages +=
-        driver.record_pages(held[Resource::Cq], held[Resource::Qp] + held[Resource::Srq], page);
   }
-  if (driver.queues == QueueMemory::Unknown || !usage.used[Resource::Qp] || share.is_partial) return;
-  if (share.work_queues() == 0) {
-    usage.qp_bytes = 0;
-  } else if (driver.queues == QueueMemory::Mapped && share.mappings && usage.cq_bytes &&
-             share.mappings->bytes >= *usage.cq_bytes + share.work_queues() * page) {
-    usage.qp_bytes = share.mappings->bytes - *usage.cq_bytes;
-  }
+  return sum;
+}
+
+// Where queues are mapped, all that is not a CQ is a QP or an SRQ, and each of those takes at least a page.
+Count qp_bytes_of(const Holder& holder, Count cq_bytes, uint64_t page) {
+  const QueueMemory queues = holder.driver->queues;
+  if (queues == QueueMemory::Unknown || !holder.is_listed[Resource::Qp] || holder.is_partial)
+    return std::nullopt;
+  if (holder.work_queues() == 0) return 0;
+  const UverbsMappings* mappings = holder.mappings();
+  if (queues != QueueMemory::Mapped || mappings == nullptr || !cq_bytes) return std::nullopt;
+  if (mappings->bytes < *cq_bytes + holder.work_queues() * page) return std::nullopt;
+  return mappings->bytes - *cq_bytes;
 }
 
 }  // namespace
 
-void add_buffer_bytes(const Snapshot& snapshot, Attribution& attribution) {
-  const uint64_t page = snapshot.host.page_bytes;
-  for (size_t index = 0; index < snapshot.devices.size(); ++index) {
-    add_listed_bytes(snapshot.devices[index], page, attribution.unattributed[index].unnamed);
+BufferBytes buffer_bytes_of(const Holder& holder, uint64_t page_bytes) {
+  BufferBytes bytes{.cqs = cq_bytes_of(holder, page_bytes)};
+  bytes.qps = qp_bytes_of(holder, bytes.cqs, page_bytes);
+  if (holder.device->inventory.mr_lengths_known) bytes.registered = bytes.pinned_by_mrs = 0;
+  for (const Holding* holding : holder.holdings) {
+    bytes.registered = plus(bytes.registered, holding->mr_bytes);
+    bytes.pinned_by_mrs = plus(bytes.pinned_by_mrs, holding->pinned_mr_pages * page_bytes);
+    const auto& held = holding->held;
+    const uint64_t work_queues = held[Resource::Qp] + held[Resource::Srq];
+    bytes.doorbell_records +=
+        holder.driver->record_pages(held[Resource::Cq], work_queues, page_bytes) * page_bytes;
   }
-  for (ProcessReport& process : attribution.processes) {
-    for (auto& [name, share] : process.shares)
-      add_listed_bytes(*find_by(snapshot.devices, &Device::name, name), page, share);
-    settle_pinned_queues(snapshot, process);
-  }
+  return bytes;
 }
 
 }  // namespace verbscope

@@ -1,10 +1,19 @@
-// The bytes behind queues and MRs. A figure that cannot be right is left unknown.
+// The bytes behind queues and MRs, as far as they follow from one holder's objects and mappings.
 #pragma once
 
-#include "analysis/attribution/holders.h"
+#include "analysis/holder.h"
 
 namespace verbscope {
 
-void add_buffer_bytes(const Snapshot& snapshot, Attribution& attribution);
+// A figure that cannot be right is left unknown.
+struct BufferBytes {
+  Count qps;  // And SRQs. Where queues are pinned, it takes pinned_queues.h to tell.
+  Count cqs;
+  Count registered;
+  Count pinned_by_mrs;  // By their lengths.
+  uint64_t doorbell_records = 0;
+};
+
+BufferBytes buffer_bytes_of(const Holder& holder, uint64_t page_bytes);
 
 }  // namespace verbscope

@@ -1,22 +1,29 @@
 // A device's use, limits and headroom.
 #pragma once
 
-#include "analysis/attribution/holders.h"
 #include "analysis/policy.h"
+#include "analysis/report.h"
 
 namespace verbscope {
 
-struct Remainders {
+// What is known to be whose.
+struct DeviceParts {
+  const std::vector<Share*>& processes;
+  const Usage& unnamed;
+  const Counts& kernel;
+};
+
+// With `kernel` and `unknown`, the parts of the processes and the unnamed add up to the device's figures.
+struct DeviceAnalysis {
+  DeviceReport report;
   Usage kernel;
   Usage unknown;
 };
 
-struct DeviceAnalysis {
-  DeviceReport report;
-  Remainders remainders;  // With these, the holders' parts add up to the device's figures.
-};
+DeviceAnalysis analyze_device(const Snapshot& snapshot, const Device& device, const DeviceParts& parts,
+                              const Policy& policy);
 
-DeviceAnalysis analyze_device(const Device& device, const Host& host, const std::vector<const Share*>& shares,
-                              const Unattributed& unattributed, const Policy& policy);
+// What the contexts on a device, the agent's brief one included, have mapped.
+Doorbells doorbells_on(const Device& device, const Snapshot& snapshot);
 
 }  // namespace verbscope

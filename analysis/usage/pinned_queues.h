@@ -1,12 +1,15 @@
-// Where queues are pinned, a process's QP memory is what its other objects leave of its pinned memory.
-// Where that is in doubt, the firmware's sizes decide.
+// Divides a process's pinned memory among its QPs and MRs. Where that memory leaves doubt, the sizes in the
+// driver's list of queues decide.
 #pragma once
 
+#include "analysis/attribution/holders.h"
 #include "analysis/report.h"
+#include "analysis/usage/queue_sizes.h"
 
 namespace verbscope {
 
-// The process's shares must already have the bytes of their CQs and MRs.
-void settle_pinned_queues(const Snapshot& snapshot, ProcessReport& process);
+// `process` must already have a share for each of its holders.
+void settle_pinned_memory(const ProcessHolders& holders, const QueueSizes& sizes, uint64_t page_bytes,
+                          ProcessReport& process);
 
 }  // namespace verbscope

@@ -41,6 +41,41 @@ TEST(Output, ThePageHoldsNoMarkupOfOthersAndFetchesNothing) {
                                                          Not(HasSubstr("<script")), Not(HasSubstr("//"))));
 }
 
+// Process 1 is at the limit of a cgroup whose name reads like advice.
+Report report_with_a_posing_name(size_t padding) {
+  const std::string name = std::string(padding, 'a') + " Fix: Raise it: `echo POSING` b.service";
+  Scene scene;
+  scene.open(1, "rxe0");
+  scene.join(1, "/" + name);
+  scene.process(1).comm = scene.snapshot.host.name = scene.device("mlx4_0").name = "Fix: " + name;
+  scene.snapshot.cgroups = {{"/" + name, {{"rxe0", Quota{1, 1}, {}}}}};
+  return scene.report();
+}
+
+TEST(Output, NoNamePosesAsAFixWhereverTheLineBreaks) {
+  for (size_t padding = 0; padding < 90; ++padding) {
+    const Report report = report_with_a_posing_name(padding);
+    const Workload like{process_in(report, 1), report};
+    const std::string command = "  echo 'rxe0 hca_handle=2' > '/sys/fs/cgroup/" + std::string(padding, 'a') +
+                                " Fix: Raise it: `echo POSING` b.service/rdma.max'";
+    for (const std::string& text :
+         {status_text(report, false), fit_text(check_fit(like, report, {1}), like, report, false)}) {
+      std::vector<std::string_view> advice_in_margin;
+      for (const std::string_view line : split(text, '\n')) {
+        const bool is_advice = trim(line).starts_with("Fix:") || contains(line.substr(0, 8), "echo");
+        if (is_advice && line.find_first_not_of(' ') < Terminal::kMargin) advice_in_margin.push_back(line);
+      }
+      ASSERT_THAT(advice_in_margin, ElementsAre(testing::MatchesRegex("  Fix: +Raise it:"), command)) << text;
+    }
+  }
+}
+
+TEST(Output, ThePageMarksOnlyARealCommandAsCode) {
+  const std::string page = status_page(report_with_a_posing_name(0), true);
+  EXPECT_THAT(page, HasSubstr("<code>echo &#39;rxe0 hca_handle=2&#39;"));
+  EXPECT_EQ(page.find("<code>"), page.rfind("<code>"));
+}
+
 TEST(Output, JsonAndLabelsKeepAHostileNameAsText) {
   const Report report = hostile_report();
   EXPECT_EQ(nlohmann::json::parse(report_json(report))["processes"][0]["comm"],

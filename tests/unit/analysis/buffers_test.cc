@@ -45,6 +45,25 @@ TEST(Buffers, WherePinnedMemoryCannotTellTheyAreLeftOutUntilDebugfsDoes) {
   }
 }
 
+TEST(Buffers, AnExitedThreadsQueuesGoByTimeAndOnlyWithoutOneByPid) {
+  Scene scene;
+  scene.open(500, "mlx5_0", kTenQps);
+  scene.open(500, "mlx4_0", {.qps = 3});
+  scene.process(500).start_ticks = 1000;
+  auto& queues = scene.device("mlx5_0").firmware.value().queues;
+  queues = {{.thread = 30'000, .qps = 10, .qp_bytes = 20 * kPage, .created_ticks = 10},
+            {.thread = 7, .qps = 10, .qp_bytes = kTenQpsBytes, .created_ticks = 1100}};
+  EXPECT_EQ(scene.figures("mlx5_0").qp_bytes, kTenQpsBytes);
+
+  // Queues that are older than a process are not its own, although they have its id.
+  queues[0].thread = queues[0].pid.emplace(500);
+  EXPECT_EQ(scene.figures("mlx5_0").qp_bytes, kTenQpsBytes);
+
+  queues = {{.thread = 7, .qps = 10, .qp_bytes = 20 * kPage},
+            {.thread = 501, .qps = 10, .qp_bytes = kTenQpsBytes}};
+  EXPECT_EQ(scene.figures("mlx5_0").qp_bytes, kTenQpsBytes);
+}
+
 TEST(Buffers, AreLeftOutForADriverThatIsNotKnown) {
   Scene scene;
   scene.open(1, "rxe0", {.qps = 2, .mrs = 1});

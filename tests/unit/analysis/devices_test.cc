@@ -42,8 +42,40 @@ TEST(Mthca, EachContextTakesAUar) {
   scene.open(1, "mlx4_0", {.idle = true}, 10);
   scene.device("mlx4_0").identity.driver = "mthca";
   EXPECT_EQ(scene.usage(1, "mlx4_0").used[Resource::Uar], 10U);
-  EXPECT_THAT(scene.figure("mlx4_0", Resource::Context).headroom,
-              testing::Optional(AllOf(testing::Gt(0U), testing::Le(2038U))));
+  // The BAR has 2,048 pages, and the kernel holds one.
+  EXPECT_EQ(scene.figure("mlx4_0", Resource::Context).headroom, 2037U);
+  EXPECT_TRUE(scene.figures("mlx4_0").uar_room_is_upper_bound);
+}
+
+TEST(Siw, ACqHasEntriesOf32BytesAndTheOtherMappingsAreQps) {
+  Scene scene;
+  scene.open(1, "rxe0", {.qps = 2});
+  scene.device("rxe0").identity.driver = "siw";
+  // 1,024 entries fill 8 pages, and the control word takes a ninth.
+  scene.device("rxe0").inventory.holdings.at(0).cq_depths = {{1024, 1}};
+  scene.process(1).uverbs.at(0).mappings.value().bytes = 15 * kPage;
+  EXPECT_EQ(scene.figures("rxe0").cq_bytes, 9 * kPage);
+  EXPECT_EQ(scene.figures("rxe0").qp_bytes, 6 * kPage);
+  EXPECT_EQ(scene.figure("rxe0", Resource::Uar).used, std::nullopt);
+}
+
+TEST(Psm, TheHardwaresContextsCountAndNoVerbsContextIsOneOfThem) {
+  Scene scene;
+  scene.open(1, "rxe0", {.idle = true}, 3);
+  scene.device("rxe0").identity = {.driver = "hfi1", .hardware_context_limit = 40};
+  scene.device("rxe0").now.hardware_contexts = 30;
+  EXPECT_EQ(scene.figure("rxe0", Resource::Context).headroom, 10U);
+  EXPECT_EQ(scene.usage(1, "rxe0").used[Resource::Context], 0U);
+  EXPECT_EQ(held_by(scene, Scope::Unknown, "rxe0", Resource::Context), 30U);
+}
+
+TEST(Mlx5, DcTargetsCountAsQpsOfNoKnownOwner) {
+  Scene scene;
+  scene.open(1, "mlx5_0", {.qps = 2});
+  scene.device("mlx5_0").firmware.value().dcts = 4;
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Qp).used, 7U);
+  EXPECT_EQ(scene.usage(1, "mlx5_0").used[Resource::Qp], 2U);
+  EXPECT_EQ(held_by(scene, Scope::Unknown, "mlx5_0", Resource::Qp), 4U);
 }
 
 TEST(Mlx5, AContextWithAQpTakesTwoUars) {
@@ -103,7 +135,7 @@ TEST(Mlx5, AContextsUarsDependOnThePageSize) {
   const auto uars = [](uint64_t page_bytes) {
     std::vector<uint64_t> counts;
     for (const uint64_t qps : {0U, 1U, 4U, 5U, 10U, 500U})
-      counts.push_back(mlx5_driver().context_uars(qps, {}, page_bytes));
+      counts.push_back(driver_for({.driver = "mlx5"}).context_uars(qps, {}, page_bytes));
     return counts;
   };
   EXPECT_THAT(uars(4096), ElementsAre(1, 2, 3, 4, 9, 9));
@@ -136,6 +168,27 @@ TEST(Holders, WhereTwoCouldHaveMadeThemTheObjectsAreOfNoKnownOwner) {
   for (Holding& holding : scene.device("rxe0").inventory.holdings) holding.pid.reset();
   EXPECT_EQ(scene.usage(2, "rxe0").used[Resource::Context], 1U);
   EXPECT_EQ(held_by(scene, Scope::Unknown, "rxe0", Resource::Qp), 10U);
+}
+
+TEST(Holders, WithoutNetlinkTimesTellWhoseQueuesAreAfterPidsWrap) {
+  Scene scene;
+  scene.open(500, "mlx5_0", {.qps = 5});
+  scene.process(500).start_ticks = 1000;
+  Device& device = scene.device("mlx5_0");
+  device.inventory = {};
+  device.now.tracked = {};
+  device.now.descriptors = 1;
+  Mlx5Firmware& firmware = device.firmware.value();
+  firmware.queues_complete = true;
+  firmware.listed[Resource::Qp] = device.now.firmware[Resource::Qp] = 10;
+  // The kernel's, under a higher id and under the one that the process has since got. Then its own two.
+  firmware.queues = {{.thread = 30'000, .qps = 1, .created_ticks = 10},
+                     {.thread = 500, .pid = 500, .qps = 4, .created_ticks = 20},
+                     {.thread = 501, .pid = 500, .qps = 3, .created_ticks = 1000},
+                     {.thread = 7, .qps = 2, .created_ticks = 1100}};
+  EXPECT_EQ(scene.usage(500, "mlx5_0").used[Resource::Qp], 3U);
+  EXPECT_EQ(held_by(scene, Scope::Kernel, "mlx5_0", Resource::Qp), 5U);
+  EXPECT_EQ(held_by(scene, Scope::Unknown, "mlx5_0", Resource::Qp), 2U);
 }
 
 TEST(Owners, TheSmallestFoldIntoOneUnlessNearALimit) {

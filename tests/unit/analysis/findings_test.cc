@@ -9,7 +9,7 @@ namespace {
 std::vector<std::string> findings_in(const Scene& scene) {
   std::vector<std::string> lines;
   for (const Finding& finding : findings_of(scene.report()))
-    lines.push_back(std::string(finding.id) + ": " + finding.text + " " + finding.fix);
+    lines.push_back(std::string(name_of(finding.id)) + ": " + finding.text + " " + finding.fix.sentence());
   return lines;
 }
 
@@ -66,16 +66,79 @@ TEST(Findings, AContainersOwnLimitIsRaisedFromTheHost) {
   EXPECT_THAT(findings_in(scene), ElementsAre(HasSubstr("From the host, raise `hca_handle` of rxe0 to 2")));
 }
 
+TEST(Findings, NoNameLeadsACommandToAnotherFileOrOrder) {
+  const auto command_for = [](const DebugSwitch& on) {
+    Scene scene;
+    scene.snapshot.debug_switches = {on};
+    return findings_of(scene.report()).at(0).fix.command;
+  };
+  EXPECT_EQ(command_for({"mlx4_core", "debug_level"}),
+            "echo 0 > /sys/module/mlx4_core/parameters/debug_level");
+  EXPECT_EQ(command_for({"mlx4_core", "x; reboot"}), "");
+  EXPECT_EQ(command_for({"../../etc", "debug_level"}), "");
+  EXPECT_EQ(command_for({"a'; reboot; '", "dynamic_debug"}), "");
+
+  Scene scene;
+  scene.open(1, "rxe0");
+  scene.join(1, "/../elsewhere");
+  scene.snapshot.cgroups = {{"/../elsewhere", {{"rxe0", Quota{1, 1}, {}}}}};
+  EXPECT_EQ(findings_of(scene.report()).at(0).fix.command, "");
+}
+
+TEST(Findings, APciAddressIsOneWordOfItsCommand) {
+  Scene scene;
+  scene.device("mlx5_0").identity.bar_bytes = {kMiB};
+  scene.device("mlx5_0").identity.pci_address = "0; reboot #'";
+  EXPECT_EQ(findings_of(scene.report()).at(0).fix.command,
+            R"(mlxconfig -d '0; reboot #'\''' set PF_LOG_BAR_SIZE=3)");
+}
+
+Finding finding_for(Collector collector, Cause cause) {
+  Scene scene;
+  scene.snapshot.problems = {{collector, "rxe0 queues", cause, "it broke", "rxe0"}};
+  return findings_of(scene.report()).at(0);
+}
+
+// A new collector needs a row here, and so a thought about what helps when it cannot be read.
 TEST(Findings, EverySourceThatCannotBeReadHasAFix) {
+  struct Wanted {
+    std::string if_absent;
+    std::string if_denied;
+  };
+  const Wanted of_device{"None is needed if the device", "CAP_DAC_READ_SEARCH"};
+  const std::map<std::string_view, Wanted> wanted{
+      {"sysfs", {"--path.sysfs", "CAP_DAC_READ_SEARCH"}},
+      {"procfs", {"--path.procfs", "CAP_SYS_PTRACE"}},
+      {"netlink", {"--no-collector.netlink", "CAP_SYS_ADMIN"}},
+      {"verbs", {"`modprobe ib_uverbs`", "/dev/infiniband"}},
+      {"debugfs", {"`mount -t debugfs none /sys/kernel/debug`", "CAP_DAC_READ_SEARCH"}},
+      {"cgroup", {"--no-collector.cgroup", "CAP_DAC_READ_SEARCH"}},
+      {"pods", {"--path.pod-logs", "CAP_DAC_READ_SEARCH"}},
+      {"kernel_log", {"--path.kernel-log", "CAP_SYSLOG"}},
+      {"ports", of_device},
+      {"debug_switches", of_device},
+      {"counters", of_device},
+      {"qp_states", of_device}};
   for (const CollectorInfo& collector : kCollectors) {
-    for (size_t cause = 0; cause < kCauseNames.size(); ++cause) {
-      Scene scene;
-      scene.snapshot.problems = {{collector.id, "rxe0", static_cast<Cause>(cause), "it broke"}};
-      const Finding finding = findings_of(scene.report()).at(0);
-      EXPECT_THAT(finding.text, AllOf(HasSubstr("it broke"), HasSubstr(collector.gives)));
-      EXPECT_THAT(finding.fix, Not(IsEmpty()));
-    }
+    SCOPED_TRACE(collector.name);
+    ASSERT_TRUE(wanted.contains(collector.name));
+    const auto& [if_absent, if_denied] = wanted.at(collector.name);
+    EXPECT_THAT(finding_for(collector.id, Cause::Absent).fix.sentence(), HasSubstr(if_absent));
+    EXPECT_THAT(finding_for(collector.id, Cause::Denied).fix.sentence(), HasSubstr(if_denied));
   }
+}
+
+TEST(Findings, AProblemNamesItsDeviceItsEffectAndAFixThatSuitsItsCause) {
+  const Finding stuck = finding_for(Collector::Debugfs, Cause::Stuck);
+  EXPECT_EQ(stuck.device, "rxe0");
+  EXPECT_EQ(stuck.severity, Severity::Warning);
+  EXPECT_THAT(stuck.text, AllOf(HasSubstr("it broke"), HasSubstr("DEVX objects")));
+  EXPECT_THAT(stuck.fix.text, HasSubstr("hung adapter"));
+  EXPECT_THAT(finding_for(Collector::Debugfs, Cause::Malformed).fix.text, HasSubstr("Reload the driver"));
+  EXPECT_THAT(finding_for(Collector::Sysfs, Cause::Malformed).fix.text, HasSubstr("report it"));
+  EXPECT_THAT(finding_for(Collector::Sysfs, Cause::Io).fix.text, HasSubstr("dmesg"));
+  EXPECT_THAT(finding_for(Collector::Debugfs, Cause::Budget).fix.text, HasSubstr("sample.firmware_commands"));
+  EXPECT_EQ(finding_for(Collector::Verbs, Cause::Deferred).severity, Severity::Info);
 }
 
 }  // namespace

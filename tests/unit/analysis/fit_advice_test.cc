@@ -5,6 +5,8 @@
 namespace verbscope {
 namespace {
 
+auto has_command(const std::string& part) { return testing::Field(&Fix::command, HasSubstr(part)); }
+
 // For process 1.
 FitAdvice advice_on(const Scene& then, const Scene& now, const FitRequest& request) {
   const Report source = then.report();
@@ -28,7 +30,7 @@ TEST(FitAdvice, EachLimitThatSaysNoGetsAFixThatIsEnough) {
   scene.snapshot.cgroups = {{"/job", {{"mlx4_0", Quota{4, 4}, {}}}}};
   // 4,006 UARs take five times the 896 that a BAR of 8 MiB gives.
   EXPECT_THAT(advice_on(scene, scene, {1000}).fixes,
-              ElementsAre(HasSubstr("hca_handle=4004"), HasSubstr("LOG_BAR_SIZE=6")));
+              ElementsAre(has_command("hca_handle=4004"), has_command("LOG_BAR_SIZE=6")));
 }
 
 TEST(FitAdvice, AProcesssOwnLimitIsRaisedToItsNeed) {
@@ -37,7 +39,7 @@ TEST(FitAdvice, AProcesssOwnLimitIsRaisedToItsNeed) {
   scene.snapshot.host.max_map_count = 1000;
   const uint64_t need = scene.process(1).mappings.value() + uint64_t{2} * 4999;
   EXPECT_THAT(advice_on(scene, scene, {1, 5000}).fixes,
-              ElementsAre(HasSubstr("vm.max_map_count=" + std::to_string(need))));
+              ElementsAre(has_command("vm.max_map_count=" + std::to_string(need))));
 }
 
 TEST(FitAdvice, CannotTellNamesItsCause) {

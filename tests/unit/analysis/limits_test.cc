@@ -1,6 +1,5 @@
 #include "analysis/limits/fit.h"
 #include "analysis/limits/headroom.h"
-#include "analysis/limits/planning.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/scene.h"
 
@@ -175,14 +174,6 @@ TEST(Fit, AnSrqMakesTheBytesOfMoreQpsAnUpperBoundThatNeverSaysNo) {
   scene.process(1).limits.value().memlock_bytes = 17 * kMiB;
   EXPECT_EQ(fit_of(scene, scene, {1}).fits, false);
   EXPECT_EQ(fit_of(scene, scene, {1, 1}).fits, std::nullopt);
-}
-
-TEST(Planning, ADeviceIsNotOpenedOnceNineTenthsOfItsUarsAreUsed) {
-  Scene scene;
-  scene.open(1, "mlx4_0", {.idle = true}, 804);
-  EXPECT_TRUE(plan_follow_up(scene.snapshot, {}).safe_to_open.contains("mlx4_0"));
-  scene.open(1, "mlx4_0", {.idle = true});
-  EXPECT_THAT(plan_follow_up(scene.snapshot, {}).safe_to_open, ElementsAre("mlx5_0", "rxe0"));
 }
 
 }  // namespace

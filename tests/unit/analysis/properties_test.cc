@@ -19,8 +19,14 @@ class Properties : public testing::TestWithParam<uint32_t> {
                     .qp_bytes = (2 + below(40)) * kPage,
                     .mrs = below(5),
                     .mr_bytes = 1 + below(100'000)};
-    scene.open(pid, kDevices.at(below(3)), below(4) == 0 ? Load{.idle = true} : busy,
-               1 + static_cast<int>(below(20)));
+    const char* device = kDevices.at(below(3));
+    const Load load = below(4) == 0 ? Load{.idle = true} : busy;
+    const uint32_t contexts = 1 + below(20);
+    scene.open(pid, device, load, static_cast<int>(contexts));
+    ByResource<uint64_t>& made = ledger[{pid, device}];
+    made[Resource::Context] += contexts;
+    made[Resource::Qp] += contexts * load.qps;
+    made[Resource::Mr] += contexts * load.mrs;
   }
 
   void fill() {
@@ -47,6 +53,7 @@ class Properties : public testing::TestWithParam<uint32_t> {
   }
 
   Scene scene;
+  std::map<std::pair<Pid, std::string>, ByResource<uint64_t>> ledger;  // What each made on each device.
 
  private:
   std::mt19937 random_{GetParam()};
@@ -73,9 +80,10 @@ TEST_P(Properties, PartsAddUp) {
   for (const DeviceReport& device : report.devices) {
     const Usage sum = sum_of_owners(report, device.name);
     for (const Resource resource : kResources) {
-      const uint64_t parts = sum.used[resource].value_or(0);
-      EXPECT_EQ(parts, device.resources[resource].used.value_or(parts))
-          << device.name << " " << name_of(resource);
+      // Of the damage, only a loss of all mappings can hide a total.
+      const Count total = device.resources[resource].used;
+      if (resource == Resource::Uar && !total) continue;
+      EXPECT_EQ(sum.used[resource].value_or(0), total) << device.name << " " << name_of(resource);
     }
     EXPECT_TRUE(!device.qp_bytes || device.qp_bytes == sum.qp_bytes) << device.name;
     EXPECT_TRUE(!device.cq_bytes || device.cq_bytes == sum.cq_bytes) << device.name;
@@ -83,19 +91,45 @@ TEST_P(Properties, PartsAddUp) {
   }
 }
 
-// The counts are unsigned, so one below zero would show as more than any limit.
+// The parts would also add up if all were given to the unknown owner.
+TEST_P(Properties, EachOwnerHasWhatItMadeAndNothingIsUnknown) {
+  fill();
+  scene.policy.max_owners = 50;
+  decltype(ledger) reported;
+  for (const OwnerReport& owner : scene.report().owners) {
+    if (owner.owner.scope == Scope::Kernel) continue;
+    ASSERT_EQ(owner.owner.scope, Scope::Process);
+    const Process& process = *find_by(scene.snapshot.processes, &Process::comm, owner.owner.comm);
+    for (const auto& [device, usage] : owner.usage) {
+      for (const Resource resource : {Resource::Context, Resource::Qp, Resource::Mr})
+        reported[{process.pid, device}][resource] = usage.used[resource].value();
+    }
+  }
+  EXPECT_EQ(reported, ledger);
+}
+
+// The counts are unsigned, so one below zero would show as a huge one.
 TEST_P(Properties, HeadroomIsNeverNegative) {
   fill();
-  damage();
   LimitRule& tight = scene.policy.limits.emplace_back();
   for (Count& limit : tight.limits.values) limit = 1 + below(300);
   const Report report = scene.report();
   for (const DeviceReport& device : report.devices) {
-    for (const Figure& figure : device.resources.values) EXPECT_LE(figure.headroom, figure.limit);
+    for (const Resource resource : {Resource::Pd, Resource::Cq, Resource::Qp, Resource::Mr}) {
+      const uint64_t used = device.resources[resource].used.value();
+      const uint64_t limit = tight.limits[resource].value();
+      EXPECT_EQ(device.resources[resource].headroom, used < limit ? limit - used : 0);
+    }
+    EXPECT_LE(device.resources[Resource::Context].headroom.value(), tight.limits[Resource::Context].value());
   }
   for (const ProcessReport& process : report.processes) {
-    for (const Headroom& headroom : headroom_of(process, report))
-      EXPECT_TRUE(headroom.count <= tight.limits[headroom.resource] || !headroom.unchecked.empty());
+    const std::vector<Headroom> all = headroom_of(process, report);
+    EXPECT_THAT(all, SizeIs(3 * process.shares.size()));
+    for (const Headroom& headroom : all) {
+      const DeviceReport& device = *find_by(report.devices, &DeviceReport::name, headroom.device);
+      const Figure& figure = device.resources[headroom.resource];
+      EXPECT_LE(headroom.count, minus(figure.limit.value(), figure.used.value()));
+    }
   }
 }
 

@@ -1,0 +1,54 @@
+// What a process's pinned memory tells of its QPs, on drivers that pin their queues.
+//
+// No free interface gives the size of a QP. But ib_umem_get (drivers/infiniband/core/umem.c) adds every page
+// that it pins, for a queue or for an MR, to the process's VmPin. The sizes of all but the QPs are known, so
+// the QPs take the remainder: of 420 pinned pages, with an MR of 256, a CQ of 1 and 3 of doorbell records,
+// 160 are the QPs'.
+//
+// There is one VmPin for all devices, and three things blur it. Netlink gives an MR's length but not its
+// address, and one that is not aligned pins a page more. An MR on a GPU pins nothing, and io_uring pins
+// memory of its own. And VmPin may move while the objects are listed.
+#pragma once
+
+#include "analysis/attribution/holders.h"
+
+namespace verbscope {
+
+class PinnedMemory {
+ public:
+  // A holder whose QP bytes are part of the remainder.
+  struct Unsized {
+    const Holder* holder;
+    bool may_have_untracked_queues;
+  };
+
+  PinnedMemory(const ProcessHolders& holders, uint64_t page_bytes);
+
+  const std::vector<Unsized>& unsized() const { return unsized_; }
+
+  // What is pinned by nothing but QPs and SRQs, at the most.
+  Count remainder() const { return remainder_; }
+
+  // By how much that may be too large.
+  uint64_t doubt() const { return mrs_ * page_ + process_.pinned_drift_bytes; }
+
+  // Whether the doubt is small beside a figure of `bytes`.
+  bool is_precise_for(uint64_t bytes) const;
+
+  // Whether the remainder is all one holder's, and can be taken as it is. If not, only the driver can tell.
+  bool settles_qp_bytes() const;
+
+ private:
+  void add(const Holder& holder);
+
+  const Process& process_;
+  uint64_t page_;
+  std::vector<Unsized> unsized_;
+  Count others_ = 0;  // Pinned by anything but QPs and SRQs, at the least.
+  Count remainder_;
+  uint64_t mrs_ = 0;
+  uint64_t contexts_ = 0;
+  bool mrs_are_whole_pages_ = true;
+};
+
+}  // namespace verbscope
