@@ -110,7 +110,7 @@ class Mlx5 final : public Driver {
  private:
   // Whether to take the UARs in use from debugfs, rather than from the pages that processes have mapped.
   //
-  // The driver counts the firmware commands that it sends (mlx5_cmd_comp_handler in
+  // The driver counts the firmware commands that it sends (mlx5_cmd_invoke in
   // drivers/net/ethernet/mellanox/mlx5/core/cmd.c), and ALLOC_UAR less DEALLOC_UAR is the only figure that
   // includes the kernel's UARs. It goes wrong in two ways. Writing to the counters resets them. And before
   // Linux 5.18 refusals are not counted, so each stays in the difference for good. So it must be possible
