@@ -1,7 +1,9 @@
 #include "agent/daemon/log.h"
 
+#include <fcntl.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include "analysis/advice/fixes.h"
 #include "analysis/advice/wording.h"
@@ -15,9 +17,19 @@ spdlog::level::level_enum level_for(LogLevel level) {
       static_cast<size_t>(level));
 }
 
+// After `2>&-`, the next file or socket would get the number of standard error, and the log with it.
+void fill_closed_standard_error() {
+  if (fcntl(STDERR_FILENO, F_GETFD) >= 0) return;
+  const int null_device = open("/dev/null", O_WRONLY);
+  if (null_device == STDERR_FILENO) return;
+  dup2(null_device, STDERR_FILENO);
+  close(null_device);
+}
+
 }  // namespace
 
 void start_log(LogLevel level, LogFormat format) {
+  fill_closed_standard_error();
   auto logger = std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger->set_level(level_for(level));
   logger->set_pattern(format == LogFormat::Json

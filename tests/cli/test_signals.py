@@ -53,6 +53,15 @@ def test_the_server_outlives_the_reader_of_its_log(node: Node) -> None:
     assert agent.wait(60) == 0
 
 
+def test_no_socket_takes_the_place_of_a_closed_standard_error(node: Node) -> None:
+    address = f"127.0.0.1:{free_port()}"
+    command = node.command(f"serve --web.listen-address={address}")
+    agent = subprocess.Popen(["sh", "-c", 'exec "$@" 2>&-', "sh", *command], cwd=node.folder)
+    node.started.append(agent)
+    wait_until(lambda: is_ready(address), "the first sample", pause=0.02)
+    assert os.readlink(f"/proc/{agent.pid}/fd/2") == os.devnull
+
+
 @pytest.mark.parametrize("command", ["metrics", "status", "snapshot /dev/stdout"])
 def test_a_single_command_ends_quietly_when_its_reader_has_gone(node: Node, command: str) -> None:
     output = closed_pipe()
