@@ -1,45 +1,50 @@
-// Calls the readers in a fixed order, and holds all the state that the agent has.
+// Takes samples of the host: gives each source its turn, and holds what they remember between samples.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <stop_token>
 
-#include "collectors/device_reader.h"
-#include "collectors/procfs/process_source.h"
-#include "collectors/snapshot/plan.h"
-#include "collectors/surroundings_reader.h"
+#include "collectors/discovery/device_tracker.h"
+#include "collectors/sampling/peaks.h"
+#include "collectors/sources.h"
 
 namespace verbscope {
 
+// The real clock, the kernel's netlink and libibverbs.
+Platform host_platform();
+
+// A sample is read() and then complete(), with a plan made from what read() gave.
 class Sampler {
  public:
-  using Planner = std::function<Plan(const Snapshot&)>;
-
   // Once `stop` is requested, a sample returns quickly and is not to be used.
-  Sampler(SamplerOptions options, Planner planner, std::stop_token stop = {});
+  Sampler(SamplerOptions options, Platform platform, const std::vector<SourceType>& sources = all_sources(),
+          std::stop_token stop = {});
 
-  Snapshot sample(const std::set<std::string>& other_cgroups = {});
+  // Reads all that leaves the adapters alone. `other_cgroups` are read besides those of the processes.
+  Snapshot read(const std::set<std::string>& other_cgroups = {});
 
-  // Looks at the cheap totals, for the peaks, and tells how they differ from the last sample's.
-  Change look();
+  // Adds what takes an open or firmware commands. `snapshot` is the last that read() gave.
+  void complete(Snapshot& snapshot, const Plan& plan);
+
+  // Reads the cheap totals, for the peaks, and tells how they differ from the last sample's.
+  Change poll();
+
+  Clock& clock() const { return *platform_.clock; }
+
+  // Long-lived sources ask for a sample through this.
+  Wakeup& wakeup() { return wakeup_; }
 
  private:
-  Result<DeviceListing> list();
-  void discover();
-  void read_objects(Snapshot& snapshot);
-  void follow_up(Snapshot& snapshot);
-  void drop_vanished(Snapshot& snapshot);
+  template <class Step>
+  void take_turns(Sample& sample, Step step);
+  void recount(Sample& sample);
 
   SamplerOptions options_;
-  Planner planner_;
-  Jobs jobs_;
-  ProcessReader processes_{options_, jobs_};
-  SurroundingsReader surroundings_{options_, jobs_};
-  std::optional<DeviceListing> listing_;
-  std::vector<std::unique_ptr<DeviceReader>> devices_;  // In the order of a snapshot's.
-  Pace relocation_;
-  Count verbs_references_;
+  Platform platform_;
+  Wakeup wakeup_;
+  Watchdog watchdog_;
+  DeviceTracker tracker_;
+  std::vector<std::pair<Collector, std::unique_ptr<Source>>> sources_;
 };
 
 }  // namespace verbscope

@@ -1,6 +1,8 @@
 #include "agent/cli/take_snapshot.h"
 
-#include "agent/daemon/monitor.h"
+#include "agent/daemon/maxima_file.h"
+#include "analysis/limits/planning.h"
+#include "collectors/sampler.h"
 #include "collectors/snapshot/file.h"
 
 namespace verbscope {
@@ -17,7 +19,11 @@ Result<Snapshot> take_snapshot(const Invocation& invocation, const std::set<std:
   SamplerOptions options = invocation.settings.sampler;
   options.budget *= 3;
   options.firmware_commands *= 10;
-  return Sampler(options, planner_for(invocation.settings.policy)).sample(other_cgroups);
+  Sampler sampler(options, host_platform());
+  Snapshot snapshot = sampler.read(other_cgroups);
+  add_known_maxima(snapshot, invocation.settings);
+  sampler.complete(snapshot, plan_follow_up(snapshot, invocation.settings.policy));
+  return snapshot;
 }
 
 }  // namespace verbscope

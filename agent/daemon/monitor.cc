@@ -3,9 +3,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include <condition_variable>
-
 #include "agent/daemon/log.h"
+#include "agent/daemon/maxima_file.h"
 #include "agent/daemon/peak_keeper.h"
 #include "analysis/analyze.h"
 #include "analysis/limits/planning.h"
@@ -16,17 +15,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void sleep_until(TimePoint time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_until(lock, stop, time, [] { return false; });
+// Sleeps until the time or a stop, whatever the sources ask for.
+void sleep_until(Clock& clock, TimePoint time, const std::stop_token& stop) {
+  Wakeup never;
+  clock.sleep_until(time, never, stop);
 }
 
 // CPU time for samples that are brought forward: a few seconds at once, and 2% of a core in the long run.
 class Allowance {
  public:
-  bool has_some() {
-    const auto now = SteadyClock::now();
+  explicit Allowance(TimePoint now) : filled_(now) {}
+
+  bool has_some(TimePoint now) {
     left_ = std::min(kMost, left_ + Seconds(now - std::exchange(filled_, now)) * kShare);
     return left_ > 0s;
   }
@@ -37,77 +37,101 @@ class Allowance {
   static constexpr double kShare = 0.02;
 
   Seconds left_ = kMost;
-  TimePoint filled_ = SteadyClock::now();
+  TimePoint filled_;
 };
 
 class HostMonitor {
  public:
-  HostMonitor(const Settings& settings, const Publish& publish, const std::stop_token& stop)
+  HostMonitor(const Settings& settings, Sampler& sampler, const Publish& publish, const std::stop_token& stop)
       : settings_(settings),
+        sampler_(sampler),
+        clock_(sampler.clock()),
         publish_(publish),
         stop_(stop),
-        sampler_(settings.sampler, planner_for(settings.policy), stop),
-        peak_(settings) {}
+        peak_(settings),
+        maxima_(settings) {}
 
   Result<void> run() {
-    for (auto due = SteadyClock::now(); !stop_.stop_requested();
-         sleep_until(std::min(due, SteadyClock::now() + look_pause_), stop_)) {
-      const auto now = SteadyClock::now();
+    for (TimePoint due = clock_.now(); !stop_.stop_requested(); wait(due)) {
+      const TimePoint now = clock_.now();
       const bool is_early = now < due;
       if (is_early && !is_worth_a_sample()) continue;
-      const Seconds before = cpu_time();
+      const Seconds before = clock_.cpu_time();
       if (auto published = sample(); !published) return published;
-      if (is_early) allowance_.spend(cpu_time() - before);
+      if (is_early) allowance_.spend(clock_.cpu_time() - before);
       // A sample that takes longer than the interval is not followed by another at once.
-      due = std::max(now + settings_.interval, SteadyClock::now() + settings_.interval / 2);
+      due = std::max(now + settings_.interval, clock_.now() + settings_.interval / 2);
     }
     return {};
   }
 
  private:
-  // While a job starts, or a wall is near, any rise may be the last before it dies.
+  // With the allowance spent, events wait in their source's queue until there is some again.
+  void wait(TimePoint due) {
+    const TimePoint until = std::min(due, clock_.now() + poll_pause_);
+    if (!allowance_.has_some(clock_.now())) return sleep_until(clock_, until, stop_);
+    clock_.sleep_until(until, sampler_.wakeup(), stop_);
+  }
+
+  // While a job starts, or a limit is near, any rise may be the last before the job dies.
   bool is_worth_a_sample() {
-    const Seconds before = cpu_time();
-    const Change change = sampler_.look();
-    // A summary walks every object under a lock that jobs take, so with very many the looks thin out.
-    constexpr int kPausePerLook = 20;
-    look_pause_ =
-        std::clamp<Duration>(std::chrono::round<Duration>(cpu_time() - before) * kPausePerLook, 1s, 10s);
-    if (change == Change::Jumped) last_jump_ = SteadyClock::now();
-    const bool is_critical_time = wall_is_near_ || SteadyClock::now() - last_jump_ < 10s;
-    return change != Change::None && is_critical_time && allowance_.has_some();
+    if (sampler_.wakeup().is_requested() && allowance_.has_some(clock_.now())) return true;
+    const Seconds before = clock_.cpu_time();
+    const Change change = sampler_.poll();
+    // A summary walks every object under a lock that jobs take, so with very many the polls thin out, to take
+    // no more than a twentieth of a core.
+    constexpr int kPausePerPoll = 20;
+    poll_pause_ = std::clamp<Duration>(
+        std::chrono::round<Duration>(clock_.cpu_time() - before) * kPausePerPoll, 1s, 10s);
+    const TimePoint now = clock_.now();
+    if (change == Change::Jumped) watch_closely_until_ = now + 10s;
+    const bool is_critical_time = limit_is_near_ || now < watch_closely_until_;
+    return change != Change::None && is_critical_time && allowance_.has_some(now);
   }
 
   Result<void> sample() {
-    Snapshot snapshot = sampler_.sample();
+    Snapshot snapshot = sampler_.read();
+    const Plan plan = plan_follow_up(snapshot, settings_.policy);
+    sampler_.complete(snapshot, plan);
     if (stop_.stop_requested()) return {};
-    snapshot.next_in_seconds = Seconds(settings_.interval).count();
-    faults_.update(snapshot);
     Report report = analyze(snapshot, settings_.policy);
-    const Fullness fullness = fullness_of(report);
-    wall_is_near_ = !fullness.near_limits.empty();
+
+    faults_.update(snapshot);
     log(LogLevel::Debug,
         fmt::format("Sampled {} devices and {} processes in {:.3f} s.", snapshot.devices.size(),
-                    snapshot.processes.size(), unix_time() - snapshot.taken_at));
-    if (const auto kept = peak_.consider(snapshot, fullness); !kept) {
-      faults_.update("peak file", LogLevel::Warn,
-                     kept.error().message +
-                         ". No record of the fullest moment is kept; point --peak.file at a folder that can "
-                         "be written.");
-    }
+                    snapshot.processes.size(), clock_.unix_time() - snapshot.taken_at));
+    const Fullness fullness = fullness_of(report);
+    limit_is_near_ = !fullness.near_limits.empty();
+    keep_files(snapshot, fullness);
+    // Only now, since the peak file promises no successor.
+    snapshot.next_in_seconds = report.next_in_seconds = Seconds(settings_.interval).count();
     return publish_(snapshot, std::move(report));
   }
 
+  // The two files are in one folder, and so fail alike.
+  void keep_files(const Snapshot& snapshot, const Fullness& fullness) {
+    const auto peak = peak_.consider(snapshot, fullness);
+    const auto kept = peak.and_then([&] { return maxima_.update(snapshot); });
+    faults_.update(
+        "peak file", LogLevel::Warn,
+        kept ? ""
+             : kept.error().message +
+                   ". No record of the fullest moment is kept; point --peak.file at a folder that can "
+                   "be written.");
+  }
+
   const Settings& settings_;
+  Sampler& sampler_;
+  Clock& clock_;
   const Publish& publish_;
   std::stop_token stop_;
-  Sampler sampler_;
   PeakKeeper peak_;
+  MaximaFile maxima_;
   FaultLog faults_;
-  Allowance allowance_;
-  Duration look_pause_ = 1s;
-  TimePoint last_jump_;
-  bool wall_is_near_ = false;
+  Allowance allowance_{clock_.now()};
+  Duration poll_pause_ = 1s;
+  TimePoint watch_closely_until_;
+  bool limit_is_near_ = false;
 };
 
 std::optional<Fingerprint> version_of(const std::string& path) {
@@ -120,19 +144,17 @@ std::optional<Fingerprint> version_of(const std::string& path) {
 
 }  // namespace
 
-Sampler::Planner planner_for(const Policy& policy) {
-  return [policy](const Snapshot& snapshot) { return plan_follow_up(snapshot, policy); };
-}
-
-Result<void> monitor_host(const Settings& settings, const Publish& publish, const std::stop_token& stop) {
-  return HostMonitor(settings, publish, stop).run();
+Result<void> monitor_host(const Settings& settings, const Publish& publish, const std::stop_token& stop,
+                          const Platform& platform, const std::vector<SourceType>& sources) {
+  Sampler sampler(settings.sampler, platform, sources, stop);
+  return HostMonitor(settings, sampler, publish, stop).run();
 }
 
 Result<void> monitor_file(const std::string& path, const Policy& policy, const Publish& publish,
                           const std::stop_token& stop) {
   FaultLog faults;
   std::optional<Fingerprint> taken;
-  for (; !stop.stop_requested(); sleep_until(SteadyClock::now() + 500ms, stop)) {
+  for (Clock clock; !stop.stop_requested(); sleep_until(clock, clock.now() + 500ms, stop)) {
     const auto version = version_of(path);
     faults.update("no snapshot file", LogLevel::Info, version ? "" : "Waiting for " + path + " to appear.");
     if (!version || version == taken) continue;

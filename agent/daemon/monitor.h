@@ -10,12 +10,12 @@
 
 namespace verbscope {
 
-Sampler::Planner planner_for(const Policy& policy);
-
 // Both end when `stop` is requested, or with the first error that `publish` returns.
 using Publish = std::function<Result<void>(const Snapshot&, Report)>;
 
-Result<void> monitor_host(const Settings& settings, const Publish& publish, const std::stop_token& stop);
+Result<void> monitor_host(const Settings& settings, const Publish& publish, const std::stop_token& stop,
+                          const Platform& platform = host_platform(),
+                          const std::vector<SourceType>& sources = all_sources());
 
 // Waits for a file that is not there yet. A first one that is bad is an error; a later one is passed over.
 Result<void> monitor_file(const std::string& path, const Policy& policy, const Publish& publish,

@@ -17,22 +17,21 @@ PeakKeeper::PeakKeeper(const Settings& settings)
 }
 
 Result<void> PeakKeeper::consider(const Snapshot& snapshot, const Fullness& fullness) {
-  // A job that newly meets a wall matters more than an earlier one that was larger.
+  // A job that newly meets a limit matters more than an earlier one that was larger.
   const bool is_new_incident = near_before_ && !std::ranges::includes(*near_before_, fullness.near_limits);
-  near_before_ = fullness.near_limits;
   // An idle moment is of no use to anybody, however old the last busy one is.
   const bool has_expired = snapshot.taken_at - kept_at_ > keep_seconds_ && !snapshot.processes.empty();
-  if (path_.empty() || snapshot.devices.empty() ||
-      !(fullness.score > kept_score_ || is_new_incident || has_expired))
-    return {};
-
-  if (const size_t slash = path_.rfind('/'); slash != std::string::npos)
-    mkdir(path_.substr(0, slash).c_str(), 0755);
-  Snapshot record = snapshot;
-  record.next_in_seconds.reset();
-  kept_score_ = fullness.score;
-  kept_at_ = snapshot.taken_at;
-  return save_snapshot(path_, record);
+  const bool is_worth_keeping = fullness.score > kept_score_ || is_new_incident || has_expired;
+  if (!path_.empty() && !snapshot.devices.empty() && is_worth_keeping) {
+    if (const size_t slash = path_.rfind('/'); slash != std::string::npos)
+      mkdir(path_.substr(0, slash).c_str(), 0755);
+    // Nothing is remembered of a moment that was not saved, so the next one like it is tried again.
+    if (auto saved = save_snapshot(path_, snapshot); !saved) return saved;
+    kept_score_ = fullness.score;
+    kept_at_ = snapshot.taken_at;
+  }
+  near_before_ = fullness.near_limits;
+  return {};
 }
 
 void add_kept_peaks(Snapshot& snapshot, const Settings& settings) {

@@ -1,4 +1,4 @@
-// Time, and the allowance of it that growing work gets.
+// Units of time, and the time that a piece of work may take.
 #pragma once
 
 #include <chrono>
@@ -13,13 +13,16 @@ using Seconds = std::chrono::duration<double>;
 
 inline double unix_time() { return Seconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
 
-// Of the whole agent.
-inline Seconds cpu_time() {
+inline Seconds time_on(clockid_t clock) {
   timespec time{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  clock_gettime(clock, &time);
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
+// Of the whole agent.
+inline Seconds cpu_time() { return time_on(CLOCK_PROCESS_CPUTIME_ID); }
+
+// It runs on the real clock, also in tests, because what it bounds is real work.
 class Budget {
  public:
   explicit Budget(Duration allowance) : end_(SteadyClock::now() + allowance) {}
@@ -27,23 +30,6 @@ class Budget {
 
  private:
   TimePoint end_;
-};
-
-// Paces something that is too dear to do in every sample.
-class Pace {
- public:
-  // True at first, and then once a period.
-  bool take_turn(Duration period) {
-    const auto now = SteadyClock::now();
-    if (started_ && now - last_ < period) return false;
-    started_ = true;
-    last_ = now;
-    return true;
-  }
-
- private:
-  bool started_ = false;
-  TimePoint last_;
 };
 
 }  // namespace verbscope

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
+#include <string>
 
 namespace verbscope {
 
@@ -15,6 +17,9 @@ class Fingerprint {
     }
     return *this;
   }
+
+  Fingerprint& add_other(const Fingerprint& other) { return add({other.state_}); }
+  Fingerprint& add_text(const std::string& text) { return add({std::hash<std::string>()(text)}); }
 
   bool operator==(const Fingerprint&) const = default;
 

@@ -14,6 +14,7 @@ enum class Cause { Absent, Denied, Malformed, Io, Stuck, Budget, Deferred };
 struct Error {
   Cause cause = Cause::Io;
   std::string message;
+  bool was_attempted = true;  // False if the read was never begun, which says nothing about how it would go.
 };
 
 template <class T>
@@ -22,6 +23,10 @@ using Failure = tl::unexpected<Error>;
 
 inline Failure fail(Cause cause, std::string message) { return Failure(Error{cause, std::move(message)}); }
 inline Failure fail(const Error& error) { return Failure(error); }
+
+inline Failure not_attempted(Cause cause, std::string message) {
+  return Failure(Error{cause, std::move(message), false});
+}
 
 // A value, less the parts that could not be read.
 template <class T>

@@ -38,21 +38,28 @@ Count count_subfolders(const std::string& path) {
 
 }  // namespace
 
-Result<CommandReader::Calls> CommandReader::read_calls(const std::string& folder,
-                                                       const std::string& command) {
+Result<FirmwareCommand> CommandReader::read_calls(const std::string& folder, const std::string& command,
+                                                  CommandReading& reading) {
   const std::string prefix = folder + "/commands/" + command;
   const auto sent = read_number(prefix + "/n");
   if (!sent) return fail(sent.error());
   if (*sent < std::exchange(last_sent_[command], *sent)) broken_.emplace(command, was_reset(command));
-  // `failed` also counts timeouts, which never reach `n`.
-  return Calls{*sent, if_known(read_number(prefix + "/failed_mbox_status"))};
+  // Not `failed`, which also counts timeouts, and those never reach `n`. Kernels before 5.18 have neither.
+  return reading.firmware.commands.emplace_back(
+      FirmwareCommand{command, *sent, if_known(read_number(prefix + "/failed_mbox_status"))});
 }
 
+// Counts what is live without asking the firmware.
+//
+// mlx5_core counts each command that the firmware answered, by opcode (mlx5_cmd_invoke in mlx5/core/cmd.c),
+// and DEVX commands pass there too. So 100 ALLOC_UAR of which 7 were refused, and 30 DEALLOC_UAR, leave 63
+// UARs. Root can reset a count by writing to debugfs, after which the difference means nothing.
 Result<void> CommandReader::read_live(const std::string& folder, Resource resource, CommandReading& reading) {
   const Commands& commands = *find_by(kCommands, &Commands::resource, resource);
   // In this order a busy device can only seem too full, never less than empty.
-  const auto destroyed = commands.destroy == nullptr ? Calls{} : read_calls(folder, commands.destroy);
-  const auto created = read_calls(folder, commands.create);
+  const auto destroyed =
+      commands.destroy == nullptr ? FirmwareCommand{} : read_calls(folder, commands.destroy, reading);
+  const auto created = read_calls(folder, commands.create, reading);
   if (!created) return fail(created.error());
   if (!destroyed) return fail(destroyed.error());
   reading.firmware.refusals[resource] = created->refused;
@@ -81,8 +88,8 @@ Result<CommandReading> CommandReader::read(const std::string& folder) {
       return fail(live.error());
     if (commands.destroy != nullptr) reading.errors.push_back(live.error());
   }
-  const auto destroyed = read_calls(folder, "DESTROY_DCT");
-  const auto created = read_calls(folder, "CREATE_DCT");
+  const auto destroyed = read_calls(folder, "DESTROY_DCT", reading);
+  const auto created = read_calls(folder, "CREATE_DCT", reading);
   if (created && destroyed)
     reading.firmware.dcts = minus(created->sent, created->refused.value_or(0) + destroyed->sent);
   return reading;

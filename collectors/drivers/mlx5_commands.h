@@ -23,12 +23,8 @@ class CommandReader {
   Counts read_uars_and_qps(const std::string& folder);
 
  private:
-  struct Calls {
-    uint64_t sent = 0;
-    Count refused;  // Kernels before about 5.18 do not say.
-  };
-
-  Result<Calls> read_calls(const std::string& folder, const std::string& command);
+  Result<FirmwareCommand> read_calls(const std::string& folder, const std::string& command,
+                                     CommandReading& reading);
   Result<void> read_live(const std::string& folder, Resource resource, CommandReading& reading);
 
   std::map<std::string, uint64_t> last_sent_;

@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "collectors/base/clock.h"
-#include "collectors/base/fingerprint.h"
+#include "collectors/sampling/schedule.h"
 #include "collectors/snapshot/snapshot.h"
 
 namespace verbscope {
@@ -18,6 +17,7 @@ struct QueueRequest {
   std::set<Pid> processes;  // Else only these processes' QPs are sized.
   Fingerprint turnover;     // Changes when a queue is created or destroyed.
   uint64_t commands = 0;
+  TimePoint now;
   Duration budget{};
 };
 
@@ -34,20 +34,37 @@ class QueueReader {
  private:
   class Session;
 
+  enum class Stage : uint8_t {
+    New,
+    HasCreator,
+    Sized,
+    OfKernel,
+    Failed,  // The firmware did not answer.
+  };
+
   struct Queue {
     uint64_t inode = 0;  // Numbers are reused; inodes are not.
+    uint64_t size = 0;   // A QP's bytes or a CQ's depth, once it is sized.
     uint32_t number = 0;
-    Pid thread = 0;  // 0 until asked.
-    Pid pid = 0;     // 0 if the thread had exited by then.
-    bool kernel = false;
-    uint64_t size = 0;  // A QP's bytes or a CQ's depth; 0 until asked.
+    Pid thread = 0;
+    Stage stage = Stage::New;
   };
+
+  struct Creator {
+    std::optional<Pid> pid;  // Empty if the thread had exited when it was looked up.
+    Count first_queue_ticks;
+  };
+
+  static constexpr Cadence kRetries{.longest_retry = std::chrono::minutes(30)};
+
+  void retry_failed_queues(TimePoint now);
+  QueueReading sum_up(bool complete);
 
   std::vector<Queue> qps_;  // Both sorted by inode.
   std::vector<Queue> cqs_;
   std::optional<Fingerprint> listed_at_;
-  std::set<Pid> asked_for_;
-  QueueReading last_;
+  std::map<Pid, Creator> creators_;  // By thread.
+  Schedule retries_{kRetries};
 };
 
 }  // namespace verbscope

@@ -35,9 +35,13 @@ Hierarchy find_hierarchy(const std::string& sysfs, const char* controller) {
   return {root + "/unified", true};
 }
 
+bool holds_self(const std::string& folder) {
+  const std::string members = read_file(folder + "/cgroup.procs").value_or("");
+  return std::ranges::count(split(members, '\n'), std::to_string(getpid())) != 0;
+}
+
 std::optional<std::string> search_for_self(const std::string& root, const std::string& path) {
-  const std::string members = read_file(root + path + "/cgroup.procs").value_or("");
-  if (std::ranges::count(split(members, '\n'), std::to_string(getpid())) != 0) return path;
+  if (holds_self(root + path)) return path;
   for (const auto& entry : entries_or_none(root + path)) {
     if (!entry.is_folder) continue;
     if (auto found = search_for_self(root, path + "/" + entry.name)) return found;
@@ -63,7 +67,7 @@ class LimitReader {
     if (limits && has_number(*limits)) {
       cgroup.rdma = parse_rdma_quotas(*limits, read(rdma_.folder + path + "/rdma.current").value_or(""));
     }
-    cgroup.memory = read_memory(memory_.folder + path);
+    read_memory(memory_.folder + path, cgroup);
     if (limits || exists(memory_.folder + path) || exists(rdma_.folder + path)) {
       reading_.value.push_back(std::move(cgroup));
     } else if (!memory_.unified && !exists(memory_.folder + "/release_agent")) {
@@ -87,16 +91,17 @@ class LimitReader {
     return if_known(text);
   }
 
-  std::optional<Quota> read_memory(const std::string& folder) {
+  void read_memory(const std::string& folder, Cgroup& cgroup) {
     const MemoryFiles& files = memory_.unified ? kMemoryV2 : kMemoryV1;
     const Count limit = parse_number(trim(read(folder + files.limit).value_or("")));
-    if (!limit || *limit >= kUnlimitedFrom) return std::nullopt;
+    if (!limit || *limit >= kUnlimitedFrom) return;
     const Count used = parse_number(trim(read(folder + files.used).value_or("")));
-    if (!used) return std::nullopt;
+    if (!used) return;
     const std::string statistics = read(folder + "/memory.stat").value_or("");
     const uint64_t cache = parse_number(word_after(statistics, files.active_cache)).value_or(0) +
                            parse_number(word_after(statistics, files.inactive_cache)).value_or(0);
-    return Quota{minus(*used, cache), *limit};
+    cgroup.memory = Quota{minus(*used, cache), *limit};
+    cgroup.file_cache_bytes = cache;
   }
 
   Hierarchy rdma_;
@@ -104,11 +109,11 @@ class LimitReader {
   Partial<std::vector<Cgroup>> reading_;
 };
 
-}  // namespace
-
+// The true path of the root of the agent's cgroup namespace, found by searching the host's tree for the
+// agent.
 Result<std::string> find_cgroup_namespace_root(const Paths& paths) {
   Process self;
-  parse_cgroups(read_file("/proc/self/cgroup").value_or(""), self);
+  parse_cgroups(read_file(paths.procfs + "/self/cgroup").value_or(""), self);
   const std::string shown = self.memory_cgroup == "/" ? "" : self.memory_cgroup;
   const auto actual = search_for_self(find_hierarchy(paths.sysfs, "memory").folder, "");
   if (!actual || actual->size() <= shown.size() || !actual->ends_with(shown)) {
@@ -116,6 +121,65 @@ Result<std::string> find_cgroup_namespace_root(const Paths& paths) {
                                    "/fs/cgroup is not the host's whole tree");
   }
   return actual->substr(0, actual->size() - shown.size());
+}
+
+class CgroupSource final : public Source {
+ public:
+  void read(Sample& sample) override {
+    resolve_paths(sample);
+    std::set<std::string> paths = sample.other_cgroups;
+    for (const Process& process : sample.snapshot.processes)
+      paths.insert({process.rdma_cgroup, process.memory_cgroup});
+    sample.read(
+        {}, [sysfs = sample.options.paths.sysfs, paths] { return read_cgroups(sysfs, paths); },
+        into(sample.snapshot.cgroups));
+  }
+
+ private:
+  // A path that starts with "/.." shows that the agent is in a cgroup namespace, to which all are relative.
+  void resolve_paths(Sample& sample) {
+    auto& processes = sample.snapshot.processes;
+    const auto is_relative = [](const Process& process) {
+      return std::ranges::any_of(process.cgroups,
+                                 [](const std::string& path) { return path.starts_with("/.."); });
+    };
+    if (!root_.value() && std::ranges::none_of(processes, is_relative)) return;
+    sample.refresh(
+        {.what = "root"}, root_, {},
+        [paths = sample.options.paths] { return find_cgroup_namespace_root(paths); },
+        [&processes](const std::string& root) {
+          for (Process& process : processes) {
+            for (std::string& path : process.cgroups) path = resolve_cgroup(root, path);
+            process.rdma_cgroup = resolve_cgroup(root, process.rdma_cgroup);
+            process.memory_cgroup = resolve_cgroup(root, process.memory_cgroup);
+          }
+        });
+    sample.run();
+  }
+
+  Cached<std::string> root_{kOnce};
+};
+
+}  // namespace
+
+SourceType cgroup_source() { return source_type<CgroupSource>(Collector::Cgroup); }
+
+Result<std::optional<std::string>> find_own_rdma_limit(const Paths& paths, const std::string& device) {
+  Process self;
+  parse_cgroups(read_file(paths.procfs + "/self/cgroup").value_or(""), self);
+  // In a cgroup namespace that path is relative, while the tree may be the host's whole one.
+  const std::string root = find_hierarchy(paths.sysfs, "rdma").folder;
+  std::string path = self.rdma_cgroup;
+  if (!holds_self(root + path)) path = search_for_self(root, "").value_or(path);
+
+  const auto lineage = read_cgroups(paths.sysfs, {path});
+  for (const Cgroup& cgroup : lineage.value) {
+    if (find_by(cgroup.rdma, &RdmaQuota::device, device) != nullptr) return cgroup.path;
+  }
+  for (const Error& error : lineage.errors) {
+    if (error.cause != Cause::Absent) return fail(error);
+  }
+  return std::nullopt;
 }
 
 std::string resolve_cgroup(std::string_view root, std::string_view path) {

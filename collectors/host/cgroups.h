@@ -1,18 +1,18 @@
-// The rdma and memory limits of cgroups, v1 and v2.
+// The cgroup collector: the rdma and memory limits of cgroups, v1 and v2.
 #pragma once
 
 #include <set>
 #include <string>
 #include <vector>
 
-#include "collectors/sampling/options.h"
-#include "collectors/snapshot/snapshot.h"
+#include "collectors/sampling/source.h"
 
 namespace verbscope {
 
-// The true path of the agent's cgroup namespace root.
-// It searches the host's tree for the agent, so it is worth calling only for a path that starts with "/..".
-Result<std::string> find_cgroup_namespace_root(const Paths& paths);
+SourceType cgroup_source();
+
+// The agent's own cgroup, or one above it, that limits the use of the device. Empty if none does.
+Result<std::optional<std::string>> find_own_rdma_limit(const Paths& paths, const std::string& device);
 
 // Turns "/../../podU/C", as the kernel shows it inside a cgroup namespace, into the true path.
 std::string resolve_cgroup(std::string_view root, std::string_view path);

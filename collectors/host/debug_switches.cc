@@ -2,6 +2,7 @@
 
 #include "collectors/base/files.h"
 #include "collectors/base/text.h"
+#include "collectors/host/modules.h"
 
 namespace verbscope {
 namespace {
@@ -29,7 +30,68 @@ Partial<ModuleNames> read_dynamic_debug(const Paths& paths, const ModuleNames& m
   return reading;
 }
 
+std::vector<DebugSwitch> list_debug_parameters(const Paths& paths, const ModuleNames& modules) {
+  std::vector<DebugSwitch> parameters;
+  for (const std::string& module : modules) {
+    for (const auto& entry : entries_or_none(parameter_folder(paths, module))) {
+      if (contains(entry.name, "debug")) parameters.push_back({module, entry.name});
+    }
+  }
+  return parameters;
+}
+
+class DebugSwitchReader {
+ public:
+  Partial<std::vector<DebugSwitch>> read(const Paths& paths, bool modules_are_logging, TimePoint now) {
+    const ModuleNames modules = list_rdma_modules(paths.sysfs);
+    Fingerprint names;
+    for (const std::string& module : modules) names.add_text(module);
+    if (parameters_.is_due(now, names))
+      parameters_.store(now, names, {list_debug_parameters(paths, modules)});
+
+    // Dynamic debug is a table of thousands of lines. It is read seldom, unless it may be behind some
+    // logging.
+    const bool is_suspect = modules_are_logging || (printing_.value() && !printing_.value()->empty());
+    if (is_suspect && now - printing_.schedule().last_read() >= 10s) printing_.make_due();
+    if (printing_.is_due(now)) printing_.store(now, {}, reading_of(read_dynamic_debug(paths, modules)));
+
+    Partial<std::vector<DebugSwitch>> reading{.errors = printing_.errors()};
+    for (const DebugSwitch& parameter : parameters_.value().value()) {
+      const auto value = read_attribute(parameter_folder(paths, parameter.module) + parameter.parameter);
+      if (value && is_on(*value)) reading.value.push_back(parameter);
+      if (!value && value.error().cause != Cause::Absent) reading.errors.push_back(value.error());
+    }
+    for (const std::string& module : printing_.value().value())
+      reading.value.push_back({module, "dynamic_debug"});
+    return reading;
+  }
+
+ private:
+  Cached<std::vector<DebugSwitch>> parameters_{every(1min)};
+  Cached<ModuleNames> printing_{every(5min)};
+};
+
+class DebugSwitchSource final : public Source {
+ public:
+  void read(Sample& sample) override {
+    if (sample.devices.empty()) return;
+    const bool are_logging = std::ranges::any_of(
+        sample.snapshot.log_rates, [](const LogRate& rate) { return rate.lines_per_second >= 1; });
+    sample.read(
+        {},
+        [reader = reader_, paths = sample.options.paths, are_logging, now = sample.now] {
+          return reader->read(paths, are_logging, now);
+        },
+        into(sample.snapshot.debug_switches));
+  }
+
+ private:
+  std::shared_ptr<DebugSwitchReader> reader_ = std::make_shared<DebugSwitchReader>();
+};
+
 }  // namespace
+
+SourceType debug_switch_source() { return source_type<DebugSwitchSource>(Collector::DebugSwitches); }
 
 std::string_view printing_module(std::string_view line) {
   take_word(line);
@@ -38,30 +100,6 @@ std::string_view printing_module(std::string_view line) {
   if (!place.starts_with('[') || !flags.starts_with('=') || !contains(flags, "p")) return {};
   place.remove_prefix(1);
   return take_until(place, ']');
-}
-
-Partial<std::vector<DebugSwitch>> DebugSwitchReader::read(const Paths& paths, const ModuleNames& modules,
-                                                          bool modules_are_logging) {
-  if (listing_.take_turn(modules == listed_for_ ? 1min : 0min)) {
-    listed_for_ = modules;
-    parameters_.clear();
-    for (const std::string& module : modules) {
-      for (const auto& entry : entries_or_none(parameter_folder(paths, module))) {
-        if (contains(entry.name, "debug")) parameters_.push_back({module, entry.name});
-      }
-    }
-  }
-  const bool of_interest = modules_are_logging || !dynamic_.value.empty();
-  if (dynamic_reading_.take_turn(of_interest ? 10s : 5min)) dynamic_ = read_dynamic_debug(paths, modules);
-
-  Partial<std::vector<DebugSwitch>> reading{.errors = dynamic_.errors};
-  for (const DebugSwitch& parameter : parameters_) {
-    const auto value = read_attribute(parameter_folder(paths, parameter.module) + parameter.parameter);
-    if (value && is_on(*value)) reading.value.push_back(parameter);
-    if (!value && value.error().cause != Cause::Absent) reading.errors.push_back(value.error());
-  }
-  for (const std::string& module : dynamic_.value) reading.value.push_back({module, "dynamic_debug"});
-  return reading;
 }
 
 }  // namespace verbscope

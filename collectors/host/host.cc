@@ -6,30 +6,50 @@
 #include "collectors/base/text.h"
 
 namespace verbscope {
+namespace {
 
-uint64_t page_bytes() { return static_cast<uint64_t>(getpagesize()); }
-
-Partial<Host> read_host(const Paths& paths, bool with_devices) {
-  Partial<Host> reading{.value = {.page_bytes = page_bytes()}};
+// What only matters with a device is read only `with_devices`.
+Partial<Host> read_host(const std::string& procfs, bool with_devices) {
+  Partial<Host> reading;
   Host& host = reading.value;
   const auto keep = [&](const auto& result) {
     if (!result) reading.errors.push_back(result.error());
     return if_known(result);
   };
-  host.name = read_attribute(paths.procfs + "/sys/kernel/hostname").value_or("");
+  host.name = read_attribute(procfs + "/sys/kernel/hostname").value_or("");
   if (!with_devices) return reading;
 
-  host.max_map_count = keep(read_number(paths.procfs + "/sys/vm/max_map_count"));
-  const std::string memory = keep(read_file(paths.procfs + "/meminfo")).value_or("");
-  host.available_memory_bytes = bytes_after(memory, "MemAvailable:");
-  host.mlx4_en_loaded = exists(paths.sysfs + "/module/mlx4_en");
-  host.mlx4_4k_uar =
-      read_attribute(paths.sysfs + "/module/mlx4_core/parameters/enable_4k_uar").value_or("") == "Y";
+  host.boot_id = read_attribute(procfs + "/sys/kernel/random/boot_id").value_or("");
+  host.max_map_count = keep(read_number(procfs + "/sys/vm/max_map_count"));
+  host.available_memory_bytes =
+      bytes_after(keep(read_file(procfs + "/meminfo")).value_or(""), "MemAvailable:");
   return reading;
 }
 
-Count read_verbs_references(const Paths& paths) {
-  return if_known(read_number(paths.sysfs + "/module/ib_uverbs/refcnt"));
-}
+class HostSource final : public Source {
+ public:
+  void read(Sample& sample) override {
+    Host& host = sample.snapshot.host;
+    host.page_bytes = page_bytes();
+    sample.read(
+        {},
+        [procfs = sample.options.paths.procfs, with_devices = !sample.devices.empty()] {
+          return read_host(procfs, with_devices);
+        },
+        // One by one, as the drivers' sources fill in other fields.
+        [&host](Host found) {
+          host.name = std::move(found.name);
+          host.boot_id = std::move(found.boot_id);
+          host.max_map_count = found.max_map_count;
+          host.available_memory_bytes = found.available_memory_bytes;
+        });
+  }
+};
+
+}  // namespace
+
+SourceType host_source() { return source_type<HostSource>(Collector::Procfs); }
+
+uint64_t page_bytes() { return static_cast<uint64_t>(getpagesize()); }
 
 }  // namespace verbscope

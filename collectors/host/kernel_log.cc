@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "collectors/base/text.h"
+#include "collectors/drivers/profile.h"
 
 namespace verbscope {
 namespace {
@@ -18,11 +19,8 @@ constexpr double kShortestSpan = 10;
 constexpr uint64_t kMaxRecords = 2000;
 constexpr uint64_t kMaxFirstRecords = 100'000;
 
-// Lines that begin with a device's name or a short form of the module's.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kPrefixes{{
-    {"mlx5_", "mlx5_ib"},
-    {"mlx4_ib", "mlx4_ib"},
-    {"rxe", "rdma_rxe"},
+// Of the protocols above the drivers: an interface's name, or a short form of the module's.
+constexpr auto kProtocolPrefixes = std::to_array<LogPrefix>({
     {"sdp", "ib_sdp"},
     {"isert", "ib_isert"},
     {"iser", "ib_iser"},
@@ -31,7 +29,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kPrefixe
     {"ib1", "ib_ipoib"},
     {"ibp", "ib_ipoib"},
     {"ibs", "ib_ipoib"},
-}};
+});
 
 std::string_view first_name(std::string_view& text) {
   auto word = take_word(text);
@@ -39,7 +37,25 @@ std::string_view first_name(std::string_view& text) {
   return word.substr(0, word.find_first_of(":>]/"));
 }
 
+class KernelLogSource final : public Source {
+ public:
+  void read(Sample& sample) override {
+    if (sample.devices.empty()) return;
+    sample.read(
+        {},
+        [reader = reader_, paths = sample.options.paths, now = sample.now] {
+          return reader->read(paths, list_rdma_modules(paths.sysfs), now);
+        },
+        into(sample.snapshot.log_rates));
+  }
+
+ private:
+  std::shared_ptr<KernelLogReader> reader_ = std::make_shared<KernelLogReader>();
+};
+
 }  // namespace
+
+SourceType kernel_log_source() { return source_type<KernelLogSource>(Collector::KernelLog); }
 
 std::optional<LogRecord> parse_log_record(std::string_view line) {
   auto header = take_until(line, ';');
@@ -55,13 +71,20 @@ std::string_view module_of_line(std::string_view text, const ModuleNames& module
   const bool of_device = name == "infiniband";
   if (of_device) name = first_name(text);
   if (const auto known = modules.find(name); known != modules.end()) return *known;
-  for (const auto& [prefix, module] : kPrefixes) {
+  for (const DriverProfile& driver : driver_profiles()) {
+    for (const auto& [prefix, module] : driver.log_prefixes) {
+      if (name.starts_with(prefix)) return module;
+    }
+  }
+  // udev gives devices names such as ibp59s0 too, so after "infiniband" that is no IPoIB interface.
+  if (of_device) return "ib_core";
+  for (const auto& [prefix, module] : kProtocolPrefixes) {
     if (name.starts_with(prefix)) return module;
   }
-  return of_device ? "ib_core" : "";
+  return {};
 }
 
-void KernelLogReader::take_records(const Descriptor& log, const ModuleNames& modules, double now) {
+Result<void> KernelLogReader::take_records(const Descriptor& log, const ModuleNames& modules, double now) {
   const auto count = [&](std::string_view module, const LogRecord& record) {
     // The log's clock drifts from ours over months, so it is used only where there is no other.
     const double since = last_read_.value_or(record.seconds);
@@ -76,7 +99,8 @@ void KernelLogReader::take_records(const Descriptor& log, const ModuleNames& mod
   for (uint64_t reads = 0; reads < (last_read_ ? kMaxRecords : kMaxFirstRecords); ++reads) {
     const ssize_t length = ::read(log.get(), buffer.data(), buffer.size());
     if (length < 0 && errno == EPIPE) continue;  // The ring has overtaken this reader.
-    if (length <= 0) return;
+    if (length < 0 && errno != EAGAIN) return fail_errno(errno, "read", "the kernel log");
+    if (length <= 0) return {};
     for (const auto line : split({buffer.data(), static_cast<size_t>(length)}, '\n')) {
       const auto record = parse_log_record(line);
       if (!record) continue;
@@ -84,9 +108,11 @@ void KernelLogReader::take_records(const Descriptor& log, const ModuleNames& mod
     }
   }
   lseek(log.get(), 0, SEEK_END);
+  return {};
 }
 
-Result<std::vector<LogRate>> KernelLogReader::read(const Paths& paths, const ModuleNames& modules) {
+Result<std::vector<LogRate>> KernelLogReader::read(const Paths& paths, const ModuleNames& modules,
+                                                   TimePoint time) {
   if (!log_) {
     auto opened = open_file(paths.kernel_log, O_NONBLOCK);
     if (!opened) return fail(opened.error());
@@ -96,8 +122,8 @@ Result<std::vector<LogRate>> KernelLogReader::read(const Paths& paths, const Mod
       if (exists(paths.sysfs + "/module/" + module)) modules_[module];
     }
   }
-  const double now = Seconds(SteadyClock::now().time_since_epoch()).count();
-  take_records(*log_, modules, now);
+  const double now = Seconds(time.time_since_epoch()).count();
+  if (const auto taken = take_records(*log_, modules, now); !taken) return fail(taken.error());
   const double oldest = std::min(now - kLongestSpan, last_read_.value_or(now) - 1);
   last_read_ = now;
 

@@ -1,4 +1,4 @@
-// How fast RDMA modules write to the kernel log. The lines are counted, never kept.
+// The kernel_log collector: how fast RDMA modules write to the log. The lines are counted, never kept.
 #pragma once
 
 #include <deque>
@@ -8,15 +8,16 @@
 #include "collectors/base/clock.h"
 #include "collectors/base/files.h"
 #include "collectors/host/modules.h"
-#include "collectors/sampling/options.h"
-#include "collectors/snapshot/snapshot.h"
+#include "collectors/sampling/source.h"
 
 namespace verbscope {
+
+SourceType kernel_log_source();
 
 class KernelLogReader {
  public:
   // The first reading takes its rates from the log's last minute.
-  Result<std::vector<LogRate>> read(const Paths& paths, const ModuleNames& modules);
+  Result<std::vector<LogRate>> read(const Paths& paths, const ModuleNames& modules, TimePoint time);
 
  private:
   struct Burst {
@@ -28,7 +29,7 @@ class KernelLogReader {
     std::deque<Burst> recent;
   };
 
-  void take_records(const Descriptor& log, const ModuleNames& modules, double now);
+  Result<void> take_records(const Descriptor& log, const ModuleNames& modules, double now);
 
   std::optional<Descriptor> log_;
   std::optional<double> last_read_;

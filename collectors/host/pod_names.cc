@@ -50,7 +50,25 @@ std::optional<Container> find_container(std::string_view cgroup, const Pod& pod,
   return std::nullopt;
 }
 
+class PodSource final : public Source {
+ public:
+  void read(Sample& sample) override {
+    std::set<std::string> cgroups;
+    for (const Process& process : sample.snapshot.processes)
+      cgroups.insert(process.cgroups.begin(), process.cgroups.end());
+    sample.read(
+        {},
+        [reader = reader_, paths = sample.options.paths, cgroups] { return reader->read(paths, cgroups); },
+        into(sample.snapshot.pods));
+  }
+
+ private:
+  std::shared_ptr<PodNameReader> reader_ = std::make_shared<PodNameReader>();
+};
+
 }  // namespace
+
+SourceType pod_source() { return source_type<PodSource>(Collector::Pods); }
 
 Partial<std::vector<Pod>> PodNameReader::read(const Paths& paths, const std::set<std::string>& cgroups) {
   std::erase_if(by_cgroup_, [&](const auto& known) { return !cgroups.contains(known.first); });

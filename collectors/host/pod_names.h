@@ -1,4 +1,5 @@
-// Pod and container names without the API, from the names of the kubelet's log files. No log is opened.
+// The pods collector: pod and container names without the API, from the names of the kubelet's log files.
+// No log is opened.
 #pragma once
 
 #include <map>
@@ -6,10 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "collectors/sampling/options.h"
-#include "collectors/snapshot/snapshot.h"
+#include "collectors/sampling/source.h"
 
 namespace verbscope {
+
+SourceType pod_source();
 
 class PodNameReader {
  public:

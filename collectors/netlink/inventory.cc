@@ -10,15 +10,12 @@
 namespace verbscope {
 namespace {
 
-// Catches turnover that changes no count and pins nothing, and retries a dump that was given up.
-constexpr auto kKeepFor = std::chrono::minutes(5);
-
 // Dumps are quadratic, under a lock that jobs take. Beyond these one is not begun.
 constexpr uint64_t kMaxRows = 150'000;
 constexpr uint64_t kMaxSrqSteps = 20'000'000;  // Each SRQ's row walks every QP.
 
-// A job that keeps creating and destroying QPs shows one mismatch again about every fourth look, by chance.
-constexpr int kLooksBeforeQpDump = 4;
+// A job that keeps creating and destroying QPs shows one mismatch again about every fourth time, by chance.
+constexpr int kChecksBeforeQpDump = 4;
 
 constexpr uint64_t kImplicitMrLength = std::numeric_limits<uint64_t>::max();
 
@@ -40,31 +37,28 @@ class InventoryReader::Session {
       give_all_to_kernel();
     } else {
       for (const Resource resource : {Resource::Context, Resource::Pd, Resource::Cq}) list_cheap(resource);
-      list_dear(Resource::Srq, srq_key());
-      list_dear(Resource::Mr, Fingerprint(pd_key_).add({total(Resource::Mr)}));
+      list_expensive(Resource::Srq, srq_key());
+      list_mrs();
       list_qps();
       infer_mrs_if_unlisted();
     }
-    list_dear(Resource::CmId, Fingerprint(context_key_).add({total(Resource::CmId)}));
-    for (auto& [key, entry] : entries_) reading_.inventory.holdings.push_back(std::move(entry.holding));
+    list_expensive(Resource::CmId, Fingerprint(context_key_).add({total(Resource::CmId)}));
+    reading_.inventory.holdings.reserve(holdings_.size());
+    for (auto& [key, holding] : holdings_) reading_.inventory.holdings.push_back(std::move(holding));
     return std::move(reading_);
   }
 
  private:
-  struct Entry {
-    Holding holding;
-    uint64_t pd_users = 0;  // QPs, MRs, SRQs, address handles, memory windows and work queues.
-    uint64_t cq_users = 0;  // Two for each ordinary QP.
-  };
-
   uint64_t total(Resource resource) const { return reading_.totals[resource].value_or(0); }
+  Cached<Tally>& kept(Resource resource) { return reader_.dumps_.at(resource).tally; }
   Count& kernel(Resource resource) { return reading_.inventory.kernel[resource]; }
 
-  Entry& entry_for(std::optional<uint32_t> context, std::optional<Pid> thread) {
-    Entry& entry = entries_[{context, context ? std::nullopt : thread}];
-    entry.holding.context = context;
-    if (!entry.holding.pid) entry.holding.pid = thread;  // Any creator that still lives names the process.
-    return entry;
+  Holding& holding_of(std::optional<uint32_t> context, std::optional<Pid> thread) {
+    Holding& holding = holdings_[{context, context ? std::nullopt : thread}];
+    holding.context = context;
+    if (holding.thread == 0)
+      holding.thread = thread.value_or(0);  // Any creator that lives names the process.
+    return holding;
   }
 
   // Kernels refuse the dumps that they lack. For contexts that is no loss: descriptors stand in.
@@ -79,64 +73,72 @@ class InventoryReader::Session {
     kernel(Resource::CmId).reset();
     reading_.inventory.mr_lengths_known = true;
     reader_.kernel_qps_ = reading_.totals[Resource::Qp];
-    reader_.kept_[Resource::Mr].reset();
+    kept(Resource::Mr).make_due();
   }
 
   void list_cheap(Resource resource) {
     if (!reading_.totals[resource]) return;
     uint64_t kernel_rows = 0;
+    uint64_t kernel_users = 0;
     const auto done = netlink_.dump(device_, resource, budget_, [&](const ObjectRow& row) {
-      kernel_rows += row.kernel ? 1 : 0;
-      if (row.kernel) {
-        (resource == Resource::Pd ? kernel_pd_users_ : kernel_cq_users_) += row.users;
-      } else {
-        take_cheap_row(resource, row);
-      }
+      if (!row.kernel) return take_cheap_row(resource, row);
+      ++kernel_rows;
+      kernel_users += row.users;
     });
-    if (done) {
-      kernel(resource) = kernel_rows;
+    if (!done) {
+      report(resource, done.error());
+      for (auto& [key, holding] : holdings_) holding.held[resource] = 0;
       return;
     }
-    report(resource, done.error());
-    for (auto& [key, entry] : entries_) entry.holding.held[resource] = 0;
+    kernel(resource) = kernel_rows;
+    if (resource == Resource::Pd) reading_.inventory.kernel_pd_users = kernel_users;
+    if (resource == Resource::Cq) reading_.inventory.kernel_cq_users = kernel_users;
   }
 
   void take_cheap_row(Resource resource, const ObjectRow& row) {
-    Entry& entry = entry_for(row.context, row.thread);
-    ++entry.holding.held[resource];
+    Holding& holding = holding_of(row.context, row.thread);
+    ++holding.held[resource];
     const uint64_t id = row.id.value_or(0);
+    const auto users = static_cast<uint32_t>(row.users);  // The kernel counts them in an atomic_t.
     if (resource == Resource::Context) {
       context_key_.add({id});
     } else if (resource == Resource::Pd) {
       pd_key_.add({id, row.users});
-      entry.pd_users += row.users;
-      if (row.id) by_pd_[*row.id] = &entry;
+      holding.pd_users += users;
+      if (row.id) by_pd_[*row.id] = &holding;
     } else {
       add_cq(cq_key_, row);
-      entry.cq_users += row.users;
-      ++entry.holding.cq_depths[row.size];
+      holding.cq_users += users;
+      ++holding.cq_depths[row.size];
     }
   }
 
-  // While only the kernel has SRQs, as on every mlx5, a job's QPs and MRs are no reason to look again.
-  Fingerprint srq_key() const {
-    const auto& kept = reader_.kept_[Resource::Srq];
-    const bool kernel_only = kept && kept->tally && kept->tally->kernel == total(Resource::Srq);
-    return kernel_only ? kept->key : Fingerprint(pd_key_).add({total(Resource::Srq)});
+  // While only the kernel has SRQs, as on every mlx5, a job's QPs and MRs are no reason to dump them again.
+  Fingerprint srq_key() {
+    const Cached<Tally>& srqs = kept(Resource::Srq);
+    const bool kernel_only = srqs.value() && srqs.value()->kernel == total(Resource::Srq);
+    const Fingerprint current = Fingerprint(pd_key_).add({total(Resource::Srq)});
+    return kernel_only ? srqs.schedule().key().value_or(current) : current;
   }
 
-  bool is_current(Resource resource, const Fingerprint& key) const {
-    const auto& kept = reader_.kept_[resource];
-    if (!kept) return false;
-    const bool recent = SteadyClock::now() - kept->at < kKeepFor;
-    if (!kept->tally) {
-      const bool too_many = kept->tally.error().cause == Cause::Budget;
-      // A dump that broke gets a second try at once. More could hammer a sick device.
-      if (!too_many && !kept->failed_before) return false;
-      return recent && (kept->key == key || (too_many && total(resource) > kept->total / 2));
-    }
-    if (resource == Resource::Mr && pass_.pins_moved) return false;
-    return kept->key == key && (recent || resource == Resource::Qp || kept->tally->users.empty());
+  // Whether the kept outcome of an expensive dump is to be replaced.
+  //
+  // The key is made of what the cheap dumps show. Each MR, QP and SRQ holds a reference to its PD (`usecnt`
+  // in drivers/infiniband/core/uverbs_cmd.c), so registering an MR raises a PD's users from 7 to 8 and
+  // changes the key. Replacing an MR with one of another size leaves it at 7; that shows in the holder's
+  // pinned memory.
+  bool is_due(Resource resource, const Fingerprint& key) {
+    const Dump& last = reader_.dumps_.at(resource);
+    const auto& last_key = last.tally.schedule().key();
+    if (last.tally.value())
+      return last.tally.is_due(pass_.now, key) || (resource == Resource::Mr && pass_.pins_moved);
+
+    // A dump of 140,000 rows that outran its budget would do so with 139,000 too. So until half of them are
+    // gone, a changed key is no reason to try again.
+    const bool had_too_many =
+        !last.tally.errors().empty() && last.tally.errors().front().cause == Cause::Budget;
+    const bool has_too_many = had_too_many && total(resource) > last.total / 2;
+    return last.tally.is_due(pass_.now, has_too_many ? last_key.value_or(key) : key);
   }
 
   Result<Tally> dump(Resource resource) {
@@ -163,42 +165,46 @@ class InventoryReader::Session {
     return tally;
   }
 
-  void list_dear(Resource resource, const Fingerprint& key) {
-    if (!reading_.totals[resource]) return;
-    auto& kept = reader_.kept_[resource];
+  // Returns whether the holdings got their share from a dump.
+  bool list_expensive(Resource resource, const Fingerprint& key) {
+    if (!reading_.totals[resource]) return false;
+    Dump& last = reader_.dumps_.at(resource);
     if (total(resource) == 0) {
-      kept = Kept{key, SteadyClock::now(), 0, Tally{}};
-    } else if (!is_current(resource, key)) {
-      if (!pass_.thorough) {
-        reading_.wants_thorough_pass = true;
-        return;
+      last.tally.store(pass_.now, key, {.value = Tally()});
+    } else if (is_due(resource, key)) {
+      if (!pass_.may_dump) {
+        reading_.needs_dump = true;
+        return false;
       }
       // A dump that never began, for want of time, is due again in the next sample.
-      if (budget_.spent()) return report(resource, {Cause::Budget, "the time budget is spent"});
-      kept = Kept{key, SteadyClock::now(), total(resource), dump(resource), kept && !kept->tally};
+      if (budget_.spent()) {
+        report(resource, {Cause::Budget, "the time budget is spent"});
+        return false;
+      }
+      last.tally.store(pass_.now, key, reading_of(dump(resource)));
+      last.total = total(resource);
     }
-    if (!kept) return;
-    if (!kept->tally) return report(resource, kept->tally.error());
-    hand_out(resource, *kept->tally);
+    for (const Error& error : last.tally.errors()) report(resource, error);
+    if (last.tally.value()) hand_out(resource, *last.tally.value());
+    return last.tally.value().has_value();
   }
 
   void hand_out(Resource resource, const Tally& tally) {
-    for (auto& [key, entry] : entries_) entry.holding.held[resource] = 0;
+    for (auto& [key, holding] : holdings_) holding.held[resource] = 0;
     for (const auto& [parent, sum] : tally.users) {
       const auto known = parent.first ? by_pd_.find(*parent.first) : by_pd_.end();
-      Holding& holding = (known != by_pd_.end() ? *known->second : entry_for({}, parent.second)).holding;
+      Holding& holding = known != by_pd_.end() ? *known->second : holding_of({}, parent.second);
       holding.held[resource] += sum.objects;
       holding.mr_bytes += sum.bytes;
       holding.pinned_mrs += sum.pinned;
       holding.pinned_mr_pages += sum.pinned_pages;
     }
     kernel(resource) = tally.kernel;
-    if (resource == Resource::Mr) reading_.inventory.mr_lengths_known = true;
   }
 
-  // Whether further looks show the same QPs. A look that fails leaves it to the dump to say why.
+  // Whether further checks show the same QPs. One that fails leaves it to the dump to say why.
   bool qps_hold_still() {
-    for (int look = 0; look < kLooksBeforeQpDump; ++look) {
+    for (int check = 0; check < kChecksBeforeQpDump; ++check) {
       const auto totals = netlink_.summary(device_);
       if (totals && (*totals)[Resource::Qp] != reading_.totals[Resource::Qp]) return false;
       if (!kernel(Resource::Cq)) continue;
@@ -212,52 +218,89 @@ class InventoryReader::Session {
     return true;
   }
 
-  // XRC and work queues use CQs differently. They show as a mismatch with the PDs or with the summary.
+  struct QpEstimate {
+    uint64_t kernel_qps = 0;  // What the users' leave of the device's total.
+    bool adds_up = false;
+  };
+
+  // Counts each context's QPs without listing them, which would cost a firmware command for each.
+  //
+  // A QP takes one reference on its send CQ and one on its receive CQ (ib_qp_usecnt_inc in
+  // drivers/infiniband/core/verbs.c), and netlink reports each CQ's references as its users. So CQs with 6
+  // and 4 users serve 5 QPs. XRC QPs and work queues take fewer, so the result is checked in three ways:
+  //  - a context's CQ users are even;
+  //  - its PDs have at least as many users as it has QPs, MRs and SRQs, each of which takes one;
+  //  - what is left of the total can be the kernel's. With 13 QPs in all and 12 counted, that holds if the
+  //  kernel
+  //    had 1 when this was last beyond doubt, or if its CQs have 2 users and no PD has a user to spare.
+  QpEstimate estimate_qps() {
+    const bool cqs_are_listed = kernel(Resource::Cq).has_value();
+    uint64_t user_qps = 0;
+    bool is_possible = cqs_are_listed;
+    bool pds_have_no_spare_user = kernel(Resource::Pd).has_value();
+    for (auto& [key, holding] : holdings_) {
+      auto& held = holding.held;
+      held[Resource::Qp] = cqs_are_listed ? holding.cq_users / 2 : 0;
+      user_qps += held[Resource::Qp];
+      const uint64_t explained = held[Resource::Qp] + held[Resource::Mr] + held[Resource::Srq];
+      if (holding.cq_users % 2 != 0 || holding.pd_users < explained) is_possible = false;
+      if (holding.pd_users != explained && kernel(Resource::Mr)) pds_have_no_spare_user = false;
+    }
+    const uint64_t rest = minus(total(Resource::Qp), user_qps);
+    const bool rest_is_the_kernels =
+        rest == reader_.kernel_qps_ || (pds_have_no_spare_user && rest <= qps_on_kernel_cqs());
+    return {rest, is_possible && user_qps <= total(Resource::Qp) && rest_is_the_kernels};
+  }
+
+  uint64_t qps_on_kernel_cqs() const { return reading_.inventory.kernel_cq_users.value_or(0) / 2; }
+
   void list_qps() {
     if (!reading_.totals[Resource::Qp]) return;
-
-    uint64_t users = 0;
-    bool possible = kernel(Resource::Cq).has_value();
-    bool pds_agree = kernel(Resource::Pd).has_value();
-    for (auto& [entry_key, entry] : entries_) {
-      auto& held = entry.holding.held;
-      held[Resource::Qp] = kernel(Resource::Cq) ? entry.cq_users / 2 : 0;
-      users += held[Resource::Qp];
-      const uint64_t explained = held[Resource::Qp] + held[Resource::Mr] + held[Resource::Srq];
-      possible &= entry.cq_users % 2 == 0 && entry.pd_users >= explained;
-      pds_agree &= entry.pd_users == explained || !kernel(Resource::Mr);
-    }
-    const uint64_t rest = minus(total(Resource::Qp), users);
-    possible &= users <= total(Resource::Qp);
-    if (possible && (rest == reader_.kernel_qps_ || (pds_agree && rest <= kernel_cq_users_ / 2))) {
-      kernel(Resource::Qp) = rest;
-      if (kernel(Resource::Mr)) reader_.kernel_qps_ = rest;
+    const QpEstimate estimate = estimate_qps();
+    if (estimate.adds_up) {
+      kernel(Resource::Qp) = estimate.kernel_qps;
+      reading_.inventory.qp_method = CountMethod::References;
+      if (kernel(Resource::Mr)) reader_.kernel_qps_ = estimate.kernel_qps;
       return;
     }
 
-    // Under churn the dumps are of different instants, and the estimate is the best there is.
-    if (kernel(Resource::Cq))
-      kernel(Resource::Qp) = std::min(rest, reader_.kernel_qps_.value_or(kernel_cq_users_ / 2));
+    // While a job creates QPs, the summary and the dumps are of different instants and disagree by chance. A
+    // QP dump would be no better, so it is run only for a mismatch that holds still, and the estimate stands.
+    if (kernel(Resource::Cq)) {
+      kernel(Resource::Qp) = std::min(estimate.kernel_qps, reader_.kernel_qps_.value_or(qps_on_kernel_cqs()));
+      reading_.inventory.qp_method = CountMethod::Estimate;
+    }
     const Fingerprint key = Fingerprint(cq_key_).add({total(Resource::Qp)});
-    if (!pass_.thorough || is_current(Resource::Qp, key) || qps_hold_still()) list_dear(Resource::Qp, key);
-    const auto& kept = reader_.kept_[Resource::Qp];
-    if (kept && kept->key == key && kept->tally) reader_.kernel_qps_ = kept->tally->kernel;
+    if (pass_.may_dump && is_due(Resource::Qp, key) && !qps_hold_still()) return;
+    if (!list_expensive(Resource::Qp, key)) return;
+    reading_.inventory.qp_method = CountMethod::Dump;
+    reader_.kernel_qps_ = kernel(Resource::Qp);
   }
 
-  // With too many MRs to dump, what is left of each PD's users is their count, if that adds up.
+  void list_mrs() {
+    if (!list_expensive(Resource::Mr, Fingerprint(pd_key_).add({total(Resource::Mr)}))) return;
+    reading_.inventory.mr_lengths_known = true;
+    reading_.inventory.mr_method = CountMethod::Dump;
+  }
+
+  // Counts MRs where there are too many to dump. A PD with 500,007 users, of which 7 are QPs, has 500,000
+  // MRs. Address handles and memory windows are users too, so this stands only if it agrees with the device's
+  // total.
   void infer_mrs_if_unlisted() {
     if (!reading_.totals[Resource::Mr] || kernel(Resource::Mr) || !kernel(Resource::Pd) ||
         !kernel(Resource::Qp)) {
       return;
     }
-    const auto mrs_of = [](const Entry& entry) {
-      return minus(entry.pd_users, entry.holding.held[Resource::Qp] + entry.holding.held[Resource::Srq]);
+    const auto mrs_of = [](const Holding& holding) {
+      return minus(holding.pd_users, holding.held[Resource::Qp] + holding.held[Resource::Srq]);
     };
-    uint64_t users = 0;
-    for (const auto& [key, entry] : entries_) users += mrs_of(entry);
-    if (users > total(Resource::Mr) || total(Resource::Mr) - users > kernel_pd_users_) return;
-    for (auto& [key, entry] : entries_) entry.holding.held[Resource::Mr] = mrs_of(entry);
-    kernel(Resource::Mr) = total(Resource::Mr) - users;
+    uint64_t user_mrs = 0;
+    for (const auto& [key, holding] : holdings_) user_mrs += mrs_of(holding);
+    if (user_mrs > total(Resource::Mr) || total(Resource::Mr) - user_mrs > reading_.inventory.kernel_pd_users)
+      return;
+    for (auto& [key, holding] : holdings_) holding.held[Resource::Mr] = mrs_of(holding);
+    kernel(Resource::Mr) = total(Resource::Mr) - user_mrs;
+    reading_.inventory.mr_method = CountMethod::References;
   }
 
   InventoryReader& reader_;
@@ -266,13 +309,11 @@ class InventoryReader::Session {
   InventoryPass pass_;
   Budget budget_;
   InventoryReading reading_;
-  std::map<Parent, Entry> entries_;  // By context, or else by thread.
-  std::unordered_map<uint32_t, Entry*> by_pd_;
+  std::map<Parent, Holding> holdings_;  // By context, or else by thread.
+  std::unordered_map<uint32_t, Holding*> by_pd_;
   Fingerprint context_key_;
   Fingerprint pd_key_;
   Fingerprint cq_key_;
-  uint64_t kernel_pd_users_ = 0;
-  uint64_t kernel_cq_users_ = 0;
 };
 
 Result<InventoryReading> InventoryReader::read(Netlink& netlink, uint32_t device, const InventoryPass& pass) {

@@ -3,22 +3,23 @@
 
 #include <map>
 
-#include "collectors/base/fingerprint.h"
 #include "collectors/netlink/nldev.h"
+#include "collectors/sampling/cached.h"
 
 namespace verbscope {
 
 struct InventoryPass {
-  bool thorough = false;    // May run the dumps that are dear.
+  bool may_dump = false;    // May run the expensive dumps.
   bool pins_moved = false;  // A holder's pinned memory changed, as when one MR takes another's place.
+  TimePoint now;
   Duration budget{};
   uint64_t max_qp_dump = 0;  // On hardware each row is a firmware command.
 };
 
 struct InventoryReading {
   Counts totals;
-  Inventory inventory;  // Each `pid` is still that of the creating thread.
-  bool wants_thorough_pass = false;
+  Inventory inventory;      // Each holding has its `thread`, but no `pid` yet.
+  bool needs_dump = false;  // An expensive dump is due, and this pass was not to run it.
   std::vector<Error> errors;
 };
 
@@ -43,15 +44,20 @@ class InventoryReader {
     std::map<Parent, Sum> users;
     uint64_t kernel = 0;
   };
-  struct Kept {
-    Fingerprint key;
-    TimePoint at;
-    uint64_t total = 0;
-    Result<Tally> tally;
-    bool failed_before = false;
+  struct Dump {
+    Cached<Tally> tally;
+    uint64_t total = 0;  // How many objects the device had then.
   };
 
-  ByResource<std::optional<Kept>> kept_;
+  // The period catches turnover that changes no count and pins nothing. QPs have none, because each of their
+  // rows is a firmware command.
+  static constexpr Cadence kDumpCadence = every(std::chrono::minutes(5));
+  static constexpr Cadence kQpDumpCadence{kNever, kDumpCadence.longest_retry};
+
+  std::map<Resource, Dump> dumps_{{Resource::Srq, {Cached<Tally>(kDumpCadence)}},
+                                  {Resource::Mr, {Cached<Tally>(kDumpCadence)}},
+                                  {Resource::CmId, {Cached<Tally>(kDumpCadence)}},
+                                  {Resource::Qp, {Cached<Tally>(kQpDumpCadence)}}};
   Count kernel_qps_;  // When last beyond doubt.
 };
 

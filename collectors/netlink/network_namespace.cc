@@ -34,30 +34,33 @@ Result<std::vector<NetworkNamespace>> list_network_namespaces(const std::string&
   return spaces;
 }
 
-Result<void> run_inside(const NetworkNamespace& space, const std::function<void()>& work) {
-  if (space.is_own()) {
+Result<void> run_with_netlink(const NetworkNamespace& where, const std::string& proof_of_life,
+                              const std::function<void()>& work) {
+  const auto work_if_alive = [&]() -> Result<void> {
+    if (!exists(proof_of_life)) return fail(Cause::Absent, "the device is no longer in sysfs");
     work();
     return {};
-  }
-  const auto file = open_file(space.path);
+  };
+  if (where.is_own()) return work_if_alive();
+
+  const auto file = open_file(where.path);
   struct stat status {};
-  if (!file || fstat(file->get(), &status) != 0 || status.st_ino != space.inode) {
+  if (!file || fstat(file->get(), &status) != 0 || status.st_ino != where.inode) {
     return fail(Cause::Absent, "the way into the device's network namespace is gone");
   }
   // The thread ends inside, so no thread of the agent has to find its way back.
   const auto enter = [&]() -> Result<void> {
     if (setns(file->get(), CLONE_NEWNET) != 0) return fail_errno(errno, "enter", "another network namespace");
-    work();
-    return {};
+    return work_if_alive();
   };
   return std::async(std::launch::async, enter).get();
 }
 
-Result<Netlink> open_netlink(const NetworkNamespace& space) {
+Result<Netlink> open_netlink(const NetlinkOpener& open, const NetworkNamespace& where,
+                             const std::string& proof_of_life) {
   Result<std::unique_ptr<NetlinkChannel>> channel;
-  if (const auto entered = run_inside(space, [&] { channel = open_netlink_channel(); }); !entered) {
-    return fail(entered.error());
-  }
+  if (const auto ran = run_with_netlink(where, proof_of_life, [&] { channel = open(); }); !ran)
+    return fail(ran.error());
   if (!channel) return fail(channel.error());
   return Netlink(std::move(*channel));
 }

@@ -6,18 +6,12 @@
 #include <vector>
 
 #include "collectors/base/clock.h"
-#include "collectors/netlink/socket.h"
+#include "collectors/sampling/platform.h"
 #include "collectors/snapshot/snapshot.h"
 
 struct nlmsghdr;
 
 namespace verbscope {
-
-struct NetlinkDevice {
-  uint32_t index = 0;
-  std::string name;
-  std::string firmware;
-};
 
 // One object of a dump. Memory keys are never taken from a reply.
 struct ObjectRow {

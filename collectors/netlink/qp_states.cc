@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include "collectors/netlink/network_namespace.h"
+
 namespace verbscope {
 namespace {
 
@@ -15,7 +17,23 @@ std::string name_in(std::span<const char* const> names, uint8_t value) {
   return value < names.size() && *names[value] != '\0' ? names[value] : std::to_string(value);
 }
 
+class QpStateSource final : public Source {
+ public:
+  void complete(Sample& sample, const Plan& /*plan*/) override {
+    const auto ask = [budget = sample.options.budget](Netlink& netlink, uint32_t index) {
+      return count_qp_states(netlink, index, Budget(budget));
+    };
+    for (const auto& [tracked, facts] : sample.devices) {
+      if (!tracked.address.netlink) continue;
+      sample.read({.device = &tracked}, over_netlink(sample.platform, tracked.address, ask),
+                  into(facts.qp_states));
+    }
+  }
+};
+
 }  // namespace
+
+SourceType qp_state_source() { return source_type<QpStateSource>(Collector::QpStates); }
 
 Result<std::vector<QpState>> count_qp_states(Netlink& netlink, uint32_t device, const Budget& budget) {
   std::map<std::pair<uint8_t, uint8_t>, uint64_t> counts;

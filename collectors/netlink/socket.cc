@@ -35,7 +35,7 @@ class KernelChannel final : public NetlinkChannel {
 
 }  // namespace
 
-Result<std::unique_ptr<NetlinkChannel>> open_netlink_channel() {
+Result<std::unique_ptr<NetlinkChannel>> open_netlink_socket() {
   // The kernel has the next page ready before a send or a receive returns, so nothing is worth waiting for.
   Socket socket(mnl_socket_open2(NETLINK_RDMA, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!socket) return fail_errno(errno, "open", "RDMA netlink");

@@ -31,12 +31,12 @@ Result<Descriptors> read_descriptors(const std::string& folder, const DeviceName
     const std::string_view target(buffer.data(), static_cast<size_t>(std::max<ssize_t>(length, 0)));
     descriptors.foreign_memory |= is_foreign_memory(target);
 
-    // Following any other link could wait on a network file system. A removed device's node has no links.
+    // Following any other link could wait on a network file system. A removed device's file has no links.
     struct stat status {};
     if (!target.starts_with("/dev/") && !contains(target, "/uverbs")) continue;
     if (stat(link.c_str(), &status) != 0 || !S_ISCHR(status.st_mode) || status.st_nlink == 0) continue;
     if (const auto name = names.find(status.st_rdev); name != names.end()) {
-      descriptors.nodes.push_back(
+      descriptors.uverbs.push_back(
           {name->second, static_cast<int>(parse_number(entry.name).value_or(0)), status.st_ino});
     }
   }
@@ -51,7 +51,7 @@ Result<Search> search_for_holders(const std::string& procfs, const DeviceNames& 
   for (auto pid = pids->rbegin(); pid != pids->rend(); ++pid) {
     if (below && *pid >= *below) continue;
     const auto descriptors = read_descriptors(process_folder(procfs, *pid), names);
-    if (descriptors && !descriptors->nodes.empty()) search.found.push_back(*pid);
+    if (descriptors && !descriptors->uverbs.empty()) search.found.push_back(*pid);
     if (!descriptors && descriptors.error().cause != Cause::Absent) {
       search.blind = without_pid(descriptors.error(), *pid);
     }

@@ -1,4 +1,4 @@
-// The verbs nodes that processes have open, from /proc/PID/fd.
+// The uverbs devices that processes have open, from /proc/PID/fd.
 #pragma once
 
 #include <sys/types.h>
@@ -13,17 +13,17 @@
 
 namespace verbscope {
 
-// By device number, since a container may give the node any path.
+// By device number, since a container may give its file any path.
 using DeviceNames = std::map<dev_t, std::string>;
 
-struct OpenNode {
+struct OpenUverbs {
   std::string device;
   int descriptor = 0;
   uint64_t inode = 0;
 };
 
 struct Descriptors {
-  std::vector<OpenNode> nodes;
+  std::vector<OpenUverbs> uverbs;
   bool foreign_memory = false;
 };
 
@@ -38,7 +38,7 @@ struct Search {
   std::optional<Error> blind;       // Why some processes could not be looked at.
 };
 
-// Looks through all processes, the newest first, for those that have a verbs node open.
+// Looks through all processes, the newest first, for those that have a uverbs device open.
 Result<Search> search_for_holders(const std::string& procfs, const DeviceNames& names,
                                   std::optional<Pid> below, const Budget& budget);
 

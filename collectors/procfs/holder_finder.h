@@ -4,31 +4,32 @@
 #include <map>
 #include <set>
 
-#include "collectors/base/fingerprint.h"
 #include "collectors/procfs/descriptors.h"
-#include "collectors/sampling/options.h"
-#include "collectors/sampling/watchdog.h"
+#include "collectors/sampling/sample.h"
 
 namespace verbscope {
 
+// A file of /proc/PID. Its absence only means that the process has exited.
+inline Subject process_file(std::string_view name, Pid pid) {
+  return {.what = name, .instance = pid, .may_be_absent = true};
+}
+
 class HolderFinder {
  public:
-  HolderFinder(const SamplerOptions& options, Jobs& jobs) : options_(options), jobs_(jobs) {}
-
-  // Turns each holding's thread id into its process's, also when the thread has exited since it was seen.
-  void name_creators(const std::vector<Device*>& freshly_read);
+  // Gives each holding of the sample's devices the pid of its thread's process.
+  void name_creators(Sample& sample);
 
   // Searches all processes, but only when the contexts that have no known holder have changed.
   // Returns whether it did.
-  bool search_if_needed(const std::vector<Device>& devices, const DeviceNames& names);
+  bool search_if_needed(Sample& sample, const DeviceNames& names);
 
   const std::set<Pid>& found() const { return found_; }
-  bool search_is_complete() const { return search_key_ && !resume_below_ && !blind_; }
+  bool search_is_complete() const { return has_searched_ && !resume_below_ && blind_.empty(); }
 
   // The process has ended, or its pid is now another's.
   void forget(Pid pid);
 
-  void finish_sample(const std::vector<Device>& devices);
+  void note_problems(Sample& sample) const;
 
  private:
   struct Creator {
@@ -37,18 +38,17 @@ class HolderFinder {
   };
   using Creators = std::map<std::pair<std::optional<uint32_t>, Pid>, Creator>;  // By context, or by thread.
 
-  std::optional<Fingerprint> reason_to_search(const std::vector<Device>& devices);
+  std::optional<Fingerprint> reason_to_search(const Sample& sample);
+  void drop_stale_creators(const Sample& sample);
 
-  const SamplerOptions& options_;
-  Jobs& jobs_;
-  std::map<std::string, Creators> creators_;  // By device.
+  std::map<uint64_t, Creators> creators_;  // By device id.
   std::set<Pid> forgotten_;
   std::set<Pid> found_;
-  std::optional<Fingerprint> search_key_;
+  Schedule searches_{{kNever, std::chrono::minutes(5)}};
+  Fingerprint search_key_;
+  bool has_searched_ = false;
   std::optional<Pid> resume_below_;
-  std::optional<Error> blind_;
-  Pace fallback_pace_;
-  uint64_t fallback_round_ = 0;
+  std::vector<Error> blind_;  // Why the search could not see some processes.
 };
 
 }  // namespace verbscope

@@ -10,11 +10,11 @@
 namespace verbscope {
 namespace {
 
-bool maps_node(const MapLine& line, const WantedNode& node) {
-  const bool named = line.path.ends_with(node.node) && line.path.size() > node.node.size() &&
-                     line.path[line.path.size() - node.node.size() - 1] == '/';
-  if (!node.inode) return named;
-  return line.inode == node.inode &&
+bool is_mapping_of(const MapLine& line, const WantedUverbs& device) {
+  const bool named = line.path.ends_with(device.uverbs) && line.path.size() > device.uverbs.size() &&
+                     line.path[line.path.size() - device.uverbs.size() - 1] == '/';
+  if (!device.inode) return named;
+  return line.inode == device.inode &&
          (named || (line.path.starts_with("/dev/") && !line.path.starts_with("/dev/shm/")));
 }
 
@@ -22,12 +22,12 @@ bool maps_node(const MapLine& line, const WantedNode& node) {
 // same addresses, so an offset is taken as inherited no more often than there are inherited contexts.
 class Inheritance {
  public:
-  explicit Inheritance(const WantedNode& node) : contexts_(node.inherited_contexts) {
+  explicit Inheritance(const WantedUverbs& device) : contexts_(device.inherited_contexts) {
     if (contexts_ == 0) return;
     // If the parent is gone, these mappings are no longer counted elsewhere.
-    for_each_line(node.inherited_from + "/maps", [&](std::string_view text) {
+    for_each_line(device.inherited_from + "/maps", [&](std::string_view text) {
       const auto line = parse_map_line(text);
-      if (line && maps_node(*line, node)) parents_.insert({line->start, line->offset});
+      if (line && is_mapping_of(*line, device)) parents_.insert({line->start, line->offset});
     });
   }
 
@@ -55,11 +55,11 @@ std::optional<MapLine> parse_map_line(std::string_view line) {
   return MapLine{*start, *end - *start, *offset, *inode, write_only, trim(line)};
 }
 
-Result<Mappings> read_mappings(const std::string& folder, const std::vector<WantedNode>& wanted) {
+Result<Mappings> read_mappings(const std::string& folder, const std::vector<WantedUverbs>& wanted) {
   const uint64_t page = page_bytes();
   Mappings mappings;
   std::vector<Inheritance> inheritances(wanted.begin(), wanted.end());
-  for (const WantedNode& node : wanted) mappings.nodes[node.device];
+  for (const WantedUverbs& one : wanted) mappings.devices[one.device];
 
   const auto done = for_each_line(folder + "/maps", [&](std::string_view text) {
     if (text.ends_with("[vsyscall]")) return;  // Listed, but not counted against the limit.
@@ -67,12 +67,12 @@ Result<Mappings> read_mappings(const std::string& folder, const std::vector<Want
     const auto line = parse_map_line(text);
     if (!line || line->path.empty()) return;
     for (size_t index = 0; index < wanted.size(); ++index) {
-      if (!maps_node(*line, wanted[index])) continue;
+      if (!is_mapping_of(*line, wanted[index])) continue;
       if (inheritances[index].covers(*line)) return;
-      UverbsMappings& node = mappings.nodes[wanted[index].device];
-      ++node.count;
-      node.bytes += line->bytes;
-      if (line->write_only) node.doorbells[line->offset / page] += line->bytes / page;
+      UverbsMappings& sum = mappings.devices[wanted[index].device];
+      ++sum.count;
+      sum.bytes += line->bytes;
+      if (line->write_only) sum.doorbells[line->offset / page] += line->bytes / page;
       return;
     }
     mappings.foreign_memory |= is_foreign_memory(line->path);

@@ -1,4 +1,4 @@
-// A process's mappings of verbs nodes, from /proc/PID/maps. Reading it takes the process's mmap lock.
+// A process's mappings of uverbs devices, from /proc/PID/maps. Reading it takes the process's mmap lock.
 #pragma once
 
 #include <map>
@@ -21,9 +21,9 @@ struct MapLine {
 // "7efe20e15000-7efe20e16000 -w-s 00901000 00:06 104    /dev/infiniband/uverbs0"
 std::optional<MapLine> parse_map_line(std::string_view line);
 
-struct WantedNode {
+struct WantedUverbs {
   std::string device;
-  std::string node;  // Such as "uverbs0"; it tells where the inode is not known.
+  std::string uverbs;  // Such as "uverbs0"; it tells where the inode is not known.
   Count inode;
   uint64_t inherited_contexts = 0;
   std::string inherited_from;  // That process's folder.
@@ -32,9 +32,9 @@ struct WantedNode {
 struct Mappings {
   uint64_t count = 0;  // Of any kind.
   bool foreign_memory = false;
-  std::map<std::string, UverbsMappings> nodes;  // By device, one for each that was wanted.
+  std::map<std::string, UverbsMappings> devices;  // One for each that was wanted.
 };
 
-Result<Mappings> read_mappings(const std::string& folder, const std::vector<WantedNode>& wanted);
+Result<Mappings> read_mappings(const std::string& folder, const std::vector<WantedUverbs>& wanted);
 
 }  // namespace verbscope

@@ -136,7 +136,9 @@ Result<ProcessReading> read_process(const std::string& procfs, Pid pid) {
     return if_known(result);
   };
   process.limits = keep(read_file(folder + "/limits").and_then(parse_limits));
-  process.open_files = keep(count_open_files(folder));
+  const auto open_files = count_open_files(folder);
+  process.open_files = if_known(open_files);
+  if (!open_files) reading.open_files_error = without_pid(open_files.error(), reading.live_thread);
   parse_cgroups(keep(read_file(folder + "/cgroup")).value_or(""), process);
 
   // Last, so that a process which ended meanwhile is dropped whole.

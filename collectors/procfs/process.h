@@ -14,6 +14,7 @@ struct ProcessReading {
   Pid parent = 0;
   uint64_t virtual_bytes = 0;
   std::vector<Error> errors;
+  std::optional<Error> open_files_error;  // Apart, as it has the same cause as that of reading `fd` itself.
 };
 
 inline std::string process_folder(const std::string& procfs, Pid pid) {

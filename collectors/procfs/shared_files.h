@@ -11,7 +11,7 @@ struct FileHolder {
   Pid pid = 0;
   Pid live_thread = 0;
   Pid parent = 0;
-  std::vector<OpenNode> nodes;
+  std::vector<OpenUverbs> uverbs;
 };
 
 struct FileShare {
@@ -23,6 +23,8 @@ struct FileShare {
 using FileShares = std::map<std::string, FileShare>;  // By device.
 
 // An open file goes to the first of `holders` that has it. The result has an entry for each holder.
-std::vector<FileShares> share_out_files(const std::vector<FileHolder>& holders);
+// `compare` is compare_files(), or null to go by the parents alone.
+std::vector<FileShares> share_out_files(const std::vector<FileHolder>& holders,
+                                        decltype(&compare_files) compare);
 
 }  // namespace verbscope

@@ -22,9 +22,9 @@ void keep_highest(Totals& highest, const Totals& totals) {
   for_each_pair(highest, totals, [](Count& most, const Count& seen) { most = std::max(most, seen); });
 }
 
-void Peaks::note(const Totals& totals, TimePoint now) {
-  const Duration bucket = window_ / kBuckets;
-  while (!buckets_.empty() && buckets_.front().start + bucket + window_ <= now) buckets_.pop_front();
+void Peaks::note(const Totals& totals, TimePoint now, Duration window) {
+  const Duration bucket = window / kBuckets;
+  while (!buckets_.empty() && buckets_.front().start + bucket + window <= now) buckets_.pop_front();
   if (buckets_.empty() || buckets_.back().start + bucket <= now) buckets_.push_back({now, {}});
   keep_highest(buckets_.back().highest, totals);
 }

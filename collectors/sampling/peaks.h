@@ -12,9 +12,7 @@ void keep_highest(Totals& highest, const Totals& totals);
 
 class Peaks {
  public:
-  explicit Peaks(Duration window) : window_(window) {}
-
-  void note(const Totals& totals, TimePoint now);
+  void note(const Totals& totals, TimePoint now, Duration window);
   Totals highest() const;
 
  private:
@@ -23,7 +21,6 @@ class Peaks {
     Totals highest;
   };
 
-  Duration window_;
   std::deque<Bucket> buckets_;
 };
 

@@ -1,134 +1,221 @@
 #include "collectors/sampling/watchdog.h"
 
+#include <pthread.h>
+
 #include <condition_variable>
+#include <deque>
 #include <mutex>
 #include <set>
+#include <system_error>
 #include <thread>
+#include <utility>
 
 namespace verbscope {
 namespace {
 
-// A dead adapter can block every one of its users. These bound the wait and the threads lost to that.
-constexpr int kMaxNewlyStuck = 3;
-constexpr ptrdiff_t kMaxStuckOfAKind = 16;
+using namespace std::chrono_literals;
 
-constexpr const char* kPassedOver = "not read, because other reads do not return";
+// How often the running reads are checked. Each read that blocks halves it, as more are likely to.
+constexpr Duration kLongestTick = 50ms;
+constexpr Duration kShortestTick = 2ms;
 
-using Key = std::pair<Collector, std::string>;
+constexpr const char* kDoesNotReturn = "a read does not return";
 
-// "maps 4242" and "maps 4243" are of a kind.
-std::pair<Collector, std::string_view> kind_of(const Key& key) {
-  return {key.first, std::string_view(key.second).substr(0, key.second.find(' '))};
+std::optional<Error> attempt(const std::function<void()>& read) {
+  try {
+    read();
+    return std::nullopt;
+  } catch (const std::exception& exception) {
+    return Error{Cause::Io, exception.what()};
+  }
 }
 
 }  // namespace
 
-struct Jobs::Shared {
-  std::mutex mutex;
-  std::condition_variable_any batch_done;
-  std::set<Key> stuck;
+// Guarded by the shared mutex until it is settled, and not written after that.
+struct Watchdog::Task {
+  ReadId id;
+  std::function<void()> read;
+  bool is_settled = false;
+  std::optional<Error> error;
+  Duration took{};
 
-  bool bars(const Key& key) const {
-    return stuck.contains(key) || std::ranges::count(stuck, kind_of(key), kind_of) >= kMaxStuckOfAKind;
-  }
+  clockid_t thread_clock{};
+  std::optional<Seconds> cpu_seen;  // Its thread's CPU time at the last tick.
+  Duration blocked_for{};
 };
 
-// Guarded by the shared mutex. A worker whose job is given up on ends when that job returns.
-struct Jobs::Batch {
-  struct Task {
-    Key key;
-    std::function<void()> read;
-    std::optional<Error> error = Error{Cause::Stuck, kPassedOver};
-    Duration took{};
-  };
+struct Watchdog::Shared {
+  std::mutex mutex;
+  std::condition_variable has_work;
+  std::condition_variable_any batch_done;
+  std::deque<std::shared_ptr<Task>> waiting;
+  std::vector<std::shared_ptr<Task>> running;  // Less those that were given up.
+  std::set<ReadId> in_flight;                  // With those that were given up.
+  int worker = 0;                              // Only the newest worker takes reads. 0 before the first.
+  std::shared_ptr<Task> current;               // The newest worker's, if it is busy.
 
-  std::vector<Task> tasks;
-  size_t next = 0;
-  int worker = 0;
-  bool reading = false;
-  TimePoint started = SteadyClock::now();
+  bool is_idle() const { return waiting.empty() && running.empty(); }
 
-  static Error stuck_error() { return {Cause::Stuck, "a read does not return"}; }
-
-  static std::optional<Error> attempt(const std::function<void()>& read) {
-    try {
-      read();
-      return std::nullopt;
-    } catch (const std::exception& exception) {
-      return Error{Cause::Io, exception.what()};
-    }
+  std::optional<Error> reason_not_to_begin(const ReadId& id) const {
+    if (in_flight.contains(id)) return Error{Cause::Stuck, kDoesNotReturn, false};
+    const auto is_alike = [&](const ReadId& other) {
+      return other.collector == id.collector && other.what == id.what;
+    };
+    if (id.instance != 0 &&
+        std::cmp_greater_equal(std::ranges::count_if(in_flight, is_alike), kMostStuckOfAKind))
+      return Error{Cause::Stuck, "not read, because too many such reads do not return", false};
+    return std::nullopt;
   }
 
-  void work(Shared& shared, int me) {
-    std::unique_lock lock(shared.mutex);
-    for (; worker == me && next < tasks.size(); ++next) {
-      Task& task = tasks[next];
-      if (shared.bars(task.key)) {
-        task.error = stuck_error();
+  void settle(const std::shared_ptr<Task>& task, std::optional<Error> error) {
+    task->is_settled = true;
+    task->error = std::move(error);
+    std::erase(running, task);
+    if (is_idle()) batch_done.notify_all();
+  }
+
+  void skip_waiting(Cause cause, const std::string& message) {
+    for (const auto& task : std::exchange(waiting, {})) settle(task, Error{cause, message, false});
+  }
+
+  // The newest worker stays for the next batch, so a steady agent starts no thread and needs none to spare.
+  void work(int me) {
+    clockid_t my_clock{};
+    pthread_getcpuclockid(pthread_self(), &my_clock);
+    std::unique_lock lock(mutex);
+    while (true) {
+      has_work.wait(lock, [&] { return worker != me || !waiting.empty(); });
+      if (worker != me) return;
+      const auto task = std::move(waiting.front());
+      waiting.pop_front();
+      if (auto reason = reason_not_to_begin(task->id)) {
+        settle(task, std::move(reason));
         continue;
       }
-      reading = true;
-      started = SteadyClock::now();
-      lock.unlock();
-      auto error = attempt(std::exchange(task.read, {}));
-      lock.lock();
-      if (worker != me) {
-        shared.stuck.erase(task.key);
-        return;
-      }
-      reading = false;
-      task.error = std::move(error);
-      task.took = SteadyClock::now() - started;
-    }
-    lock.unlock();
-    shared.batch_done.notify_all();
-  }
+      task->thread_clock = my_clock;
+      running.push_back(task);
+      in_flight.insert(task->id);
+      current = task;
 
-  void dismiss_worker(Shared& shared) {
-    ++worker;
-    if (std::exchange(reading, false)) {
-      Task& task = tasks[next++];
-      task.error = stuck_error();
-      task.took = SteadyClock::now() - started;
-      shared.stuck.insert(task.key);
+      lock.unlock();
+      const TimePoint start = SteadyClock::now();
+      auto error = attempt(std::exchange(task->read, {}));
+      const Duration took = SteadyClock::now() - start;
+      lock.lock();
+
+      in_flight.erase(task->id);
+      if (current == task) current.reset();
+      if (task->is_settled) continue;
+      task->took = took;
+      settle(task, std::move(error));
     }
-    started = SteadyClock::now();
   }
 };
 
-Jobs::Jobs(Duration patience, std::stop_token stop)
-    : patience_(patience), stop_(std::move(stop)), shared_(std::make_shared<Shared>()) {}
+// Watches over one call of run(). Its methods are called with the mutex held.
+class Watchdog::Batch {
+ public:
+  explicit Batch(Watchdog& watchdog) : watchdog_(watchdog), shared_(*watchdog.shared_) {}
 
-void Jobs::run() {
-  auto jobs = std::exchange(queue_, {});
-  const auto batch = std::make_shared<Batch>();
-  for (Job& job : jobs) batch->tasks.push_back({{job.collector, job.subject}, std::move(job.read)});
-
-  std::unique_lock lock(shared_->mutex);
-  const auto done = [&] { return batch->next == jobs.size(); };
-  while (!done() && !stop_.stop_requested() && batch->worker < kMaxNewlyStuck) {
-    std::thread([batch, shared = shared_, me = batch->worker] { batch->work(*shared, me); }).detach();
-    while (!done() && !stop_.stop_requested() && SteadyClock::now() < batch->started + patience_) {
-      shared_->batch_done.wait_until(lock, stop_, batch->started + patience_, done);
+  void supervise(std::unique_lock<std::mutex>& lock) {
+    while (!shared_.is_idle() && !watchdog_.stop_.stop_requested()) {
+      replace_worker_if_held_up();
+      const TimePoint before = SteadyClock::now();
+      shared_.batch_done.wait_for(lock, watchdog_.stop_, shared_.waiting.empty() ? kLongestTick : tick_,
+                                  [&] { return shared_.is_idle(); });
+      // A far longer sleep means that the whole agent was stopped or frozen, which is no fault of a read.
+      check_running(std::min<Duration>(SteadyClock::now() - before, 10 * kLongestTick));
     }
-    if (!done()) batch->dismiss_worker(*shared_);
+    shared_.skip_waiting(Cause::Stuck, "the agent is stopping");
+    for (const auto& task : std::vector(shared_.running)) give_up(task);
+    // A dead adapter hangs one read after another. With the wait halved each time, all of a sample's waits
+    // for blocked reads come to about twice the patience, and the healthy devices' figures stay fresh.
+    if (gave_up_)
+      watchdog_.patience_if_blocked_ = std::max(watchdog_.patience_if_blocked_ / 2, watchdog_.patience_ / 8);
   }
-  lock.unlock();
 
-  // No worker writes a task's error or time after it was dismissed.
-  for (size_t index = 0; index < jobs.size(); ++index) {
-    seconds_[jobs[index].collector] += Seconds(batch->tasks[index].took).count();
-    jobs[index].then(batch->tasks[index].error);
+ private:
+  // A read that keeps its thread busy is left to finish alone, so that the agent never takes many cores.
+  void replace_worker_if_held_up() {
+    const auto& current = shared_.current;
+    const bool is_lost = shared_.worker == 0 || (current && current->is_settled);
+    const bool is_blocked = current && current->blocked_for > Duration::zero();
+    if (shared_.waiting.empty() || !(is_lost || is_blocked)) return;
+    try {
+      std::thread([shared = watchdog_.shared_, me = shared_.worker + 1] { shared->work(me); }).detach();
+    } catch (const std::system_error& error) {
+      if (is_lost) shared_.skip_waiting(Cause::Io, "cannot start a thread: " + error.code().message());
+      return;
+    }
+    ++shared_.worker;
+    shared_.current.reset();
+    if (is_blocked) tick_ = std::max(tick_ / 2, kShortestTick);
+  }
+
+  void check_running(Duration elapsed) {
+    for (const auto& task : std::vector(shared_.running)) {
+      const Seconds cpu = time_on(task->thread_clock);
+      const bool is_blocked = std::exchange(task->cpu_seen, cpu) == cpu;
+      task->blocked_for = is_blocked ? task->blocked_for + elapsed : Duration::zero();
+      task->took += elapsed;
+      if (task->took >= watchdog_.patience_ || task->blocked_for >= watchdog_.patience_if_blocked_)
+        give_up(task);
+    }
+    elapsed_ += elapsed;
+    if (elapsed_ >= 2 * watchdog_.patience_)
+      shared_.skip_waiting(Cause::Budget, "not read, because the reads before it took too long");
+  }
+
+  void give_up(const std::shared_ptr<Task>& task) {
+    shared_.settle(task, Error{Cause::Stuck, kDoesNotReturn});
+    gave_up_ = true;
+  }
+
+  Watchdog& watchdog_;
+  Shared& shared_;
+  Duration tick_ = kLongestTick;
+  Duration elapsed_{};
+  bool gave_up_ = false;
+};
+
+Watchdog::Watchdog(Duration patience, std::stop_token stop)
+    : patience_(patience),
+      patience_if_blocked_(patience),
+      stop_(std::move(stop)),
+      shared_(std::make_shared<Shared>()) {}
+
+Watchdog::~Watchdog() {
+  const std::lock_guard lock(shared_->mutex);
+  ++shared_->worker;
+  shared_->has_work.notify_all();
+}
+
+void Watchdog::add(const ReadId& id, std::function<void()> read,
+                   std::function<void(std::optional<Error>)> then) {
+  tasks_.push_back(std::make_shared<Task>(Task{.id = id, .read = std::move(read)}));
+  continuations_.push_back(std::move(then));
+}
+
+void Watchdog::run() {
+  if (tasks_.empty()) return;
+  const auto tasks = std::exchange(tasks_, {});
+  const auto continuations = std::exchange(continuations_, {});
+  {
+    std::unique_lock lock(shared_->mutex);
+    shared_->waiting.assign(tasks.begin(), tasks.end());
+    shared_->has_work.notify_all();
+    Batch(*this).supervise(lock);
+  }
+  for (size_t index = 0; index < tasks.size(); ++index) {
+    seconds_[tasks[index]->id.collector] += Seconds(tasks[index]->took).count();
+    continuations[index](tasks[index]->error);
   }
 }
 
-bool Jobs::was_passed_over(const Error& error) { return error.message == kPassedOver; }
-
-void Jobs::note(Collector collector, const std::string& subject, const Error& error) {
-  const bool known = std::ranges::any_of(problems_, [&](const Problem& problem) {
-    return problem.collector == collector && problem.cause == error.cause && problem.subject == subject;
-  });
-  if (!known) problems_.push_back({collector, subject, error.cause, error.message});
+void Watchdog::start_sample() {
+  patience_if_blocked_ = patience_;
+  seconds_.clear();
 }
 
 }  // namespace verbscope

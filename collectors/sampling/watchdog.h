@@ -1,75 +1,65 @@
-// Runs reads that can hang, each with a deadline, and keeps the record of a sample.
+// Runs reads that can hang in the kernel, so that one which does costs only its own figures.
+//
+// Reads run one after another on a worker thread. When one blocks, the rest of the queue goes on with a new
+// worker, so nine dead devices cost one wait and not nine. A read that outlasts the patience is given up as
+// stuck. Its thread cannot be stopped, so the same read is not begun again until it returns.
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <stop_token>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "collectors/base/clock.h"
-#include "collectors/snapshot/snapshot.h"
+#include "collectors/snapshot/collector.h"
 
 namespace verbscope {
 
-class Jobs {
+// Reads with the same id never overlap, so they may share state without a lock.
+struct ReadId {
+  Collector collector = Collector::Sysfs;
+  std::string_view what;  // A literal, such as "maps".
+  uint64_t device = 0;    // TrackedDevice::id, which a rename does not change.
+  uint64_t instance = 0;  // Such as a pid, where there are many reads of one kind.
+
+  std::strong_ordering operator<=>(const ReadId&) const = default;
+};
+
+class Watchdog {
  public:
-  Jobs(Duration patience, std::stop_token stop);
+  // A job whose every rank hangs takes no more threads than this for each kind of read.
+  static constexpr size_t kMostStuckOfAKind = 256;
 
-  // Queues `read`, which returns a Result. It runs on another thread and may outlive its caller, so it
-  // must own all that it touches. `then` gets the result, or a Stuck error, on the thread that calls run().
-  // While a read of a subject is stuck, no other of that collector and subject is started.
-  template <class Read, class Then>
-  void add(Collector collector, std::string subject, Read read, Then then) {
-    using Outcome = std::invoke_result_t<Read&>;
-    auto slot = std::make_shared<std::optional<Outcome>>();
-    queue_.push_back({collector, std::move(subject),
-                      [slot, read = std::move(read)]() mutable { slot->emplace(read()); },
-                      [slot, then = std::move(then)](const std::optional<Error>& error) mutable {
-                        then(error ? Outcome(fail(*error)) : std::move(**slot));
-                      }});
-  }
+  Watchdog(Duration patience, std::stop_token stop);
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog();
 
-  // As add(), for the usual case: a value is passed to `then`, and an error is noted.
-  template <class Read, class Then>
-  void add_noting(Collector collector, const std::string& subject, Read read, Then then) {
-    add(collector, subject, std::move(read), [this, collector, subject, then = std::move(then)](auto result) {
-      if (result) {
-        then(std::move(*result));
-      } else {
-        note(collector, subject, result.error());
-      }
-    });
-  }
+  // `read` runs on another thread and may outlive its caller, so it must own all that it touches.
+  // `then` runs within run(), and gets an error if `read` did not return.
+  void add(const ReadId& id, std::function<void()> read, std::function<void(std::optional<Error>)> then);
 
-  // Runs what is queued, one read at a time.
+  // Runs what is queued. No read is begun after twice the patience.
   void run();
 
-  // Whether a read was never begun, as too many before it were stuck.
-  static bool was_passed_over(const Error& error);
-
-  // Keeps the first problem for each collector, subject and cause.
-  void note(Collector collector, const std::string& subject, const Error& error);
-
-  // Both start the record anew.
-  std::vector<Problem> take_problems() { return std::exchange(problems_, {}); }
-  double take_seconds(Collector collector) { return std::exchange(seconds_[collector], 0); }
+  // Restores the full patience, and starts the times anew.
+  void start_sample();
+  double seconds_of(Collector collector) { return seconds_[collector]; }
 
  private:
-  struct Job {
-    Collector collector;
-    std::string subject;
-    std::function<void()> read;
-    std::function<void(const std::optional<Error>&)> then;
-  };
+  struct Task;
   struct Shared;
-  struct Batch;
+  class Batch;
 
   Duration patience_;
+  Duration patience_if_blocked_;
   std::stop_token stop_;
   std::shared_ptr<Shared> shared_;
-  std::vector<Job> queue_;
-  std::vector<Problem> problems_;
+  std::vector<std::shared_ptr<Task>> tasks_;
+  std::vector<std::function<void(std::optional<Error>)>> continuations_;
   std::map<Collector, double> seconds_;
 };
 

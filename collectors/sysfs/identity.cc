@@ -1,22 +1,16 @@
 #include "collectors/sysfs/identity.h"
 
 #include <fmt/core.h>
-#include <net/if_arp.h>
 
+#include "collectors/base/files.h"
 #include "collectors/base/text.h"
+#include "collectors/drivers/profile.h"
 
 namespace verbscope {
 namespace {
 
 constexpr size_t kBars = 6;
-constexpr uint64_t kMellanox = 0x15b3;
-
-// A guest sees no `physfn` link, so there only the part number tells.
-bool is_mellanox_vf(uint64_t part) {
-  const bool mlx4 = part == 0x1002 || (part >= 0x1004 && part <= 0x1010 && part != 0x1007);
-  const bool mlx5 = part >= 0x1012 && part <= 0x101e && part % 2 == 0;
-  return mlx4 || mlx5;
-}
+constexpr const char* kUnknownDriver = "unknown";
 
 bool is_pci_address(std::string_view name) {
   return name.size() >= 12 && std::ranges::count(name, ':') == 2 && name[name.size() - 2] == '.';
@@ -24,15 +18,20 @@ bool is_pci_address(std::string_view name) {
 
 // For kernels whose netlink does not say. Software devices come first: their parent is another driver's.
 std::string guess_driver(const DeviceAddress& device) {
-  if (!device.folder.empty()) {
-    const std::string description = read_attribute(device.folder + "/node_desc").value_or("");
-    if (description == "rxe") return "rxe";
-    if (description.starts_with("Software iWARP")) return "siw";
+  const std::string description =
+      device.folder.empty() ? "" : read_attribute(device.folder + "/node_desc").value_or("");
+  for (const DriverProfile& driver : driver_profiles()) {
+    if (driver.is_software() &&
+        (description + " ").starts_with(std::string(driver.software_description) + " ")) {
+      return std::string(driver.name);
+    }
   }
-  std::string module = link_name(device.parent + "/driver");
-  if (module.starts_with("mlx4_") || module.starts_with("mlx5_")) return module.substr(0, 4);
+  std::string module = link_name(device.parent + "/driver");  // Such as "mlx5_core" or "ib_qib".
+  for (const DriverProfile& driver : driver_profiles()) {
+    if (module.starts_with(std::string(driver.name) + "_")) return std::string(driver.name);
+  }
   if (module.starts_with("ib_")) return module.substr(3);
-  return module.empty() ? "unknown" : module;
+  return module.empty() ? kUnknownDriver : module;
 }
 
 void read_parent(const DeviceAddress& device, Partial<Identity>& reading) {
@@ -42,17 +41,15 @@ void read_parent(const DeviceAddress& device, Partial<Identity>& reading) {
   if (!is_pci_address(parent)) return;
 
   identity.pci_address = parent;
-  const Count vendor = if_known(read_number(device.parent + "/vendor", 16));
-  const Count part = if_known(read_number(device.parent + "/device", 16));
-  const bool is_vf = !link_name(device.parent + "/physfn").empty() ||
-                     (vendor == kMellanox && is_mellanox_vf(part.value_or(0)));
-  identity.function = is_vf ? "vf" : "pf";
+  identity.pci_vendor_id = if_known(read_number(device.parent + "/vendor", 16));
+  identity.pci_device_id = if_known(read_number(device.parent + "/device", 16));
+  identity.function = link_name(device.parent + "/physfn").empty() ? "pf" : "vf";
   identity.virtual_functions = if_known(read_number(device.parent + "/sriov_numvfs"));
-  if (identity.model.empty() && vendor && part) {
-    // The first is how hca_type spells it, so the label stays when the device leaves this namespace.
-    identity.model =
-        vendor == kMellanox ? fmt::format("MT{}", *part) : fmt::format("{:04x}:{:04x}", *vendor, *part);
+  for (const DriverProfile& driver : driver_profiles()) {
+    if (driver.identify_pci_function != nullptr) driver.identify_pci_function(identity);
   }
+  if (identity.model.empty() && identity.pci_vendor_id && identity.pci_device_id)
+    identity.model = fmt::format("{:04x}:{:04x}", *identity.pci_vendor_id, *identity.pci_device_id);
 
   const std::string path = device.parent + "/resource";
   const auto text = read_file(path);
@@ -92,23 +89,28 @@ Partial<Identity> read_identity(const DeviceAddress& device) {
   identity.driver = device.netlink_driver.empty() ? guess_driver(device) : device.netlink_driver;
   identity.model = optional_attribute("/hca_type");
   identity.firmware = device.netlink ? device.netlink->firmware : optional_attribute("/fw_ver");
-  identity.hardware_context_limit = parse_number(optional_attribute("/nctxts"));
-  if (device.node) identity.verbs_abi = if_known(read_number(device.node->folder + "/abi_version"));
-  if (!is_software(identity)) read_parent(device, reading);
+  if (device.uverbs) identity.verbs_abi = if_known(read_number(device.uverbs->folder + "/abi_version"));
+  // Each driver is asked, because the name may be a guess.
+  for (const DriverProfile& driver : driver_profiles()) {
+    if (driver.read_identity != nullptr && !device.folder.empty())
+      driver.read_identity(device.folder, reading);
+  }
+  if (!profile_of(identity.driver).is_software()) read_parent(device, reading);
   return reading;
 }
 
-uint64_t count_ipoib_interfaces(const std::string& parent) {
-  const auto interfaces = entries_or_none(parent + "/net");
-  return static_cast<uint64_t>(std::ranges::count_if(interfaces, [&](const FolderEntry& interface) {
-    return read_number(parent + "/net/" + interface.name + "/type").value_or(0) == ARPHRD_INFINIBAND;
-  }));
-}
-
-Result<uint64_t> read_hardware_contexts(const DeviceAddress& device, uint64_t limit) {
-  return read_number(device.folder + "/nfreectxts").map([limit](uint64_t free) {
-    return minus(limit, free);
-  });
+size_t count_known_fields(const Identity& identity) {
+  const std::array known{!identity.driver.empty() && identity.driver != kUnknownDriver,
+                         !identity.model.empty(),
+                         !identity.firmware.empty(),
+                         !identity.function.empty(),
+                         !identity.bar_bytes.empty(),
+                         identity.verbs_abi.has_value(),
+                         identity.virtual_functions.has_value(),
+                         identity.hardware_context_limit.has_value(),
+                         identity.pci_vendor_id.has_value(),
+                         identity.pci_device_id.has_value()};
+  return static_cast<size_t>(std::ranges::count(known, true));
 }
 
 }  // namespace verbscope

@@ -5,7 +5,9 @@
 
 #include <cerrno>
 #include <climits>
+#include <mutex>
 
+#include "collectors/netlink/network_namespace.h"
 #include "collectors/procfs/mappings.h"
 
 namespace verbscope {
@@ -23,11 +25,11 @@ std::shared_ptr<ibv_device*> list_verbs_devices() {
 // Drivers say INT_MAX for "no limit", and 0 for "not supported".
 Count as_limit(int maximum) { return maximum > 0 && maximum < INT_MAX ? Count(maximum) : std::nullopt; }
 
-Result<Probe> query(ibv_device** list, const DeviceAddress& address, const VerbsNode& node) {
-  // By node, because the library remembers a renamed device's old name.
-  while (list != nullptr && *list != nullptr && node.name != (*list)->dev_name) ++list;
-  const std::string path = "/dev/infiniband/" + node.name;
-  // Without this check the library waits five seconds for the node to appear.
+Result<Probe> query(ibv_device** list, const DeviceAddress& address, const Uverbs& uverbs) {
+  // By the uverbs name, because the library remembers a renamed device's old name.
+  while (list != nullptr && *list != nullptr && uverbs.name != (*list)->dev_name) ++list;
+  const std::string path = "/dev/infiniband/" + uverbs.name;
+  // Without this check the library waits five seconds for the file to appear.
   if (access(path.c_str(), R_OK | W_OK) != 0) return fail_errno(errno, "open", path);
   if (list == nullptr || *list == nullptr)
     return fail(Cause::Absent, "libibverbs has no provider for the device");
@@ -44,29 +46,43 @@ Result<Probe> query(ibv_device** list, const DeviceAddress& address, const Verbs
   probe.maxima[Resource::Qp] = as_limit(attributes.max_qp);
   probe.maxima[Resource::Srq] = as_limit(attributes.max_srq);
   probe.maxima[Resource::Mr] = as_limit(attributes.max_mr);
-  if (auto own = read_mappings("/proc/self", {{.device = address.name, .node = node.name}})) {
-    probe.doorbells = own->nodes[address.name].doorbells;
+  if (auto own = read_mappings("/proc/self", {{.device = address.name, .uverbs = uverbs.name}})) {
+    probe.doorbells = own->devices[address.name].doorbells;
   }
   return probe;
 }
 
+class VerbsProber {
+ public:
+  // The library lists devices over RDMA netlink, and so needs the same care as the agent's own socket.
+  Result<Probe> probe(const DeviceAddress& device) {
+    const Uverbs& uverbs = device.uverbs.value();
+    Result<Probe> probe;
+    const auto ran = run_with_netlink(device.network_namespace, uverbs.folder, [&] {
+      const auto list = device.network_namespace.is_own() ? own_devices() : list_verbs_devices();
+      probe = query(list.get(), device, uverbs);
+    });
+    if (!ran) return fail(ran.error());
+    return probe;
+  }
+
+ private:
+  std::shared_ptr<ibv_device*> own_devices() {
+    const std::lock_guard lock(mutex_);
+    if (!own_devices_) own_devices_ = list_verbs_devices();
+    return own_devices_;
+  }
+
+  std::mutex mutex_;
+  std::shared_ptr<ibv_device*> own_devices_;
+};
+
 }  // namespace
 
-VerbsProber::DeviceList VerbsProber::own_devices() {
-  const std::lock_guard lock(mutex_);
-  if (!own_devices_) own_devices_ = list_verbs_devices();
-  return own_devices_;
-}
-
-Result<Probe> VerbsProber::probe(const DeviceAddress& device) {
-  if (!device.node) return fail(Cause::Absent, "the device has no verbs node");
-  const VerbsNode& node = *device.node;
-  Result<Probe> probe;
-  const auto entered = run_inside(device.space, [&] {
-    probe = query((device.space.is_own() ? own_devices() : list_verbs_devices()).get(), device, node);
-  });
-  if (!entered) return fail(entered.error());
-  return probe;
+Prober make_verbs_prober() {
+  return [prober = std::make_shared<VerbsProber>()](const DeviceAddress& device) {
+    return prober->probe(device);
+  };
 }
 
 }  // namespace verbscope

@@ -60,7 +60,7 @@ void damage_sound_replies(std::string_view input, const InventoryPass& pass) {
 }  // namespace
 
 void fuzz(std::string_view input) {
-  const InventoryPass pass{.thorough = true, .budget = std::chrono::minutes(1), .max_qp_dump = 100};
+  const InventoryPass pass{.may_dump = true, .budget = std::chrono::minutes(1), .max_qp_dump = 100};
   damage_sound_replies(input, pass);
   const auto replay = [&](auto ask) {
     FuzzedDataProvider data(reinterpret_cast<const uint8_t*>(input.data()), input.size());

@@ -10,22 +10,87 @@ namespace {
 
 using namespace std::chrono_literals;
 
-TEST(Monitor, AJumpBringsASampleForwardAndIsKeptInThePeakFile) {
+class MonitorLoop : public testing::Test {
+ protected:
+  MonitorLoop() { host.add_device("mlx4_0", "mlx4_core"); }
+
+  // Runs the loop until `goes_on` says no, and returns the second at which each sample began.
+  std::vector<int> run(const std::function<bool(const Snapshot&)>& goes_on) {
+    const std::stop_source stop;
+    std::vector<int> times;
+    const auto publish = [&](const Snapshot& snapshot, const Report&) {
+      times.push_back(static_cast<int>(snapshot.taken_at - FakeClock().unix_time()));
+      if (!goes_on(snapshot)) stop.request_stop();
+      return Result<void>();
+    };
+    EXPECT_TRUE(monitor_host(settings, publish, stop.get_token(), platform, sources));
+    return times;
+  }
+
   FakeHost host;
-  host.add_device("mlx4_0", "mlx4_core");
-  const Settings settings{
-      .sampler = host.options(), .interval = 24h, .peak_file = host.path("run/peak.json")};
-  const std::stop_source stop;
-  const auto publish = [&](const Snapshot& snapshot, const Report&) {
-    if (snapshot.processes.empty()) {
-      host.start(kFakePid, "doomed", 30);
-    } else {
-      stop.request_stop();
-    }
-    return Result<void>();
+  Settings settings{.sampler = host.options(), .peak_file = host.path("run/peak.json")};
+  Platform platform = host.platform();
+  std::vector<SourceType> sources = all_sources();
+};
+
+TEST_F(MonitorLoop, ASteadyHostIsSampledOnceAnInterval) {
+  EXPECT_THAT(run([&](const Snapshot&) { return host.clock->elapsed < 45s; }), ElementsAre(0, 15, 30, 45));
+}
+
+TEST_F(MonitorLoop, AJumpBringsASampleForwardAndIsKeptInThePeakFile) {
+  const auto start_a_job = [&](const Snapshot& snapshot) {
+    if (snapshot.processes.empty()) host.start_job(kFakePid, 30);
+    return snapshot.processes.empty();
   };
-  ASSERT_TRUE(monitor_host(settings, publish, stop.get_token()));
-  EXPECT_EQ(value_of(load_snapshot(settings.peak_file)).processes.at(0).comm, "doomed");
+  EXPECT_THAT(run(start_a_job), ElementsAre(0, 1));
+  const Snapshot kept = value_of(load_snapshot(settings.peak_file));
+  EXPECT_EQ(kept.processes.at(0).pid, kFakePid);
+  EXPECT_EQ(kept.next_in_seconds, std::nullopt);
+  EXPECT_TRUE(value_of(load_snapshot(settings.peak_file + ".maxima")).devices.at(0).probe);
+}
+
+// A long-lived source. Its thread pushes five events after each sample, to a queue that holds three.
+class PushingSource final : public Source {
+ public:
+  explicit PushingSource(const SourceContext& context) : queue_(context.wakeup, 3) {}
+
+  void read(Sample& sample) override {
+    const auto batch = queue_.drain();
+    sample.snapshot.log_rates = {{"taken", batch.events.size()}, {"dropped", batch.dropped}};
+  }
+
+  void complete(Sample& /*sample*/, const Plan& /*plan*/) override {
+    std::jthread([this] {
+      for (int event = 0; event < 5; ++event) queue_.push(event);
+    }).join();
+  }
+
+ private:
+  EventQueue<int> queue_;
+};
+
+TEST_F(MonitorLoop, EventsBringASampleAtOnceUntilTheCpuAllowanceIsSpent) {
+  sources = {source_type<PushingSource>(Collector::KernelLog)};
+  settings.interval = 24h;
+  int samples = 0;
+  const auto take_two_seconds_of_cpu = [&](const Snapshot& snapshot) {
+    EXPECT_EQ(snapshot.log_rates.at(0).lines, samples == 0 ? 0U : 3U);
+    EXPECT_EQ(snapshot.log_rates.at(1).lines, samples == 0 ? 0U : 2U);
+    host.clock->cpu += 2s;
+    return ++samples < 6;
+  };
+  // Five seconds at once; after that, two seconds are 2% of a hundred.
+  const auto near = [](int second) { return AllOf(testing::Ge(second), testing::Le(second + 1)); };
+  EXPECT_THAT(run(take_two_seconds_of_cpu), ElementsAre(0, 0, 0, 0, near(50), near(150)));
+}
+
+TEST(Monitor, AnEventWakesALoopThatSleepsOnTheRealClock) {
+  Wakeup wakeup;
+  EventQueue<int> queue(wakeup, 1);
+  const std::jthread pusher([&] { queue.push(7); });
+  Clock clock;
+  clock.sleep_until(clock.now() + 24h, wakeup, {});
+  EXPECT_THAT(queue.drain().events, ElementsAre(7));
 }
 
 TEST(Monitor, TakesUpEachNewFileAndPassesOverABadOne) {
@@ -80,6 +145,16 @@ TEST_F(PeakKeeperTest, TheFullestMomentStaysUntilItExpiresAndAnIdleOneNeverRepla
   EXPECT_EQ(offer(keeper, 30, "mlx4_0", 100), 20);
   EXPECT_EQ(offer(keeper, 5000, "mlx4_0", 0), 20);
   EXPECT_EQ(offer(keeper, 5010, "mlx4_0", 1), 5010);
+}
+
+TEST_F(PeakKeeperTest, AMomentThatCouldNotBeSavedIsTriedAgain) {
+  settings.peak_file = tree.path("missing/folder/peak.json");
+  PeakKeeper keeper(settings);
+  Scene scene;
+  scene.open(1, "mlx4_0", {.idle = true}, 200);
+  EXPECT_FALSE(keeper.consider(scene.snapshot, fullness_of(scene.report())));
+  tree.folder("missing");
+  EXPECT_EQ(offer(keeper, 1'700'000'015, "mlx4_0", 200), 1'700'000'015);
 }
 
 TEST_F(PeakKeeperTest, ARestartKeepsTheRecord) {

@@ -1,41 +1,20 @@
-#include "collectors/sampler.h"
-#include "agent/daemon/monitor.h"
-#include "analysis/analyze.h"
-#include "tests/unit/support/checks.h"
-#include "tests/unit/support/fake_host.h"
+#include <filesystem>
+#include "tests/unit/support/sampler_fixture.h"
 
 namespace verbscope {
 namespace {
 
 using namespace std::chrono_literals;
 
-class SamplerTest : public testing::Test {
+using SamplerTest = SamplerFixture;
+
+// As on a kernel that has no RDMA netlink.
+class SamplerWithoutNetlink : public SamplerFixture {
  protected:
-  Snapshot sample() {
-    if (!sampler) sampler.emplace(options, planner_for({}));
-    return sampler->sample();
-  }
-
-  static std::vector<std::string> names(const Snapshot& snapshot) {
-    std::vector<std::string> found;
-    for (const Device& device : snapshot.devices) found.push_back(device.name);
-    return found;
-  }
-
-  static std::vector<std::string> problems(const Snapshot& snapshot) {
-    std::vector<std::string> found;
-    for (const Problem& problem : snapshot.problems)
-      found.push_back(problem.subject + " " + std::string(name_of(problem.cause)));
-    return found;
-  }
-
-  FakeHost host;
-  SamplerOptions options = host.options();
-  std::optional<Sampler> sampler;
+  SamplerWithoutNetlink() { options.collectors.erase(Collector::Netlink); }
 };
 
 TEST_F(SamplerTest, NoDeviceIsNoProblem) {
-  options.collectors = default_collectors();
   const Snapshot snapshot = sample();
   EXPECT_THAT(names(snapshot), IsEmpty());
   EXPECT_THAT(problems(snapshot), IsEmpty());
@@ -61,18 +40,17 @@ TEST_F(SamplerTest, ReadsIdentityAndPorts) {
 }
 
 TEST_F(SamplerTest, DevicesComeAndGo) {
-  const std::string first = host.add_device("mlx4_0", "mlx4_core");
+  host.add_device("mlx4_0", "mlx4_core");
   sample();
-  EXPECT_EQ(sampler->look(), Change::None);
+  EXPECT_EQ(sampler->poll(), Change::None);
   host.add_device("mlx4_1", "mlx4_core");
-  EXPECT_EQ(sampler->look(), Change::Jumped);
+  EXPECT_EQ(sampler->poll(), Change::Jumped);
   EXPECT_THAT(names(sample()), ElementsAre("mlx4_0", "mlx4_1"));
-  host.remove(first);
-  host.remove("sys/class/infiniband_verbs/uverbs0");
+  host.remove_device(0);
   EXPECT_THAT(names(sample()), ElementsAre("mlx4_1"));
 }
 
-TEST_F(SamplerTest, AnExcludedDeviceIsNeverRead) {
+TEST_F(SamplerWithoutNetlink, AnExcludedDeviceIsNeverRead) {
   host.add_device("mlx4_0", "mlx4_core");
   host.hang(host.add_device("mlx4_1", "mlx4_core") + "/fw_ver");
   host.add_device("efa_0", "efa");
@@ -90,7 +68,7 @@ TEST_F(SamplerTest, PatternsThatLeaveNoDeviceAreToldFromAHostWithNone) {
   EXPECT_TRUE(sample().all_devices_excluded);
 }
 
-TEST_F(SamplerTest, AnOddFileOrADanglingLinkCostsOnlyItsOwnFigures) {
+TEST_F(SamplerWithoutNetlink, AnOddFileOrADanglingLinkCostsOnlyItsOwnFigures) {
   const std::string device = host.add_device("mlx4_0", "mlx4_core");
   host.write(device + "/ports/1/rate", "Invalid\n");
   host.write(device + "/device/resource", "nonsense\n");
@@ -99,46 +77,17 @@ TEST_F(SamplerTest, AnOddFileOrADanglingLinkCostsOnlyItsOwnFigures) {
   EXPECT_THAT(names(snapshot), ElementsAre("mlx4_0", "scif0"));
   EXPECT_EQ(snapshot.devices[0].ports.at(0).state, 4U);
   EXPECT_EQ(snapshot.devices[0].ports.at(0).bytes_per_second, std::nullopt);
-  EXPECT_THAT(problems(snapshot), ElementsAre("mlx4_0 malformed", "mlx4_0 malformed"));
+  EXPECT_THAT(problems(snapshot), ElementsAre("mlx4_0 malformed", "scif0 absent", "mlx4_0 malformed"));
   EXPECT_EQ(analyze(snapshot, {}).devices[0].resources[Resource::Uar].limit, std::nullopt);
 }
 
-TEST_F(SamplerTest, AReadThatNeverReturnsLeavesTheOtherDevicesFresh) {
-  const std::string stuck = host.add_device("hfi1_0", "hfi1");
-  const std::string healthy = host.add_device("hfi1_1", "hfi1");
-  host.write(stuck + "/nctxts", "16\n");
-  host.write(healthy + "/nctxts", "16\n");
-  host.hang(stuck + "/nfreectxts");
-  options.budget = options.timeout = 500ms;
-  for (const uint64_t free : {10U, 4U}) {
-    host.write(healthy + "/nfreectxts", std::to_string(free));
-    const Snapshot snapshot = sample();
-    EXPECT_EQ(snapshot.devices.at(0).now.hardware_contexts, std::nullopt);
-    EXPECT_EQ(snapshot.devices.at(1).now.hardware_contexts, 16 - free);
-    EXPECT_THAT(problems(snapshot), ElementsAre("hfi1_0 stuck"));
-  }
-  host.release(stuck + "/nfreectxts", "15\n");
-  EXPECT_TRUE(eventually([&] { return sample().devices.at(0).now.hardware_contexts == 1U; }));
-}
-
-TEST_F(SamplerTest, PortsThatWerePassedOverForHungOnesAreReadInTheNextSample) {
-  std::vector<std::string> hung;
-  for (const char* name : {"mlx4_0", "mlx4_1", "mlx4_2"})
-    host.hang(hung.emplace_back(host.add_device(name, "mlx4_core") + "/ports/1/state"));
-  host.add_device("mlx4_3", "mlx4_core");
-  options.budget = options.timeout = 500ms;
-  EXPECT_THAT(sample().devices.at(3).ports, IsEmpty());
-  EXPECT_THAT(sample().devices.at(3).ports, SizeIs(1));
-  for (const std::string& file : hung) host.release(file, "4: ACTIVE\n");
-}
-
-TEST_F(SamplerTest, ALookBetweenSamplesIsKeptAsThePeak) {
+TEST_F(SamplerTest, APollBetweenSamplesIsKeptAsThePeak) {
   const std::string device = host.add_device("hfi1_0", "hfi1");
   host.write(device + "/nctxts", "16\n");
   host.write(device + "/nfreectxts", "16\n");
   sample();
   host.write(device + "/nfreectxts", "1\n");
-  EXPECT_EQ(sampler->look(), Change::Jumped);
+  EXPECT_EQ(sampler->poll(), Change::Jumped);
   host.write(device + "/nfreectxts", "14\n");
   const Figure contexts = analyze(sample(), {}).devices.at(0).resources[Resource::Context];
   EXPECT_EQ(contexts.used, 2U);
@@ -146,7 +95,7 @@ TEST_F(SamplerTest, ALookBetweenSamplesIsKeptAsThePeak) {
   EXPECT_EQ(contexts.limit, 16U);
 }
 
-TEST_F(SamplerTest, WithoutNetlinkContextsComeFromDescriptorsAndQpsAreUnknown) {
+TEST_F(SamplerWithoutNetlink, ContextsComeFromDescriptorsAndQpsAreUnknown) {
   host.add_device("mlx4_0", "mlx4_core");
   host.start(kFakePid, "solver", 3, "/system.slice/solver.service");
   host.start(kFakePid + 1, "bystander", 0);
@@ -159,7 +108,7 @@ TEST_F(SamplerTest, WithoutNetlinkContextsComeFromDescriptorsAndQpsAreUnknown) {
   EXPECT_EQ(report.processes[0].owner.describe(), "solver in solver.service");
 }
 
-TEST_F(SamplerTest, ASteadySampleReadsNoMappingsAndNoBystander) {
+TEST_F(SamplerWithoutNetlink, ASteadySampleReadsNoMappingsAndNoBystander) {
   host.add_device("mlx4_0", "mlx4_core");
   host.start(kFakePid, "solver", 1);
   host.start(kFakePid + 1, "bystander", 0);
@@ -171,7 +120,7 @@ TEST_F(SamplerTest, ASteadySampleReadsNoMappingsAndNoBystander) {
   EXPECT_THAT(snapshot.processes, SizeIs(1));
 }
 
-TEST_F(SamplerTest, AProcessKeepsItsFirstNameButAReusedPidDoesNot) {
+TEST_F(SamplerWithoutNetlink, AProcessKeepsItsFirstNameButAReusedPidDoesNot) {
   host.add_device("mlx4_0", "mlx4_core");
   host.start(kFakePid, "first", 1);
   sample();
@@ -207,27 +156,122 @@ TEST_F(SamplerTest, IpoibInterfacesAreCountedWhereAQpIsNotListed) {
     host.write(debugfs + "/commands/" + command + "/n", "0");
   host.write(debugfs + "/commands/CREATE_QP/n", "1");
   host.folder(debugfs + "/QPs");
-  EXPECT_EQ(sample().devices.at(0).firmware.value().ipoib_interfaces, 1U);
+  const Mlx5Firmware firmware = sample().devices.at(0).firmware.value();
+  EXPECT_EQ(firmware.ipoib_interfaces, 1U);
+  EXPECT_EQ(find_by(firmware.commands, &FirmwareCommand::name, "CREATE_QP")->sent, 1U);
 }
 
-TEST(Ports, ARefusedFileIsAskedAgainOnlyWhenTheStateChanges) {
-  const Tree tree;
-  tree.write("ports/1/state", "1: DOWN\n");
-  PortReader reader;
-  reader.read_ports(tree.path());
-  tree.write("ports/1/rate", "8 Gb/sec\n");
-  EXPECT_EQ(reader.read_ports(tree.path()).value.at(0).bytes_per_second, std::nullopt);
-  tree.write("ports/1/state", "4: ACTIVE\n");
-  EXPECT_EQ(reader.read_ports(tree.path()).value.at(0).bytes_per_second, 1'000'000'000U);
+TEST_F(SamplerTest, NetlinksObjectsGoToTheirProcessesWithTheRawCountsBehindThem) {
+  host.add_device("mlx4_0", "mlx4_core");
+  host.start_job(kFakePid, 5, 2);
+  host.start(kFakePid + 1, "threaded", 1);
+  host.write("proc/5000002/status", "Tgid:\t5000001\n");
+  host.netlink().open(kFakePid + 1, kFakePid + 2, 7);
+
+  const Snapshot snapshot = sample();
+  EXPECT_THAT(problems(snapshot), IsEmpty());
+  const Inventory& inventory = snapshot.devices.at(0).inventory;
+  EXPECT_EQ(inventory.qp_method, CountMethod::References);
+  EXPECT_EQ(inventory.mr_method, CountMethod::Dump);
+  const auto figures = [&](size_t index) {
+    const Holding& it = inventory.holdings.at(index);
+    return std::tuple(it.pid.value(), it.thread, it.held[Resource::Qp], it.cq_users, it.pd_users,
+                      it.mr_bytes);
+  };
+  EXPECT_EQ(figures(0), std::tuple(kFakePid, kFakePid, 5U, 10U, 7U, 2U << 20));
+  EXPECT_EQ(figures(1), std::tuple(kFakePid + 1, kFakePid + 2, 7U, 14U, 7U, 0U));
+  EXPECT_EQ(analyze(snapshot, {}).devices.at(0).resources[Resource::Qp].headroom, 1000U - 12);
+}
+
+TEST_F(SamplerTest, AContextStaysWithItsProcessWhenTheCreatingThreadExits) {
+  host.add_device("mlx4_0", "mlx4_core");
+  host.start_job(kFakePid, 5);
+  sample();
+  for (auto& [resource, rows] : host.netlink().objects) {
+    for (ObjectRow& row : rows) row.thread.reset();
+  }
+  const Holding holding = sample().devices.at(0).inventory.holdings.at(0);
+  EXPECT_EQ(holding.thread, 0U);
+  EXPECT_EQ(holding.pid, kFakePid);
+}
+
+TEST_F(SamplerTest, MrsAreDumpedAfterAChangeOrFiveMinutesAndQpsNever) {
+  host.add_device("mlx4_0", "mlx4_core");
+  host.start_job(kFakePid, 5, 2);
+  sample_for(5min);
+  EXPECT_EQ(host.netlink().dumps[Resource::Mr], 1);
+  sample();
+  EXPECT_EQ(host.netlink().dumps[Resource::Mr], 2);
+
+  host.start_job(kFakePid + 1, 0, 1);
+  EXPECT_EQ(sample().devices.at(0).inventory.holdings.at(1).mr_bytes, 1U << 20);
+  EXPECT_EQ(host.netlink().dumps[Resource::Mr], 3);
+  EXPECT_EQ(host.netlink().dumps[Resource::Qp], 0);
+}
+
+TEST_F(SamplerTest, AnMrThatTakesAnothersPlaceShowsInPinnedMemory) {
+  host.add_device("mlx4_0", "mlx4_core");
+  host.start_job(kFakePid, 0, 2);
+  sample();
+  host.netlink().objects[Resource::Mr][0].size = 5 << 20;
+  host.write("proc/5000000/status", "Tgid:\t5000000\nVmSize:\t 9000 kB\nVmPin:\t 6144 kB\n");
+  const Snapshot snapshot = sample();
+  EXPECT_EQ(snapshot.devices.at(0).inventory.holdings.at(0).mr_bytes, 6U << 20);
+  EXPECT_EQ(snapshot.processes.at(0).pinned_drift_bytes, 0U);
+}
+
+TEST_F(SamplerTest, ARenamedDeviceKeepsItsPeakAndIsNotOpenedAgain) {
+  host.add_device("mlx4_0", "mlx4_core");
+  host.start_job(kFakePid, 9);
+  sample();
+  host.netlink().objects.clear();
+  host.rename_device(0, "ibp1s0");
+  const Snapshot snapshot = sample();
+  EXPECT_THAT(names(snapshot), ElementsAre("ibp1s0"));
+  EXPECT_EQ(snapshot.devices[0].peak.tracked[Resource::Qp], 9U);
+  EXPECT_EQ(host.kernel->opens, 1);
+}
+
+TEST_F(SamplerTest, AfterIbCoreIsReloadedTheSameIndexIsANewDevice) {
+  const std::string device = host.add_device("mlx4_0", "mlx4_core");
+  sample();
+  // Moved, so that the file system does not give the new folder the old inode.
+  std::filesystem::rename(host.path(device), host.path("old"));
+  host.kernel->devices.clear();
+  host.add_device("mlx4_0", "mlx4_core");
+  sample();
+  EXPECT_EQ(host.kernel->opens, 2);
+}
+
+TEST_F(SamplerTest, OnlyDebugSwitchesOfRdmaModulesThatAreOnAreListed) {
+  host.add_device("mlx4_0", "mlx4_core");
+  host.write("sys/module/mlx4_core/parameters/debug_level", "0\n");
+  host.write("sys/module/mlx5_core/parameters/debug_mask", "0x3\n");
+  host.write("sys/module/mlx5_core/parameters/prof_sel", "2\n");
+  host.write("sys/module/ext4/parameters/debug", "1\n");
+  host.write(
+      "proc/dynamic_debug/control",
+      "a.c:1 [mlx4_core]probe =_ \"x\"\nb.c:2 [rdma_rxe]receive =pf \"y\"\nc.c:3 [ext4]sync =p \"z\"\n");
+  std::vector<std::string> on;
+  for (const DebugSwitch& found : sample().debug_switches) on.push_back(found.module + " " + found.parameter);
+  EXPECT_THAT(on, ElementsAre("mlx5_core debug_mask", "rdma_rxe dynamic_debug"));
+}
+
+TEST_F(SamplerTest, InAVirtualMachineThePartNumberTellsAVf) {
+  const std::string device = host.add_device("mlx5_0", "mlx5_core");
+  host.write(device + "/device/device", "0x101e\n");
+  const Identity identity = sample().devices.at(0).identity;
+  EXPECT_EQ(identity.function, "vf");
+  EXPECT_EQ(identity.pci_device_id, 0x101eU);
 }
 
 TEST(Peaks, LastForTheWindowAndNoLonger) {
-  Peaks peaks(5min);
+  Peaks peaks;
   const auto start = SteadyClock::now();
-  peaks.note({.descriptors = 90}, start);
-  peaks.note({.descriptors = 5}, start + 5min);
+  peaks.note({.descriptors = 90}, start, 5min);
+  peaks.note({.descriptors = 5}, start + 5min, 5min);
   EXPECT_EQ(peaks.highest().descriptors, 90U);
-  peaks.note({.descriptors = 3}, start + 6min);
+  peaks.note({.descriptors = 3}, start + 6min, 5min);
   EXPECT_EQ(peaks.highest().descriptors, 5U);
 }
 

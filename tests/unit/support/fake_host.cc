@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "collectors/base/files.h"
 #include "collectors/host/host.h"
 
@@ -9,6 +11,7 @@ namespace verbscope {
 
 FakeHost::FakeHost() {
   write("proc/sys/kernel/hostname", "node-1\n");
+  write("proc/sys/kernel/random/boot_id", "first-boot\n");
   write("proc/sys/vm/max_map_count", "65530\n");
   write("proc/meminfo", "MemTotal:       8000000 kB\nMemAvailable:   4000000 kB\n");
   write("sys/fs/cgroup/cgroup.controllers", "memory rdma\n");
@@ -17,15 +20,28 @@ FakeHost::FakeHost() {
 }
 
 SamplerOptions FakeHost::options() const {
-  SamplerOptions options{.paths = {path("sys"), path("proc"), path("pods"), path("containers"), path("kmsg")},
-                         .budget = std::chrono::minutes(1)};
-  options.collectors.erase(Collector::Netlink);
-  options.collectors.erase(Collector::Verbs);
-  return options;
+  return {.paths = {path("sys"), path("proc"), path("pods"), path("containers"), path("kmsg")},
+          .budget = std::chrono::minutes(1)};
+}
+
+Platform FakeHost::platform() const {
+  const auto open_netlink = [state = kernel]() -> Result<std::unique_ptr<NetlinkChannel>> {
+    ++state->sockets;
+    return connect_to(state->devices);
+  };
+  const auto probe = [state = kernel](const DeviceAddress& /*device*/) -> Result<Probe> {
+    ++state->opens;
+    if (state->refuses_opens) return fail(Cause::Denied, "cannot open the device");
+    Probe found{.doorbells = {{0, 1}, {1, 1}}};
+    found.maxima[Resource::Qp] = 1000;
+    return found;
+  };
+  return {clock, open_netlink, [probe] { return Prober(probe); }};
 }
 
 std::string FakeHost::add_device(const std::string& name, const std::string& module) {
-  const int number = devices_++;
+  const size_t number = kernel->devices.size();
+  kernel->devices.push_back(std::make_shared<FakeNldev>(FakeNldev{.name = name}));
   const std::string function = fmt::format("sys/devices/0000:{:02x}:00.0", number + 1);
   write(function + "/vendor", "0x15b3\n");
   write(function + "/device", "0x1003\n");
@@ -42,12 +58,29 @@ std::string FakeHost::add_device(const std::string& name, const std::string& mod
   write(device + "/ports/1/phys_state", "5: LinkUp\n");
   write(device + "/ports/1/rate", "56 Gb/sec (4X FDR)\n");
 
-  // The first node has the number of /dev/null, which is a device that anybody can link to.
-  const std::string node = fmt::format("sys/class/infiniband_verbs/uverbs{}", number);
-  write(node + "/ibdev", name + "\n");
-  write(node + "/dev", number == 0 ? "1:3\n" : fmt::format("231:{}\n", 192 + number));
-  write(node + "/abi_version", "4\n");
+  // The first uverbs device has the number of /dev/null, which is a device that anybody can link to.
+  const std::string uverbs = fmt::format("sys/class/infiniband_verbs/uverbs{}", number);
+  write(uverbs + "/ibdev", name + "\n");
+  write(uverbs + "/dev", number == 0 ? "1:3\n" : fmt::format("231:{}\n", 192 + number));
+  write(uverbs + "/abi_version", "4\n");
   return device;
+}
+
+void FakeHost::rename_device(size_t index, const std::string& name) const {
+  const std::string devices = path("sys/class/infiniband/");
+  std::filesystem::rename(devices + std::exchange(netlink(index).name, name), devices + name);
+  write(fmt::format("sys/class/infiniband_verbs/uverbs{}/ibdev", index), name);
+}
+
+void FakeHost::remove_device(size_t index) const {
+  remove("sys/class/infiniband/" + netlink(index).name);
+  remove(fmt::format("sys/class/infiniband_verbs/uverbs{}", index));
+  kernel->devices.at(index).reset();
+}
+
+void FakeHost::start_job(Pid pid, uint32_t qps, uint32_t mrs) const {
+  start(pid, "job", 1);
+  netlink().open(pid, pid, qps, mrs);
 }
 
 void FakeHost::start(Pid pid, const std::string& comm, int contexts, const std::string& cgroup,

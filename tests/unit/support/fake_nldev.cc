@@ -32,8 +32,7 @@ std::string message(const nlmsghdr& request, const std::function<void(nlmsghdr*)
   header->nlmsg_type = request.nlmsg_type;
   header->nlmsg_seq = request.nlmsg_seq;
   fill(header);
-  bytes.resize(header->nlmsg_len);
-  return bytes;
+  return bytes.substr(0, header->nlmsg_len);
 }
 
 void nest(nlmsghdr* header, uint16_t type, const std::function<void()>& fill) {
@@ -60,13 +59,11 @@ void put_row(nlmsghdr* header, const Table& table, const ObjectRow& row) {
 
 class Channel final : public NetlinkChannel {
  public:
-  explicit Channel(FakeNldev& kernel) : kernel_(kernel) {}
+  explicit Channel(std::vector<std::shared_ptr<FakeNldev>> devices) : devices_(std::move(devices)) {}
 
   Result<void> send(std::span<const char> bytes) override {
-    nlmsghdr request{};
-    std::memcpy(&request, bytes.data(), sizeof request);
-    const Table* table = find_by(kTables, &Table::command, RDMA_NL_GET_OP(request.nlmsg_type));
-    const auto pages = table == nullptr ? FakeNldev::Pages{summary(request)} : dump(request, *table);
+    const auto& request = *reinterpret_cast<const nlmsghdr*>(bytes.data());
+    const auto pages = answer(request);
     pending_.insert(pending_.end(), pages.begin(), pages.end());
     return {};
   }
@@ -79,7 +76,37 @@ class Channel final : public NetlinkChannel {
   }
 
  private:
-  std::string summary(const nlmsghdr& request) const {
+  FakeNldev::Pages answer(const nlmsghdr& request) const {
+    const auto command = RDMA_NL_GET_OP(request.nlmsg_type);
+    if (command == RDMA_NLDEV_CMD_GET) return list(request);
+    // Every other request begins with the device's index.
+    const auto& device =
+        devices_.at(mnl_attr_get_u32(static_cast<const nlattr*>(mnl_nlmsg_get_payload(&request))));
+    if (!device) return {closing_message(message(request, [](nlmsghdr*) {}), NLMSG_ERROR, EINVAL)};
+    if (command == RDMA_NLDEV_CMD_RES_GET) return {summary(request, *device)};
+    if (command != RDMA_NLDEV_CMD_GET_CHARDEV)
+      return dump(request, *find_by(kTables, &Table::command, command), *device);
+    ++device->driver_questions;
+    return {message(request, [&](nlmsghdr* header) {
+      mnl_attr_put_u32(header, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, device->driver_id);
+    })};
+  }
+
+  FakeNldev::Pages list(const nlmsghdr& request) const {
+    FakeNldev::Pages pages;
+    for (uint32_t index = 0; index < devices_.size(); ++index) {
+      if (!devices_[index]) continue;
+      pages.push_back(message(request, [&](nlmsghdr* header) {
+        mnl_attr_put_u32(header, RDMA_NLDEV_ATTR_DEV_INDEX, index);
+        mnl_attr_put_strz(header, RDMA_NLDEV_ATTR_DEV_NAME, devices_[index]->name.c_str());
+        mnl_attr_put_strz(header, RDMA_NLDEV_ATTR_FW_VERSION, "2.42.5000");
+      }));
+    }
+    pages.push_back(closing_message(message(request, [](nlmsghdr*) {}), NLMSG_DONE, 0));
+    return pages;
+  }
+
+  static std::string summary(const nlmsghdr& request, FakeNldev& device) {
     return message(request, [&](nlmsghdr* header) {
       const auto put = [&](const char* name, uint64_t count) {
         nest(header, RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY, [&] {
@@ -90,25 +117,25 @@ class Channel final : public NetlinkChannel {
       nest(header, RDMA_NLDEV_ATTR_RES_SUMMARY, [&] {
         put("future", 7);
         for (const Table& table : kTables)
-          put(table.name, kernel_.claimed[table.resource].value_or(kernel_.objects[table.resource].size()));
+          put(table.name, device.claimed[table.resource].value_or(device.objects[table.resource].size()));
       });
     });
   }
 
-  FakeNldev::Pages dump(const nlmsghdr& request, const Table& table) const {
-    ++kernel_.dumps[table.resource];
+  static FakeNldev::Pages dump(const nlmsghdr& request, const Table& table, FakeNldev& device) {
+    ++device.dumps[table.resource];
     FakeNldev::Pages pages;
-    for (const ObjectRow& row : kernel_.objects[table.resource]) {
+    for (const ObjectRow& row : device.objects[table.resource]) {
       pages.push_back(message(request, [&](nlmsghdr* header) {
         nest(header, table.table, [&] { nest(header, table.entry, [&] { put_row(header, table, row); }); });
       }));
     }
     pages.push_back(closing_message(message(request, [](nlmsghdr*) {}), NLMSG_DONE, 0));
-    if (kernel_.tamper) kernel_.tamper(table.resource, pages);
+    if (device.tamper) device.tamper(table.resource, pages);
     return pages;
   }
 
-  FakeNldev& kernel_;
+  std::vector<std::shared_ptr<FakeNldev>> devices_;
   FakeNldev::Pages pending_;
 };
 
@@ -129,7 +156,13 @@ void FakeNldev::open(uint32_t id, Pid thread, uint32_t qps, uint32_t mrs) {
   add(Resource::Mr, mrs, 1 << 20);
 }
 
-Netlink FakeNldev::connect() { return Netlink(std::make_unique<Channel>(*this)); }
+Netlink FakeNldev::connect() {
+  return Netlink(connect_to({std::shared_ptr<FakeNldev>(this, [](FakeNldev*) {})}));
+}
+
+std::unique_ptr<NetlinkChannel> connect_to(std::vector<std::shared_ptr<FakeNldev>> devices) {
+  return std::make_unique<Channel>(std::move(devices));
+}
 
 std::string closing_message(const std::string& page, uint16_t type, int error_number) {
   nlmsghdr original{};

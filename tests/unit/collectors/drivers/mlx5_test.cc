@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include "collectors/drivers/mlx5_commands.h"
 #include "collectors/drivers/mlx5_queues.h"
+#include "collectors/procfs/process.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/fake_host.h"
 
@@ -81,6 +82,25 @@ TEST_F(Mlx5Test, QpsAreSizedWithinTheBudgetAndOnlyOnce) {
   EXPECT_TRUE(second.complete);
   EXPECT_EQ(second.groups.at(0).pid, kFakePid);
   EXPECT_EQ(second.groups.at(0).qp_bytes, 4U * 131072);
+}
+
+TEST_F(Mlx5Test, AQueryThatFailedIsRepeated) {
+  add_qp(1);
+  host.write("mlx5/QPs/0x1/num_recv", "0x0\n");
+  EXPECT_THAT(queues(100).groups, IsEmpty());
+  add_qp(1);
+  EXPECT_EQ(queues(100).groups.at(0).qp_bytes, 131072U);
+}
+
+TEST_F(Mlx5Test, AQueueIsDatedOnTheClockOfProcesses) {
+  const auto start_ticks = [](Pid pid) { return value_of(read_process("/proc", pid)).process.start_ticks; };
+  const auto ticks_now = [] {
+    return time_on(CLOCK_BOOTTIME).count() * static_cast<double>(sysconf(_SC_CLK_TCK));
+  };
+  add_qp(1);
+  const uint64_t created = queues(100).groups.at(0).created_ticks.value();
+  EXPECT_GE(created, start_ticks(static_cast<Pid>(getpid())));
+  EXPECT_LE(static_cast<double>(created), ticks_now() + 3);
 }
 
 TEST_F(Mlx5Test, TheKernelsUmrQpIsLeftOut) {

@@ -1,6 +1,5 @@
 #include <fstream>
 #include "collectors/host/cgroups.h"
-#include "collectors/host/debug_switches.h"
 #include "collectors/host/kernel_log.h"
 #include "collectors/host/pod_names.h"
 #include "tests/unit/support/checks.h"
@@ -27,6 +26,7 @@ TEST(Cgroups, AncestorsAreReadAndTheFileCacheIsNotUse) {
   EXPECT_EQ(cgroups[1].rdma[0].handles.value().used, 3U);
   EXPECT_FALSE(cgroups[1].rdma[0].objects);
   EXPECT_EQ(cgroups[2].memory.value().used, 400U);
+  EXPECT_EQ(cgroups[2].file_cache_bytes, 300U);
 }
 
 TEST(Cgroups, InAContainerTheRootHasLimits) {
@@ -93,6 +93,8 @@ TEST(KernelLog, LinesGoToTheirModule) {
   EXPECT_EQ(module_of_line("infiniband mlx5_3: create_qp:2719", modules), "mlx5_ib");
   EXPECT_EQ(module_of_line("<mlx4_ib> mlx4_ib_add: counter", modules), "mlx4_ib");
   EXPECT_EQ(module_of_line("rdma_rxe: loaded", modules), "rdma_rxe");
+  EXPECT_EQ(module_of_line("infiniband ibp59s0: create_qp", modules), "ib_core");
+  EXPECT_EQ(module_of_line("ibp59s0: multicast join failed", modules), "ib_ipoib");
   EXPECT_EQ(module_of_line("EXT4-fs (sda1): mentions mlx5_core", modules), "");
 }
 
@@ -102,25 +104,9 @@ TEST(KernelLog, TheCounterStartsAtZero) {
   const std::string line = "7,1,1000,-;rdma_rxe: noise\n SUBSYSTEM=infiniband\n";
   host.write("kmsg", line);
   KernelLogReader reader;
-  EXPECT_EQ(value_of(reader.read(host.options().paths, {"rdma_rxe"})).at(0).lines, 0U);
+  EXPECT_EQ(value_of(reader.read(host.options().paths, {"rdma_rxe"}, SteadyClock::now())).at(0).lines, 0U);
   std::ofstream(host.path("kmsg"), std::ios::app) << line << line;
-  EXPECT_EQ(value_of(reader.read(host.options().paths, {"rdma_rxe"})).at(0).lines, 2U);
-}
-
-TEST(DebugSwitches, OnlyThoseOfRdmaModulesThatAreOn) {
-  const FakeHost host;
-  host.write("sys/module/mlx4_core/parameters/debug_level", "0\n");
-  host.write("sys/module/mlx5_core/parameters/debug_mask", "0x3\n");
-  host.write("sys/module/mlx5_core/parameters/prof_sel", "2\n");
-  host.write("sys/module/ext4/parameters/debug", "1\n");
-  host.write(
-      "proc/dynamic_debug/control",
-      "a.c:1 [mlx4_core]probe =_ \"x\"\nb.c:2 [rdma_rxe]receive =pf \"y\"\nc.c:3 [ext4]sync =p \"z\"\n");
-  std::vector<std::string> on;
-  for (const DebugSwitch& found :
-       DebugSwitchReader().read(host.options().paths, list_rdma_modules(host.path("sys")), false).value)
-    on.push_back(found.module + " " + found.parameter);
-  EXPECT_THAT(on, ElementsAre("mlx5_core debug_mask", "rdma_rxe dynamic_debug"));
+  EXPECT_EQ(value_of(reader.read(host.options().paths, {"rdma_rxe"}, SteadyClock::now())).at(0).lines, 2U);
 }
 
 }  // namespace

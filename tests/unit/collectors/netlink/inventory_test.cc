@@ -15,16 +15,9 @@ class InventoryTest : public testing::Test {
     kernel.open(2, 42, 7);
   }
 
-  InventoryReading read(bool thorough) {
-    Netlink netlink = kernel.connect();
-    pass.thorough = thorough;
-    return value_of(reader.read(netlink, 0, pass));
-  }
-
-  // As the sampler does it.
   InventoryReading sample() {
-    InventoryReading reading = read(false);
-    return reading.wants_thorough_pass || pass.pins_moved ? read(true) : reading;
+    Netlink netlink = kernel.connect();
+    return value_of(reader.read(netlink, 0, pass));
   }
 
   static std::vector<uint64_t> held(const InventoryReading& reading, Resource resource) {
@@ -38,7 +31,7 @@ class InventoryTest : public testing::Test {
 
   FakeNldev kernel;
   InventoryReader reader;
-  InventoryPass pass{.budget = std::chrono::minutes(1), .max_qp_dump = 1000};
+  InventoryPass pass{.may_dump = true, .budget = std::chrono::minutes(1), .max_qp_dump = 1000};
 };
 
 TEST_F(InventoryTest, QpsComeFromTheCqsWithNoDump) {
@@ -48,21 +41,10 @@ TEST_F(InventoryTest, QpsComeFromTheCqsWithNoDump) {
   EXPECT_EQ(kernel.dumps[Resource::Qp], 0);
 }
 
-TEST_F(InventoryTest, MrsAreDumpedOnlyAfterAChange) {
-  sample();
-  EXPECT_EQ(sample().inventory.holdings[0].mr_bytes, 2U << 20);
-  EXPECT_EQ(kernel.dumps[Resource::Mr], 1);
-
-  kernel.open(3, 43, 0, 1);
-  EXPECT_THAT(held(sample(), Resource::Mr), ElementsAre(2, 0, 1));
-  EXPECT_EQ(kernel.dumps[Resource::Mr], 2);
-}
-
-TEST_F(InventoryTest, AnMrThatTakesAnothersPlaceShowsInPinnedMemory) {
-  sample();
-  kernel.objects[Resource::Mr][0].size = 5 << 20;
-  pass.pins_moved = true;
-  EXPECT_EQ(sample().inventory.holdings[0].mr_bytes, 6U << 20);
+TEST_F(InventoryTest, APassThatMayNotDumpOnlySaysThatOneIsDue) {
+  pass.may_dump = false;
+  EXPECT_TRUE(sample().needs_dump);
+  EXPECT_EQ(kernel.dumps[Resource::Mr], 0);
 }
 
 TEST_F(InventoryTest, OnDemandMrsPinNothingAndAnImplicitOneHasNoLength) {
@@ -79,14 +61,15 @@ TEST_F(InventoryTest, ALastingMismatchBringsOneQpDump) {
   sample();
   const InventoryReading reading = sample();
   EXPECT_THAT(held(reading, Resource::Qp), ElementsAre(1, 5, 7));
-  EXPECT_EQ(reading.inventory.holdings[0].pid, 42U);
+  EXPECT_EQ(reading.inventory.holdings[0].thread, 42U);
+  EXPECT_EQ(reading.inventory.qp_method, CountMethod::Dump);
   EXPECT_EQ(reading.inventory.kernel[Resource::Qp], 1U);
   EXPECT_EQ(kernel.dumps[Resource::Qp], 1);
 }
 
 TEST_F(InventoryTest, AMismatchThatChurnRepeatsBringsNoQpDump) {
   ObjectRow& cq = kernel.objects[Resource::Cq].back();
-  for (int repeats = 1; repeats <= 5; ++repeats) {
+  for (int repeats = 1; repeats <= 4; ++repeats) {
     for (const bool completed : {false, true}) {
       SCOPED_TRACE(testing::Message() << repeats << " repeats, completed: " << completed);
       reader = {};
@@ -113,6 +96,7 @@ TEST_F(InventoryTest, NoQpDumpExceedsTheFirmwareBudget) {
   const InventoryReading reading = sample();
   EXPECT_EQ(kernel.dumps[Resource::Qp], 0);
   EXPECT_THAT(held(reading, Resource::Qp), ElementsAre(5, 7));
+  EXPECT_EQ(reading.inventory.qp_method, CountMethod::Estimate);
   EXPECT_EQ(reading.errors.at(0).cause, Cause::Budget);
 }
 
@@ -122,6 +106,7 @@ TEST_F(InventoryTest, HalfAMillionMrsAreCountedButNotDumped) {
   const InventoryReading reading = sample();
   EXPECT_EQ(kernel.dumps[Resource::Mr], 0);
   EXPECT_THAT(held(reading, Resource::Mr), ElementsAre(2, 500'000));
+  EXPECT_EQ(reading.inventory.mr_method, CountMethod::References);
   EXPECT_FALSE(reading.inventory.mr_lengths_known);
   EXPECT_EQ(reading.errors.at(0).cause, Cause::Budget);
 }

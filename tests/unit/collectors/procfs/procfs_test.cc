@@ -47,7 +47,7 @@ TEST(Procfs, ACgroupV1ControllerBeatsTheUnifiedTree) {
   EXPECT_THAT(process.cgroups, ElementsAre("/jobs/a:b", "/m", "/unified"));
 }
 
-TEST(Mappings, CountOnlyTheWantedNode) {
+TEST(Mappings, CountOnlyTheWantedDevice) {
   const Tree tree;
   tree.write("maps",
              "7f0000000000-7f0000010000 -w-s 00000000 00:06 104    /dev/infiniband/uverbs1\n"
@@ -55,11 +55,11 @@ TEST(Mappings, CountOnlyTheWantedNode) {
              "7f0000030000-7f0000040000 -w-s 00000000 00:06 113    /dev/infiniband/uverbs11\n"
              "7f0000040000-7f0000050000 rw-s 00000000 00:06 200    /dev/nvidia0\n"
              "ffffffffff600000-ffffffffff601000 --xp 00000000 00:00 0    [vsyscall]\n");
-  const Mappings mappings = value_of(read_mappings(tree.path(), {{.device = "mlx4_1", .node = "uverbs1"}}));
+  const Mappings mappings = value_of(read_mappings(tree.path(), {{.device = "mlx4_1", .uverbs = "uverbs1"}}));
   EXPECT_EQ(mappings.count, 4U);
   EXPECT_TRUE(mappings.foreign_memory);
-  EXPECT_EQ(mappings.nodes.at("mlx4_1").bytes, 0x30000U);
-  EXPECT_THAT(mappings.nodes.at("mlx4_1").doorbells, SizeIs(1));
+  EXPECT_EQ(mappings.devices.at("mlx4_1").bytes, 0x30000U);
+  EXPECT_THAT(mappings.devices.at("mlx4_1").doorbells, SizeIs(1));
 }
 
 }  // namespace

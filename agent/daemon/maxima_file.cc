@@ -1,0 +1,45 @@
+#include "agent/daemon/maxima_file.h"
+
+#include <filesystem>
+
+#include "collectors/base/files.h"
+#include "collectors/snapshot/file.h"
+
+namespace verbscope {
+namespace {
+
+// Empty where the peak file is switched off, also by pointing it at /dev/null.
+std::string path_for(const Settings& settings) {
+  std::error_code ignored;
+  const bool is_off = settings.peak_file.empty() || std::filesystem::is_other(settings.peak_file, ignored);
+  return is_off ? "" : settings.peak_file + ".maxima";
+}
+
+}  // namespace
+
+MaximaFile::MaximaFile(const Settings& settings) : path_(path_for(settings)) {}
+
+Result<void> MaximaFile::update(const Snapshot& snapshot) {
+  Snapshot known{.taken_at = snapshot.taken_at, .host = snapshot.host};
+  Fingerprint content;
+  for (const Device& device : snapshot.devices) {
+    if (!device.probe) continue;
+    known.devices.push_back({.name = device.name, .sysfs_inode = device.sysfs_inode, .probe = device.probe});
+    content.add({device.sysfs_inode.value_or(0)});
+  }
+  if (path_.empty() || known.devices.empty() || known.host.boot_id.empty()) return {};
+  if (content == written_ && exists(path_)) return {};
+  return save_snapshot(path_, known).map([&] { written_ = content; });
+}
+
+void add_known_maxima(Snapshot& snapshot, const Settings& settings) {
+  if (!settings.sampler.on(Collector::Verbs)) return;
+  const auto known = load_snapshot(path_for(settings));
+  if (!known || known->host.boot_id != snapshot.host.boot_id) return;
+  for (Device& device : snapshot.devices) {
+    if (const Device* same = find_by(known->devices, &Device::sysfs_inode, device.sysfs_inode))
+      device.probe = same->probe;
+  }
+}
+
+}  // namespace verbscope

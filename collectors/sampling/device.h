@@ -1,0 +1,82 @@
+// A device as the sampler follows it: where it can be read, and what each source remembers about it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <typeindex>
+
+#include "collectors/snapshot/snapshot.h"
+
+namespace verbscope {
+
+// Named, never held open: a held namespace would outlive its pod and keep the device from returning.
+struct NetworkNamespace {
+  std::string path;  // Empty for the agent's own.
+  uint64_t inode = 0;
+  std::string sysfs;  // As a process inside sees it, if there is one.
+
+  bool is_own() const { return path.empty(); }
+};
+
+struct NetlinkDevice {
+  uint32_t index = 0;
+  std::string name;
+  std::string firmware;
+};
+
+// The character device through which programs open an RDMA device.
+struct Uverbs {
+  std::string name;    // Such as "uverbs0".
+  std::string folder;  // In class/infiniband_verbs.
+  uint64_t inode = 0;  // Of that folder.
+  std::string device;
+  dev_t number = 0;
+};
+
+struct DeviceAddress {
+  std::string name;
+  Count inode;              // In the agent's class/infiniband. It survives a rename, but not a driver reload.
+  std::string folder;       // In any class/infiniband. Empty if no sysfs shows it.
+  std::string parent;       // The folder of its PCI function or other parent.
+  std::string parent_name;  // Such as "0000:3b:00.0".
+  std::optional<Uverbs> uverbs;
+  NetworkNamespace network_namespace;
+  Result<NetlinkDevice> netlink = fail(Cause::Absent, "RDMA netlink does not list the device");
+  std::string netlink_driver;
+
+  // A device in another network namespace shows in the agent's sysfs by its uverbs folder alone.
+  uint64_t sysfs_inode() const { return inode ? *inode : uverbs ? uverbs->inode : 0; }
+
+  // A path that exists only as long as the device does.
+  const std::string& proof_of_life() const { return uverbs ? uverbs->folder : folder; }
+};
+
+// Lives as long as the device does, through renames and moves between network namespaces.
+class TrackedDevice {
+ public:
+  explicit TrackedDevice(uint64_t new_id) : id(new_id) {}
+
+  // A source's own memory of the device, made at the first call. Each source has a State type of its own.
+  template <class State>
+  State& state() {
+    auto& slot = states_[typeid(State)];
+    if (!slot) slot = std::make_shared<State>();
+    return *static_cast<State*>(slot.get());
+  }
+
+  const uint64_t id;  // Never 0, and never given out twice.
+  DeviceAddress address;
+
+  // What one source tells the others.
+  bool is_lost = false;     // It was not at its address, and is to be located anew.
+  bool needs_dump = false;  // Its cheap counts have changed, so that an expensive dump is due.
+  bool pins_moved = false;  // A holder's pinned memory changed, as when one MR takes another's place.
+
+ private:
+  std::map<std::type_index, std::shared_ptr<void>> states_;
+};
+
+}  // namespace verbscope

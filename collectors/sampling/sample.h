@@ -1,0 +1,101 @@
+// A sample in the making: what a source fills in, and how it reads.
+#pragma once
+
+#include <set>
+
+#include "collectors/sampling/cached.h"
+#include "collectors/sampling/options.h"
+#include "collectors/sampling/platform.h"
+#include "collectors/sampling/watchdog.h"
+
+namespace verbscope {
+
+// What is read. It names the read for the watchdog, and the problem for the operator.
+struct Subject {
+  std::string_view what;  // A literal. A source needs one only to tell two of its reads apart.
+  const TrackedDevice* device = nullptr;
+  uint64_t instance = 0;       // Such as a pid. It is not shown, as hundreds of processes fail alike.
+  bool may_be_absent = false;  // As the files of a process that has exited are. That is then no problem.
+};
+
+struct SampledDevice {
+  TrackedDevice& tracked;
+  Device& facts;
+};
+
+// A `read` returns a Result or a Partial. It runs on another thread and may outlive the sample, so it must
+// capture copies and shared pointers only. Its continuation runs on the sampler's thread, within run(), and
+// may refer to the source, the sample and its devices.
+class Sample {
+ public:
+  Sample(const SamplerOptions& sampler_options, const Platform& system, Watchdog& watchdog, Snapshot& result)
+      : options(sampler_options),
+        platform(system),
+        now(system.clock->now()),
+        snapshot(result),
+        watchdog_(watchdog) {}
+
+  // Queues a read whose errors become problems, and whose value, if it has one, goes to `use`.
+  template <class Read, class Use>
+  void read(const Subject& subject, Read read, Use use) {
+    attempt(subject, std::move(read), [this, subject, use = std::move(use)](auto reading) {
+      note(subject, reading.errors);
+      if (reading.value) use(std::move(*reading.value));
+    });
+  }
+
+  // The same, but the read is queued only if `cached` is due. If it is not, what was kept is used at once.
+  template <class T, class Read, class Use>
+  void refresh(const Subject& subject, Cached<T>& cached, const Fingerprint& key, Read read, Use use) {
+    auto deliver = [this, subject, &cached, use = std::move(use)] {
+      note(subject, cached.errors());
+      if (cached.value()) use(*cached.value());
+    };
+    if (!cached.is_due(now, key)) return deliver();
+    attempt(subject, std::move(read), [this, &cached, key, deliver = std::move(deliver)](Reading<T> reading) {
+      cached.store(now, key, std::move(reading));
+      deliver();
+    });
+  }
+
+  // Queues a read whose whole Reading goes to `then`. Nothing is noted.
+  template <class Read, class Then>
+  void attempt(const Subject& subject, Read read, Then then) {
+    using Outcome = decltype(reading_of(read()));
+    const auto outcome = std::make_shared<Outcome>();
+    watchdog_.add(
+        {collector, subject.what, subject.device == nullptr ? 0 : subject.device->id, subject.instance},
+        [outcome, read = std::move(read)] { *outcome = reading_of(read()); },
+        [outcome, then = std::move(then)](std::optional<Error> error) {
+          then(error ? Outcome{.errors = {std::move(*error)}} : std::move(*outcome));
+        });
+  }
+
+  // Runs what is queued. A source calls it only if it needs the results before it returns.
+  void run() { watchdog_.run(); }
+
+  // Keeps the first problem for each collector, subject and cause.
+  void note(const Subject& subject, const Error& error);
+  void note(const Subject& subject, const std::vector<Error>& errors);
+
+  const SamplerOptions& options;
+  const Platform& platform;
+  const TimePoint now;
+  Snapshot& snapshot;
+  Collector collector = Collector::Sysfs;  // Of the source whose turn it is.
+  std::vector<SampledDevice> devices;
+  bool is_recount = false;              // Then `devices` has only those that need it.
+  Count uverbs_references;              // Rises and falls with the number of opens, even without netlink.
+  std::set<std::string> other_cgroups;  // To be read besides those of the processes.
+
+ private:
+  Watchdog& watchdog_;
+};
+
+// The usual `use`: it puts the value in its place in the snapshot.
+template <class Target>
+auto into(Target& target) {
+  return [&target](auto&& value) { target = std::forward<decltype(value)>(value); };
+}
+
+}  // namespace verbscope

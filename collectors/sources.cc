@@ -1,0 +1,36 @@
+#include "collectors/sources.h"
+
+#include "collectors/drivers/profile.h"
+#include "collectors/host/cgroups.h"
+#include "collectors/host/debug_switches.h"
+#include "collectors/host/host.h"
+#include "collectors/host/kernel_log.h"
+#include "collectors/host/pod_names.h"
+#include "collectors/netlink/inventory_source.h"
+#include "collectors/netlink/qp_states.h"
+#include "collectors/procfs/process_source.h"
+#include "collectors/sysfs/counters.h"
+#include "collectors/sysfs/ports.h"
+#include "collectors/verbs/maxima_source.h"
+
+namespace verbscope {
+
+std::vector<SourceType> all_sources() {
+  // A driver's own counts are set against netlink's, and are read before the holders that explain both.
+  std::vector<SourceType> sources{inventory_source()};
+  for (const DriverProfile& driver : driver_profiles()) {
+    if (driver.source) sources.push_back(*driver.source);
+  }
+  const std::array others{
+      process_source(),      host_source(),
+      cgroup_source(),  // Needs the processes.
+      pod_source(),     // Needs their true cgroup paths.
+      kernel_log_source(),
+      debug_switch_source(),  // Needs the log's rates.
+      maxima_source(),       qp_state_source(), port_source(), counter_source(),
+  };
+  sources.insert(sources.end(), others.begin(), others.end());
+  return sources;
+}
+
+}  // namespace verbscope

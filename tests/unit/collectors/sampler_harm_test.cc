@@ -1,0 +1,104 @@
+// No job's call may fail, and no unload of a driver may be undone, because of the agent.
+#include "agent/daemon/maxima_file.h"
+#include "tests/unit/support/sampler_fixture.h"
+
+namespace verbscope {
+namespace {
+
+using namespace std::chrono_literals;
+
+class SamplerHarm : public SamplerFixture {
+ protected:
+  SamplerHarm() { host.add_device("mlx4_0", "mlx4_core"); }
+
+  // `shown` is the path that /proc/self/cgroup gives.
+  void put_agent_in(const std::string& cgroup, const std::string& shown) const {
+    host.write("proc/self/cgroup", "0::" + shown + "\n");
+    host.write("sys/fs/cgroup" + cgroup + "/cgroup.procs", std::to_string(getpid()) + "\n");
+  }
+
+  void limit(const std::string& cgroup, const std::string& limits) const {
+    host.write("sys/fs/cgroup" + cgroup + "/rdma.max", limits + "\n");
+    host.write("sys/fs/cgroup" + cgroup + "/rdma.current",
+               "mlx4_0 hca_handle=0 hca_object=0\nmlx4_1 hca_handle=0 hca_object=0\n");
+  }
+
+  // What a command that runs once does. Returns the maximum of QPs that it learnt.
+  Count run_once(const Settings& settings) const {
+    Sampler once(options, host.platform());
+    Snapshot snapshot = once.read();
+    add_known_maxima(snapshot, settings);
+    once.complete(snapshot, plan_follow_up(snapshot, {}));
+    return snapshot.devices.at(0).probe.value().maxima[Resource::Qp];
+  }
+};
+
+TEST_F(SamplerHarm, ADeviceIsOpenedOnce) {
+  EXPECT_TRUE(sample_for(1h).devices.at(0).probe);
+  EXPECT_EQ(host.kernel->opens, 1);
+}
+
+TEST_F(SamplerHarm, NoDeviceIsOpenedUnderACgroupLimitHoweverMuchRoomItHas) {
+  put_agent_in("/job/step", "/job/step");
+  for (const char* limits :
+       {"mlx4_0 hca_handle=128 hca_object=max", "mlx4_0 hca_handle=max hca_object=5000"}) {
+    limit("/job", limits);
+    const Snapshot snapshot = sample_for(1min);
+    EXPECT_THAT(problems(snapshot), ElementsAre("mlx4_0 deferred"));
+    EXPECT_THAT(snapshot.problems.at(0).message, HasSubstr("cgroup /job,"));
+  }
+  EXPECT_EQ(host.kernel->opens, 0);
+
+  limit("/job", "mlx4_0 hca_handle=max hca_object=max\nmlx4_1 hca_handle=1 hca_object=max");
+  limit("/other", "mlx4_0 hca_handle=1 hca_object=max");
+  EXPECT_TRUE(sample_for(1min).devices.at(0).probe);
+}
+
+TEST_F(SamplerHarm, ThatHoldsInACgroupNamespaceAndWithTheCgroupCollectorOff) {
+  put_agent_in("/pods/agent", "/");
+  limit("/pods", "mlx4_0 hca_handle=128 hca_object=max");
+  options.collectors.erase(Collector::Cgroup);
+  EXPECT_THAT(problems(sample()), ElementsAre("mlx4_0 deferred"));
+  EXPECT_EQ(host.kernel->opens, 0);
+}
+
+TEST_F(SamplerHarm, ACommandUsesTheMaximaOfARunningAgentUntilARebootOrAReload) {
+  const Settings settings{.peak_file = host.path("peak.json")};
+  ASSERT_TRUE(MaximaFile(settings).update(sample()));
+  EXPECT_EQ(run_once(settings), 1000U);
+  EXPECT_EQ(host.kernel->opens, 1);
+
+  host.write("proc/sys/kernel/random/boot_id", "second-boot\n");
+  run_once(settings);
+  EXPECT_EQ(host.kernel->opens, 2);
+
+  Snapshot before_a_reload = sample();
+  before_a_reload.devices.at(0).sysfs_inode = 1;
+  ASSERT_TRUE(MaximaFile(settings).update(before_a_reload));
+  run_once(settings);
+  EXPECT_EQ(host.kernel->opens, 3);
+}
+
+// With no device left, ib_core may be unloaded, and a netlink socket would load it again.
+TEST_F(SamplerHarm, NoSocketIsOpenedOnceTheLastDeviceIsGone) {
+  options.collectors.insert(Collector::QpStates);
+  sample();
+  Snapshot half_done = sampler->read();
+  host.remove_device(0);
+  const int sockets = host.kernel->sockets;
+
+  sampler->complete(half_done, {});
+  EXPECT_THAT(names(half_done), IsEmpty());
+  EXPECT_EQ(sampler->poll(), Change::Jumped);
+  EXPECT_THAT(problems(sample()), IsEmpty());
+  EXPECT_EQ(host.kernel->sockets, sockets);
+}
+
+TEST_F(SamplerHarm, NetlinkIsNotAskedForAUverbsDeviceThatIsNotThere) {
+  host.remove("sys/class/infiniband_verbs");
+  EXPECT_EQ(sample().devices.at(0).identity.driver, "mlx4");
+  EXPECT_EQ(host.netlink().driver_questions, 0);
+}
+
+}  // namespace
+}  // namespace verbscope
