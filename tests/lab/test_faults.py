@@ -6,7 +6,7 @@ from http.client import HTTPException
 import pytest
 
 from tests.lab.acts import add_rxe, driver_scripts, pci_address, remove_rxe
-from tests.lab.harness import hog, wait_until
+from tests.lab.harness import Agent, hog, wait_until
 from tests.lab.oracles import assert_parts_add_up, growth, rdma_summary
 
 BACK_TO_BACK = "100ms"
@@ -123,6 +123,15 @@ def test_a_debugfs_counter_is_reset(guest, agent, kernel, afterwards):
     reset_and_check("ALLOC_UAR", "CREATE_QP")
     guest.run("hog -d mlx5_2 -c 10 -q 10 -x")
     reset_and_check("DEALLOC_UAR", "DESTROY_QP")
+
+
+def test_no_thread_can_be_started(guest, cgroup):
+    server = Agent(guest, f"bash -c '{cgroup('agent')}; exec \"$@\"' - verbscope").serve()
+    guest.write("/sys/fs/cgroup/agent/pids.max", 1)
+    hog(guest, "-n fresh -q 6")
+    server.wait_for("owner_used", 6, resource="qp", comm="fresh")
+    server.process.signal(signal.SIGTERM)
+    assert server.process.wait().status == 0
 
 
 # A device's ports are read for their state, and in every sample for their counters.
