@@ -1,5 +1,4 @@
-// What a snapshot means. An empty figure is unknown. A report does not refer to its snapshot, which can be
-// freed.
+// What a snapshot means. An empty figure is unknown. A report can outlive its snapshot.
 #pragma once
 
 #include <map>

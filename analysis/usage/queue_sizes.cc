@@ -33,7 +33,8 @@ Count QueueSizes::qp_bytes_of(const Holder& holder) const {
     bytes = plus(bytes, group->qp_bytes);
   };
   const std::optional<Pid> pid = holder.process->pid;
-  std::ranges::for_each(std::ranges::equal_range(groups.of_processes, pid, {}, &QueueGroup::pid), add);
+  std::for_each(std::ranges::lower_bound(groups.of_processes, pid, {}, &QueueGroup::pid),
+                std::ranges::upper_bound(groups.of_processes, pid, {}, &QueueGroup::pid), add);
   if (qps == held) return bytes;
 
   // The QPs of exited threads count if all that the process could have made are just those that it lacks.

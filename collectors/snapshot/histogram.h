@@ -23,7 +23,8 @@ class Histogram {
   // In any order. Of two bins for one value, the smaller is kept.
   explicit Histogram(std::vector<Bin> bins) : bins_(std::move(bins)) {
     std::ranges::sort(bins_);
-    bins_.erase(std::ranges::unique(bins_, {}, &Bin::first).begin(), bins_.end());
+    const auto same_value = [](const Bin& a, const Bin& b) { return a.first == b.first; };
+    bins_.erase(std::unique(bins_.begin(), bins_.end(), same_value), bins_.end());
     bins_.shrink_to_fit();
   }
 
