@@ -1,0 +1,87 @@
+// The sanitizers' own memory would swamp the figure.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+#include <fmt/core.h>
+#include <malloc.h>
+#include <filesystem>
+#include <fstream>
+#include "agent/daemon/monitor.h"
+#include "collectors/base/files.h"
+#include "collectors/base/text.h"
+#include "collectors/snapshot/file.h"
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/fake_host.h"
+
+namespace verbscope {
+namespace {
+
+constexpr Pid kProcesses = 4000;
+constexpr size_t kDevices = 16;
+constexpr uint32_t kQpsEach = 1;
+
+// Every process has a context with a QP on every device. What is alike is linked, to keep the tree small.
+void fill(FakeHost& host) {
+  std::string maps;
+  for (size_t device = 0; device < kDevices; ++device) {
+    host.add_device(fmt::format("mlx5_{}", device), "mlx5_core");
+    host.link(fmt::format("sys/kernel/debug/mlx5/0000:{:02x}:00.0", device + 1), host.path("debugfs"));
+    for (int uar = 0; uar < 4; ++uar) {
+      maps += fmt::format("1000-2000 -w-s 90{}000 00:06 {} /dev/infiniband/uverbs{}\n", uar,
+                          inode_of("/dev/null").value(), device);
+    }
+  }
+  host.write("maps", maps);
+  host.folder("pods");
+  for (const char* command :
+       {"ALLOC_UAR", "DEALLOC_UAR", "CREATE_QP", "DESTROY_QP", "CREATE_CQ", "DESTROY_CQ"})
+    host.write(fmt::format("debugfs/commands/{}/n", command), "0");
+  for (Pid pid = kFakePid; pid < kFakePid + kProcesses; ++pid) {
+    const std::string process = fmt::format("proc/{}/", pid);
+    host.start(pid, "rank", 0, fmt::format("/kubepods/pod{:032x}/{:064x}", pid % 8, pid % 8));
+    host.link(process + "maps", host.path("maps"));
+    host.write(process + "qp/pid", fmt::format("{:#x}", pid));
+    for (const char* field : {"num_send", "num_recv", "rcv_wqe_sz"})
+      host.write(process + "qp/" + field, "0x80");
+    for (uint32_t qp = 0; qp < kQpsEach; ++qp)
+      host.link(fmt::format("debugfs/QPs/{:#x}", pid * kQpsEach + qp), host.path(process + "qp"));
+    for (size_t device = 0; device < kDevices; ++device) host.netlink(device).open(pid, pid, kQpsEach);
+  }
+}
+
+uint64_t own_memory(std::string_view field) {
+  return bytes_after(value_of(read_file("/proc/self/status")), field).value();
+}
+
+TEST(LargeNode, TheCollectorAndItsFilesFitTheChartsMemoryLimit) {
+  FakeHost host;
+  fill(host);
+  Settings settings{.sampler = host.options(), .peak_file = host.path("peak.json")};
+  settings.sampler.firmware_commands = 1'000'000;
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << "5";  // Starts the high-water mark anew.
+  const uint64_t before = own_memory("VmRSS:");
+
+  const std::stop_source stop;
+  int samples = 0;
+  const auto publish = [&](const Snapshot& snapshot, const Report& report) {
+    EXPECT_THAT(snapshot.processes, SizeIs(kProcesses));
+    EXPECT_THAT(snapshot.devices.back().firmware.value().queues, SizeIs(kProcesses));
+    EXPECT_EQ(report.devices.back().resources[Resource::Qp].used, kProcesses * kQpsEach);
+    if (++samples == 2) stop.request_stop();
+    return save_snapshot(host.path("snapshot.json"), snapshot);
+  };
+  ASSERT_EQ(error_of(monitor_host(settings, publish, stop.get_token(), host.platform())), "no error");
+
+  // The pod's folder is in memory. It holds the snapshot, the peak file and the draft of one of them.
+  const uint64_t files = 3 * std::filesystem::file_size(host.path("snapshot.json"));
+  constexpr uint64_t kIdleAgent = 16 << 20;
+  const uint64_t mib = (kIdleAgent + own_memory("VmHWM:") - before + files) >> 20;
+  RecordProperty("mib", static_cast<int>(mib));
+  RecordProperty("files_mib", static_cast<int>(files >> 20));
+  EXPECT_LT(mib, 256U);
+}
+
+}  // namespace
+}  // namespace verbscope
+
+#endif
