@@ -1,6 +1,6 @@
 #include <malloc.h>
 
-#include "agent/cli/commands.h"
+#include "agent/cli/commands/commands.h"
 #include "agent/cli/output.h"
 #include "config/default_file.h"
 

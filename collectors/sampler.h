@@ -5,7 +5,7 @@
 #include <stop_token>
 
 #include "collectors/discovery/device_tracker.h"
-#include "collectors/sampling/peaks.h"
+#include "collectors/peaks.h"
 #include "collectors/sources.h"
 
 namespace verbscope {

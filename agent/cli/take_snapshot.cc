@@ -3,7 +3,7 @@
 #include "agent/daemon/maxima_file.h"
 #include "analysis/limits/planning.h"
 #include "collectors/sampler.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 
 namespace verbscope {
 

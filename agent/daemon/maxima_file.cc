@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "collectors/base/files.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 
 namespace verbscope {
 namespace {

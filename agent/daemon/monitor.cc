@@ -8,7 +8,7 @@
 #include "agent/daemon/peak_keeper.h"
 #include "analysis/analyze.h"
 #include "analysis/limits/planning.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 
 namespace verbscope {
 namespace {

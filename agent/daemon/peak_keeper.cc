@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "analysis/analyze.h"
-#include "collectors/sampling/peaks.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/peaks.h"
+#include "collectors/snapshot/file/file.h"
 
 namespace verbscope {
 

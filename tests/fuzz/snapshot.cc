@@ -4,7 +4,7 @@
 #include "agent/render/text.h"
 #include "analysis/analyze.h"
 #include "collectors/base/text.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 #include "tests/fuzz/input.h"
 
 // Whatever loads must also get through the analysis and every renderer.

@@ -1,6 +1,6 @@
 #include "agent/daemon/monitor.h"
 #include "agent/daemon/peak_keeper.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/fake_host.h"
 #include "tests/unit/support/scene.h"

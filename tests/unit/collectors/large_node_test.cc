@@ -8,7 +8,7 @@
 #include "agent/daemon/monitor.h"
 #include "collectors/base/files.h"
 #include "collectors/base/text.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/fake_host.h"
 

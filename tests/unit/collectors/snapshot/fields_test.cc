@@ -1,6 +1,6 @@
 #include "collectors/snapshot/fields.h"
 #include <set>
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 #include "tests/unit/support/checks.h"
 
 namespace verbscope {

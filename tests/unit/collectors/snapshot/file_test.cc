@@ -1,4 +1,4 @@
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 #include <filesystem>
 #include "collectors/base/files.h"
 #include "tests/unit/support/checks.h"

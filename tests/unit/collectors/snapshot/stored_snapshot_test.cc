@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 #include "analysis/analyze.h"
 #include "collectors/base/files.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 #include "tests/unit/support/checks.h"
 
 namespace verbscope {

@@ -1,11 +1,11 @@
-#include "collectors/snapshot/encoder.h"
+#include "collectors/snapshot/file/encoder.h"
 
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
 #include "collectors/snapshot/fields.h"
-#include "collectors/snapshot/format.h"
+#include "collectors/snapshot/file/format.h"
 
 namespace verbscope {
 namespace {

@@ -1,7 +1,7 @@
 // `verbscope serve`
 #include <fmt/core.h>
 
-#include "agent/cli/commands.h"
+#include "agent/cli/commands/commands.h"
 #include "agent/cli/output.h"
 #include "agent/cli/run_monitor.h"
 #include "agent/daemon/log.h"

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "collectors/base/result.h"
-#include "collectors/snapshot/format.h"
+#include "collectors/snapshot/file/format.h"
 #include "collectors/snapshot/snapshot.h"
 
 namespace verbscope {

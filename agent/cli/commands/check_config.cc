@@ -1,5 +1,5 @@
 // `verbscope --config.check`. Settings that are refused never get here, so only warnings are left to give.
-#include "agent/cli/commands.h"
+#include "agent/cli/commands/commands.h"
 #include "agent/cli/output.h"
 #include "agent/daemon/pattern_warnings.h"
 

@@ -1,12 +1,12 @@
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "collectors/base/files.h"
-#include "collectors/snapshot/decoder.h"
-#include "collectors/snapshot/encoder.h"
+#include "collectors/snapshot/file/decoder.h"
+#include "collectors/snapshot/file/encoder.h"
 
 namespace verbscope {
 namespace {

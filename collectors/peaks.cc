@@ -1,4 +1,4 @@
-#include "collectors/sampling/peaks.h"
+#include "collectors/peaks.h"
 
 namespace verbscope {
 namespace {

@@ -1,7 +1,7 @@
 // `verbscope fit`
 #include <fmt/core.h>
 
-#include "agent/cli/commands.h"
+#include "agent/cli/commands/commands.h"
 #include "agent/cli/output.h"
 #include "agent/cli/take_snapshot.h"
 #include "agent/daemon/pattern_warnings.h"
@@ -11,7 +11,7 @@
 #include "analysis/analyze.h"
 #include "collectors/base/files.h"
 #include "collectors/procfs/process.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 
 namespace verbscope {
 namespace {

@@ -1,4 +1,4 @@
-#include "agent/cli/commands.h"
+#include "agent/cli/commands/commands.h"
 
 #include "agent/cli/output.h"
 #include "agent/daemon/log.h"

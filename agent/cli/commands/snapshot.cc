@@ -1,14 +1,14 @@
 // `verbscope snapshot`, with and without --follow.
 #include <filesystem>
 
-#include "agent/cli/commands.h"
+#include "agent/cli/commands/commands.h"
 #include "agent/cli/output.h"
 #include "agent/cli/run_monitor.h"
 #include "agent/cli/take_snapshot.h"
 #include "agent/daemon/log.h"
 #include "agent/daemon/pattern_warnings.h"
 #include "collectors/base/files.h"
-#include "collectors/snapshot/file.h"
+#include "collectors/snapshot/file/file.h"
 
 namespace verbscope {
 namespace {

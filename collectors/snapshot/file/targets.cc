@@ -1,4 +1,4 @@
-#include "collectors/snapshot/targets.h"
+#include "collectors/snapshot/file/targets.h"
 
 #include <fmt/core.h>
 

@@ -1,5 +1,5 @@
 // `verbscope status`
-#include "agent/cli/commands.h"
+#include "agent/cli/commands/commands.h"
 #include "agent/cli/output.h"
 #include "agent/cli/take_snapshot.h"
 #include "agent/daemon/pattern_warnings.h"

@@ -1,4 +1,4 @@
-#include "collectors/snapshot/decoder.h"
+#include "collectors/snapshot/file/decoder.h"
 
 #include <fmt/core.h>
 
@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "collectors/snapshot/format.h"
+#include "collectors/snapshot/file/format.h"
+#include "collectors/snapshot/file/targets.h"
 #include "collectors/snapshot/sanitize.h"
-#include "collectors/snapshot/targets.h"
 
 namespace verbscope {
 namespace {
