@@ -28,6 +28,7 @@ inline constexpr std::array kResources{Resource::Context, Resource::Uar, Resourc
 
 constexpr std::string_view name_of(Resource resource) {
   constexpr std::array kNames{"context", "uar", "pd", "cq", "qp", "srq", "mr", "cm_id"};
+  static_assert(kNames.size() == kResources.size());
   return kNames.at(static_cast<size_t>(resource));
 }
 

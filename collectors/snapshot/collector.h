@@ -82,6 +82,7 @@ static_assert(std::ranges::all_of(kCollectors,
               "the rows must be in the order of the enum");
 
 inline constexpr std::array kCauseNames{"absent", "denied", "malformed", "io", "stuck", "budget", "deferred"};
+static_assert(kCauseNames.size() == static_cast<size_t>(Cause::Deferred) + 1);
 
 constexpr std::string_view name_of(Cause cause) { return kCauseNames.at(static_cast<size_t>(cause)); }
 

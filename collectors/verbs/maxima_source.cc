@@ -30,8 +30,8 @@ class MaximaSource final : public Source {
       if (!tracked.address.uverbs) {
         sample.note(subject, {Cause::Absent, "the device has no verbs node"});
       } else if (!plan.safe_to_open.contains(facts.name)) {
-        sample.note(subject,
-                    {Cause::Deferred, "the device is not opened while its UARs may be nearly used up"});
+        sample.note(subject, {Cause::Deferred,
+                              "the device is not opened while its UARs or contexts may be nearly used up"});
       } else {
         if (!prober) prober = sample.platform.make_prober();
         sample.refresh(

@@ -110,7 +110,8 @@ void FakeHost::start(Pid pid, const std::string& comm, int contexts, const std::
     }
   }
   write(process + "/maps", maps);
-  write("sys/module/ib_uverbs/refcnt", std::to_string(pid + static_cast<Pid>(contexts + start_ticks)));
+  if (contexts > 0)
+    write("sys/module/ib_uverbs/refcnt", std::to_string(pid + static_cast<Pid>(contexts + start_ticks)));
 }
 
 }  // namespace verbscope
