@@ -9,7 +9,7 @@ web:
   details: false
 
 sample:
-  # A jump in a device's totals, which are looked at every second, brings a sample forward.
+  # A jump in a device's totals, which are polled every second, brings a sample forward.
   interval: 15s
   # For each stage of work that grows with objects: a device's dumps, a search of /proc, reading maps.
   # What does not fit is left out and reported. One-shot commands take three times as much.
@@ -24,6 +24,7 @@ peak:
   # How far back verbscope_device_used_peak looks.
   window: 5m
   # The snapshot of the fullest recent moment, for `verbscope status --replay`. "" keeps none.
+  # The devices' maxima are kept beside it, in FILE.maxima, so that other commands need not open the devices.
   file: /run/verbscope/peak.json
   # After this long, a lesser moment may replace it.
   keep: 1h

@@ -19,9 +19,11 @@ constexpr const char* kThreads = "32";
 constexpr const char* kRequestTimeoutMs = "1500";
 constexpr auto kThreadStartTimeout = std::chrono::seconds(5);
 
-// A client that sends nothing then waits in the kernel, and takes no thread. Civetweb keeps its socket to
-// itself.
-void accept_only_with_data(uint16_t port) {
+// Civetweb keeps its listening socket to itself, and two options must be set on it. With DEFER_ACCEPT, a
+// client that sends nothing waits in the kernel, and takes no thread. With CORK, which each connection
+// inherits, the headers that civetweb writes one by one leave in full packets; closing the connection sends
+// the last.
+void set_socket_options(uint16_t port) {
   for (const auto& entry : entries_or_none("/proc/self/fd")) {
     const int descriptor = static_cast<int>(parse_number(entry.name).value_or(0));
     sockaddr_in address{};
@@ -30,6 +32,8 @@ void accept_only_with_data(uint16_t port) {
     if (address.sin_family != AF_INET || ntohs(address.sin_port) != port) continue;
     const int seconds = 30;
     setsockopt(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+    const int on = 1;
+    setsockopt(descriptor, IPPROTO_TCP, TCP_CORK, &on, sizeof on);
   }
 }
 
@@ -137,7 +141,7 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(const ListenAddress& addre
     std::ignore = server.release();
     return no_threads();
   }
-  accept_only_with_data(server->port());
+  set_socket_options(server->port());
   return server;
 }
 

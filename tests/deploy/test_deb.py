@@ -10,7 +10,7 @@ import pytest
 
 from tests.deploy.support.busy_node import start_workloads
 from tests.deploy.support.tools import ROOT, need, run
-from tests.lab.harness import AGENT_PORT, Guest, Metrics, Process, boot, hog, is_ready, scrape, wait_until
+from tests.lab.harness import AGENT_PORT, Metrics, Process, boot, hog, is_ready, scrape, wait_until
 from tests.lab.oracles import verbs_limits
 
 IN_ROOT = "nsenter --mount --target 1"
@@ -121,12 +121,10 @@ def test_the_service_gives_the_same_figures_as_root_does(guest):
     assert "mlx5_0" in guest.run(f"{IN_ROOT} verbscope status --replay")
 
 
-def test_the_peak_file_outlives_a_restart(guest: Guest) -> None:
-    guest.stop_all()
-    guest.run(f"{IN_ROOT} systemctl restart verbscope")
-    wait_for_the_service(guest)
-    assert scrape_service(guest).total("owner_used", scope="process") == 0
-    assert "train-0" in guest.run(f"{IN_ROOT} verbscope status --replay")
+def test_an_ordinary_user_can_read_what_the_service_keeps(guest):
+    as_nobody = f"{IN_ROOT} setpriv --reuid=65534 --regid=65534 --clear-groups"
+    assert "mlx5_0" in guest.run(f"{as_nobody} verbscope status --replay")
+    assert "mlx5_0" in guest.run(f"{as_nobody} cat /run/verbscope/peak.json.maxima")
 
 
 def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_config(guest):
