@@ -16,19 +16,27 @@
 namespace verbscope {
 
 std::vector<SourceType> all_sources() {
+  std::vector<SourceType> sources{
+      maxima_source(),  // First, so that a device is opened while the counts behind the plan are fresh.
+      inventory_source(),
+  };
   // A driver's own counts are set against netlink's, and are read before the holders that explain both.
-  std::vector<SourceType> sources{inventory_source()};
   for (const DriverProfile& driver : driver_profiles()) {
     if (driver.source) sources.push_back(*driver.source);
   }
+  // clang-format off
   const std::array others{
-      process_source(),      host_source(),
-      cgroup_source(),  // Needs the processes.
-      pod_source(),     // Needs their true cgroup paths.
+      process_source(),
+      host_source(),
+      cgroup_source(),        // Needs the processes.
+      pod_source(),           // Needs their true cgroup paths.
       kernel_log_source(),
       debug_switch_source(),  // Needs the log's rates.
-      maxima_source(),       qp_state_source(), port_source(), counter_source(),
+      qp_state_source(),
+      port_source(),
+      counter_source(),
   };
+  // clang-format on
   sources.insert(sources.end(), others.begin(), others.end());
   return sources;
 }

@@ -45,7 +45,11 @@ class OpenCheck {
   }
 
   bool has_uars_to_spare() const {
+    const Identity& identity = device_.identity;
+    if (identity.driver.empty()) return false;  // Its identity could not be read, so it may have any limit.
     if (!driver_.uar_bar) return true;
+    const bool bars_are_unread = !identity.pci_address.empty() && identity.bar_bytes.empty();
+    if (bars_are_unread && !configured_[Resource::Uar]) return false;
     const bool has_refused = driver_.refusals(device_, Resource::Uar) > 0U;
     const Count limit = least_uar_limit();
     if (!limit) return !has_refused;

@@ -225,4 +225,10 @@ Result<void> write_atomically(const std::string& path, std::string_view content)
   return done;
 }
 
+std::vector<FolderEntry> list_optional_folder(const std::string& folder, std::vector<Error>& errors) {
+  auto entries = list_folder(folder);
+  if (!entries && entries.error().cause != Cause::Absent) errors.push_back(entries.error());
+  return std::move(entries).value_or(std::vector<FolderEntry>());
+}
+
 }  // namespace verbscope

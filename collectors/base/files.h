@@ -55,6 +55,8 @@ struct FolderEntry {
 
 // Sorted by name.
 Result<std::vector<FolderEntry>> list_folder(const std::string& path);
+// For a folder whose absence is no fault. Any other error is added to `errors`.
+std::vector<FolderEntry> list_optional_folder(const std::string& folder, std::vector<Error>& errors);
 // For a folder whose absence or refusal is no fault.
 inline std::vector<FolderEntry> entries_or_none(const std::string& path) {
   return list_folder(path).value_or(std::vector<FolderEntry>());

@@ -39,9 +39,12 @@ bool is_same_device(const DeviceAddress& before, const DeviceAddress& now) {
 
 void DeviceTracker::discover(Sample& sample) {
   // A listing that fails says nothing about the devices, so the last one stands.
-  sample.read({}, listing_read(sample), [this](DeviceListing listing) {
-    if (listing_ != listing) ++listings_;
-    listing_ = std::move(listing);
+  sample.attempt({}, listing_read(sample), [this, &sample](Reading<DeviceListing> listing) {
+    sample.note({}, listing.errors);
+    if (!listing.value) return;
+    if (!listing.errors.empty() && listing_) listing.value->uverbs = listing_->uverbs;
+    if (listing_ != listing.value) ++listings_;
+    listing_ = std::move(listing.value);
   });
   queue_uverbs_references(sample);
   sample.run();
@@ -139,9 +142,8 @@ void DeviceTracker::attach(Sample& sample) const {
 void DeviceTracker::identify(Sample& sample) const {
   for (const SampledDevice& device : sample.devices) {
     auto& state = device.tracked.state<IdentityState>();
-    // A reading that knows less does not replace one that knew more, or labels would flip with each glitch.
     const auto keep_the_better = [&state, &facts = device.facts](const Identity& identity) {
-      if (count_known_fields(identity) >= count_known_fields(state.best)) state.best = identity;
+      if (is_to_replace(state.best, identity)) state.best = identity;
       facts.identity = state.best;
     };
     sample.refresh(
@@ -154,7 +156,9 @@ void DeviceTracker::identify(Sample& sample) const {
 bool DeviceTracker::has_changed(Sample& sample) {
   sample.collector = Collector::Sysfs;
   bool changed = false;
-  sample.read({}, listing_read(sample), [&](const DeviceListing& listing) { changed = listing_ != listing; });
+  sample.attempt({}, listing_read(sample), [&](const Reading<DeviceListing>& listing) {
+    changed = listing.errors.empty() && listing_ != listing.value;
+  });
   const auto is_counted = [](const Device& device) {
     return device.now.tracked[Resource::Context].has_value();
   };
@@ -172,7 +176,7 @@ void DeviceTracker::drop_vanished(Sample& sample) const {
   sample.collector = Collector::Sysfs;
   sample.devices.clear();  // They refer into the list that is about to shrink.
   sample.attempt({}, listing_read(sample), [&](const Reading<DeviceListing>& listing) {
-    if (!listing.value) return;
+    if (!listing.errors.empty()) return;
     std::set<std::string> vanished;
     for (const Device& device : snapshot.devices) {
       const uint64_t inode = device.sysfs_inode.value_or(0);

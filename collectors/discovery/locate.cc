@@ -96,19 +96,17 @@ void match_with_netlink(const std::string& procfs, const NetlinkOpener& open, Lo
 
 }  // namespace
 
-Result<DeviceListing> list_devices(const std::string& sysfs) {
-  const auto devices = list_folder(sysfs + kDevices);
-  const auto uverbs = list_folder(sysfs + kUverbs);
-  for (const auto* entries : {&devices, &uverbs}) {
-    if (!*entries && entries->error().cause != Cause::Absent) return fail(entries->error());
+Reading<DeviceListing> list_devices(const std::string& sysfs) {
+  Reading<DeviceListing> reading;
+  DeviceListing listing{.devices = list_optional_folder(sysfs + kDevices, reading.errors)};
+  if (listing.devices.empty() && reading.errors.empty()) {
+    if (const auto root = list_folder(sysfs); !root) reading.errors.push_back(root.error());
   }
-  if (!devices) {
-    if (const auto root = list_folder(sysfs); !root) return fail(root.error());
-  }
-  const std::vector<FolderEntry> none;
-  DeviceListing listing{devices.value_or(none), uverbs.value_or(none)};
+  if (!reading.errors.empty()) return reading;
+  listing.uverbs = list_optional_folder(sysfs + kUverbs, reading.errors);
   std::erase_if(listing.uverbs, [](const FolderEntry& entry) { return !entry.name.starts_with("uverbs"); });
-  return listing;
+  reading.value = std::move(listing);
+  return reading;
 }
 
 Result<Uverbs> read_uverbs(const std::string& sysfs, const FolderEntry& entry) {

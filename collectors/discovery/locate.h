@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "collectors/base/files.h"
+#include "collectors/sampling/cached.h"
 #include "collectors/sampling/options.h"
 #include "collectors/sampling/platform.h"
 
@@ -18,8 +19,8 @@ struct DeviceListing {
   bool operator==(const DeviceListing&) const = default;
 };
 
-// No RDMA in the kernel is an empty listing, not an error.
-Result<DeviceListing> list_devices(const std::string& sysfs);
+// No RDMA in the kernel is an empty listing, not an error. A listing with an error lacks its `uverbs`.
+Reading<DeviceListing> list_devices(const std::string& sysfs);
 
 Result<Uverbs> read_uverbs(const std::string& sysfs, const FolderEntry& entry);
 

@@ -44,18 +44,14 @@ class Mlx5Source final : public Source {
     }
   }
 
-  // Without netlink, nothing else tells whose the queues are, so the plan cannot be made without them.
-  void read(Sample& sample) override {
-    for (const SampledDevice& device : sample.devices) {
-      if (!has_netlink(sample, device)) read_queues(sample, device, {.everything = true});
-    }
-  }
-
   void complete(Sample& sample, const Plan& plan) override {
     for (const SampledDevice& device : sample.devices) {
       const auto wanted = plan.queues_to_size.find(device.facts.name);
-      if (has_netlink(sample, device) && wanted != plan.queues_to_size.end() && !wanted->second.empty())
+      if (!sample.options.on(Collector::Netlink) || !device.tracked.address.netlink) {
+        read_queues(sample, device, {.everything = true});  // Nothing else tells whose the queues are.
+      } else if (wanted != plan.queues_to_size.end() && !wanted->second.empty()) {
         read_queues(sample, device, {.processes = wanted->second});
+      }
     }
   }
 
@@ -87,10 +83,6 @@ class Mlx5Source final : public Source {
 
   static std::string debugfs_folder(const Sample& sample, const SampledDevice& device) {
     return sample.options.paths.sysfs + "/kernel/debug/mlx5/" + device.tracked.address.parent_name;
-  }
-
-  static bool has_netlink(const Sample& sample, const SampledDevice& device) {
-    return sample.options.on(Collector::Netlink) && device.tracked.address.netlink;
   }
 
   // Tells the kernel's unlisted queues from DEVX ones.

@@ -29,6 +29,11 @@ Reading<T> reading_of(Partial<T> partial) {
 }
 
 template <class T>
+Reading<T> reading_of(Reading<T> reading) {
+  return reading;
+}
+
+template <class T>
 class Cached {
  public:
   explicit Cached(Cadence cadence) : schedule_(cadence) {}

@@ -62,6 +62,24 @@ void read_parent(const DeviceAddress& device, Partial<Identity>& reading) {
   }
 }
 
+bool knows_driver(const Identity& identity) {
+  return !identity.driver.empty() && identity.driver != kUnknownDriver;
+}
+
+size_t count_known_fields(const Identity& identity) {
+  const std::array known{knows_driver(identity),
+                         !identity.model.empty(),
+                         !identity.firmware.empty(),
+                         !identity.function.empty(),
+                         !identity.bar_bytes.empty(),
+                         identity.verbs_abi.has_value(),
+                         identity.virtual_functions.has_value(),
+                         identity.hardware_context_limit.has_value(),
+                         identity.pci_vendor_id.has_value(),
+                         identity.pci_device_id.has_value()};
+  return static_cast<size_t>(std::ranges::count(known, true));
+}
+
 }  // namespace
 
 Result<std::vector<uint64_t>> parse_bar_sizes(std::string_view text) {
@@ -99,18 +117,9 @@ Partial<Identity> read_identity(const DeviceAddress& device) {
   return reading;
 }
 
-size_t count_known_fields(const Identity& identity) {
-  const std::array known{!identity.driver.empty() && identity.driver != kUnknownDriver,
-                         !identity.model.empty(),
-                         !identity.firmware.empty(),
-                         !identity.function.empty(),
-                         !identity.bar_bytes.empty(),
-                         identity.verbs_abi.has_value(),
-                         identity.virtual_functions.has_value(),
-                         identity.hardware_context_limit.has_value(),
-                         identity.pci_vendor_id.has_value(),
-                         identity.pci_device_id.has_value()};
-  return static_cast<size_t>(std::ranges::count(known, true));
+bool is_to_replace(const Identity& known, const Identity& fresh) {
+  return (knows_driver(fresh) && fresh.driver != known.driver) ||
+         count_known_fields(fresh) >= count_known_fields(known);
 }
 
 }  // namespace verbscope

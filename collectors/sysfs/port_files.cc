@@ -15,10 +15,4 @@ Result<std::string> PortFiles::read(const std::string& path, TimePoint now) {
   return text;
 }
 
-std::vector<FolderEntry> list_optional_folder(const std::string& folder, std::vector<Error>& errors) {
-  auto entries = list_folder(folder);
-  if (!entries && entries.error().cause != Cause::Absent) errors.push_back(entries.error());
-  return std::move(entries).value_or(std::vector<FolderEntry>());
-}
-
 }  // namespace verbscope

@@ -21,7 +21,4 @@ class PortFiles {
   std::map<std::string, Cached<std::string>> refused_;
 };
 
-// No folder means that the device has none of its kind, which is no error.
-std::vector<FolderEntry> list_optional_folder(const std::string& folder, std::vector<Error>& errors);
-
 }  // namespace verbscope

@@ -171,6 +171,21 @@ TEST_F(SamplerFaults, AGlitchFlipsNoLabel) {
   EXPECT_EQ(sample_for(2min).devices.at(0).identity.model, "MT4099");
 }
 
+TEST_F(SamplerFaults, AWrongGuessOfTheDriverIsCorrected) {
+  const std::string device = host.add_device("rxe0", "mlx5_core");
+  EXPECT_EQ(sample().devices.at(0).identity.driver, "mlx5");
+  host.write(device + "/node_desc", "rxe\n");
+  EXPECT_EQ(sample_for(1min).devices.at(0).identity.driver, "rxe");
+}
+
+TEST_F(SamplerFaults, AUverbsFolderThatCannotBeListedCostsNoDevice) {
+  host.add_device("mlx4_0", "mlx4_core");
+  host.link("sys/class/infiniband_verbs", "infiniband_verbs");
+  const Snapshot snapshot = sample();
+  EXPECT_EQ(snapshot.devices.at(0).now.tracked[Resource::Qp], 0U);
+  EXPECT_THAT(problems(snapshot), Contains(" io"));
+}
+
 TEST_F(SamplerFaults, AListingOfSysfsThatFailsLosesNoDeviceAndNoPeak) {
   host.add_device("mlx4_0", "mlx4_core");
   host.start_job(kFakePid, 15);

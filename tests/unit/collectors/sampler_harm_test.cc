@@ -38,6 +38,27 @@ TEST_F(SamplerHarm, ADeviceIsOpenedOnce) {
   EXPECT_EQ(host.kernel->opens, 1);
 }
 
+TEST_F(SamplerHarm, NothingSlowComesBetweenThePlanAndTheOpen) {
+  EXPECT_EQ(all_sources().front().collector, Collector::Verbs);
+}
+
+TEST_F(SamplerHarm, ABusyDeviceIsNotOpenedUntilItsLimitIsKnown) {
+  const std::string device = "sys/class/infiniband/mlx4_0";
+  const std::string bars = value_of(read_file(host.path(device + "/device/resource")));
+  host.start_job(kFakePid, 1);
+  host.remove(device + "/device/resource");
+  host.hang(device + "/hca_type");
+  be_impatient();
+  EXPECT_THAT(problems(sample()), ElementsAre("mlx4_0 stuck", "mlx4_0 deferred"));
+
+  host.release(device + "/hca_type", "MT4099\n");
+  EXPECT_TRUE(eventually([&] { return sample().devices.at(0).identity.driver == "mlx4"; }));
+  EXPECT_EQ(host.kernel->opens, 0);
+
+  host.write(device + "/device/resource", bars);
+  EXPECT_TRUE(sample_for(1min).devices.at(0).probe);
+}
+
 TEST_F(SamplerHarm, NoDeviceIsOpenedUnderACgroupLimitHoweverMuchRoomItHas) {
   put_agent_in("/job/step", "/job/step");
   for (const char* limits :

@@ -20,6 +20,11 @@ TEST_F(SamplerTest, NoDeviceIsNoProblem) {
   EXPECT_THAT(problems(snapshot), IsEmpty());
 }
 
+TEST_F(SamplerTest, EveryCollectorHasASource) {
+  for (const CollectorInfo& collector : kCollectors)
+    EXPECT_NE(find_by(sources, &SourceType::collector, collector.id), nullptr) << collector.name;
+}
+
 TEST_F(SamplerTest, AWrongSysfsPathIsOne) {
   options.paths.sysfs += "-typo";
   EXPECT_THAT(problems(sample()), ElementsAre(" absent"));
