@@ -92,6 +92,6 @@ def against_peers(bench: Bench) -> Iterator[Row]:
     yield cpu_row(
         f"CPU for a steady sample and scrape, {processes} x {qps} QPs", bench.sample_seconds(server)
     )
-    yield cpu_row("The same with the 15 looks for peaks between samples", period_seconds)
+    yield cpu_row("The same with the 15 polls for peaks between samples", period_seconds)
     yield from against_node_exporter(bench, server)
     yield slowdown(bench, server)
