@@ -18,6 +18,8 @@ constexpr std::string_view kHtmlType = "text/html; charset=utf-8";
 // The agent's figures about itself change all the time. Reusing them this long keeps many scrapers cheap.
 constexpr Duration kOwnFiguresLast = std::chrono::seconds(1);
 
+}  // namespace
+
 // Made by the first request that needs it.
 template <class T>
 class Lazy {
@@ -33,8 +35,6 @@ class Lazy {
   std::mutex mutex_;
   std::optional<T> value_;
 };
-
-}  // namespace
 
 // One report, and each of its forms, rendered once.
 class Routes::RenderedReport {

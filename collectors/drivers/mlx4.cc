@@ -31,19 +31,19 @@ class Mlx4Source final : public Source {
   };
 };
 
-bool is_vf_part(uint64_t part) {
+bool is_mlx4_vf_part(uint64_t part) {
   return part == 0x1002 || (part >= 0x1004 && part <= 0x1010 && part != 0x1007);
 }
 
 }  // namespace
 
 DriverProfile mlx4_profile() {
-  return {
-      .name = "mlx4",
-      .modules = {"mlx4_core", "mlx4_ib"},
-      .log_prefixes = {{"mlx4_ib", "mlx4_ib"}},
-      .identify_pci_function = [](Identity& identity) { identify_mellanox_function(identity, is_vf_part); },
-      .source = source_type<Mlx4Source>(Collector::Sysfs)};
+  return {.name = "mlx4",
+          .modules = {"mlx4_core", "mlx4_ib"},
+          .log_prefixes = {{"mlx4_ib", "mlx4_ib"}},
+          .identify_pci_function =
+              [](Identity& identity) { identify_mellanox_function(identity, is_mlx4_vf_part); },
+          .source = source_type<Mlx4Source>(Collector::Sysfs)};
 }
 
 }  // namespace verbscope

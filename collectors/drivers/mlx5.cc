@@ -128,19 +128,19 @@ class Mlx5Source final : public Source {
   }
 };
 
-bool is_vf_part(uint64_t part) { return part >= 0x1012 && part <= 0x101e && part % 2 == 0; }
+bool is_mlx5_vf_part(uint64_t part) { return part >= 0x1012 && part <= 0x101e && part % 2 == 0; }
 
 }  // namespace
 
 DriverProfile mlx5_profile() {
-  return {
-      .name = "mlx5",
-      .modules = {"mlx5_core", "mlx5_ib"},
-      .log_prefixes = {{"mlx5_", "mlx5_ib"}},
-      // Only a read of this one fills the kernel's cache, which then serves the others for free.
-      .first_counter = "rx_write_requests",
-      .identify_pci_function = [](Identity& identity) { identify_mellanox_function(identity, is_vf_part); },
-      .source = source_type<Mlx5Source>(Collector::Debugfs)};
+  return {.name = "mlx5",
+          .modules = {"mlx5_core", "mlx5_ib"},
+          .log_prefixes = {{"mlx5_", "mlx5_ib"}},
+          // Only a read of this one fills the kernel's cache, which then serves the others for free.
+          .first_counter = "rx_write_requests",
+          .identify_pci_function =
+              [](Identity& identity) { identify_mellanox_function(identity, is_mlx5_vf_part); },
+          .source = source_type<Mlx5Source>(Collector::Debugfs)};
 }
 
 }  // namespace verbscope

@@ -13,3 +13,10 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 add_test(NAME MetricReference.IsCurrent
          COMMAND sh -c "\"$0\" | diff -u \"$1\" -" $<TARGET_FILE:metric-reference>
                  ${PROJECT_SOURCE_DIR}/docs/metrics.md)
+
+# In a unity build, each folder's tests are one translation unit.
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(source ${sources})
+  string(REGEX REPLACE "^.*/tests/unit/([^/]+)/.*$" "\\1" folder ${source})
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
