@@ -39,7 +39,7 @@ class Sample {
   template <class Read, class Use>
   void read(const Subject& subject, Read read, Use use) {
     attempt(subject, std::move(read), [this, subject, use = std::move(use)](auto reading) {
-      note(subject, reading.errors);
+      this->note(subject, reading.errors);
       if (reading.value) use(std::move(*reading.value));
     });
   }
