@@ -7,7 +7,7 @@ build_packages=(g++ cmake ninja-build ccache pkg-config libmnl-dev libibverbs-de
 lab_packages=(qemu-system-x86 busybox-static cpio kmod mount xz-utils iproute2 dpkg-dev meson libglib2.0-dev
   libpixman-1-dev)
 harness_packages=(python3-prometheus-client ibverbs-utils procps)
-unit_packages=(libgtest-dev libgmock-dev python3-pytest python3-prometheus-client)
+unit_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-xdist python3-prometheus-client)
 lab_test_packages=(prometheus perftest rdmacm-utils)
 deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah haproxy openssl
   curl rpm file mmdebstrap git man-db bash-completion)

@@ -1,5 +1,6 @@
 """Runs the host's programs, and fetches those that Debian 12 lacks."""
 
+import fcntl
 import functools
 import os
 import shutil
@@ -62,9 +63,12 @@ def kubernetes_bin() -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     prefix = cache / "verbscope/kubernetes"
     ready, wanted = prefix / "ready", " ".join(_CONDA_PACKAGES)
-    if not ready.exists() or ready.read_text() != wanted:
-        need("micromamba")
-        shutil.rmtree(prefix, ignore_errors=True)
-        run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *_CONDA_PACKAGES)
-        ready.write_text(wanted)
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not ready.exists() or ready.read_text() != wanted:
+            need("micromamba")
+            shutil.rmtree(prefix, ignore_errors=True)
+            run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *_CONDA_PACKAGES)
+            ready.write_text(wanted)
     return prefix / "bin"
