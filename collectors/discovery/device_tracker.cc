@@ -7,9 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A device that is missing from sysfs for less than this comes back with its peaks and its maxima.
-constexpr Duration kRememberFor = 10min;
-
 struct IdentityState {
   // Most attributes are optional, so one that is missing is no error. Only reading again shows it to be back.
   Cached<Identity> reading{every(45s)};
@@ -92,7 +89,7 @@ void DeviceTracker::locate(Sample& sample, const DeviceListing& listing) {
         if (reading.value) {
           // Its errors are reported with the devices that they concern.
           locating_.record(sample.now, key, reading.errors);
-          adopt(std::move(*reading.value), sample.now);
+          adopt(std::move(*reading.value));
         } else {
           locating_.make_due();
           sample.note(subject, reading.errors);
@@ -106,7 +103,7 @@ std::unique_ptr<TrackedDevice> DeviceTracker::take_device_at(
   for (auto& device : known) {
     if (device && is_same_device(device->address, address)) return std::move(device);
   }
-  for (auto& [device, at] : departed_) {
+  for (auto& device : departed_) {
     if (device && device->address.name == address.name &&
         device->address.sysfs_inode() == address.sysfs_inode())
       return std::move(device);
@@ -114,16 +111,19 @@ std::unique_ptr<TrackedDevice> DeviceTracker::take_device_at(
   return std::make_unique<TrackedDevice>(++last_id_);
 }
 
-void DeviceTracker::adopt(std::vector<DeviceAddress> addresses, TimePoint now) {
+void DeviceTracker::adopt(std::vector<DeviceAddress> addresses) {
   ++locatings_;
   auto before = std::exchange(devices_, {});
   for (DeviceAddress& address : addresses) {
     devices_.push_back(take_device_at(address, before));
     devices_.back()->address = std::move(address);
   }
-  for (auto& device : before) departed_.push_back({std::move(device), now});
-  std::erase_if(departed_,
-                [&](const Departed& gone) { return !gone.device || now - gone.at > kRememberFor; });
+  std::erase(before, nullptr);
+  if (!before.empty()) departed_ = std::move(before);
+  const auto name_of_device = [](const auto& device) { return device->address.name; };
+  std::erase_if(departed_, [&](const auto& gone) {
+    return !gone || find_by(devices_, name_of_device, gone->address.name) != nullptr;
+  });
 }
 
 void DeviceTracker::attach(Sample& sample) const {

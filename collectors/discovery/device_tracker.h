@@ -24,14 +24,9 @@ class DeviceTracker {
   void drop_vanished(Sample& sample) const;
 
  private:
-  struct Departed {
-    std::unique_ptr<TrackedDevice> device;
-    TimePoint at;
-  };
-
   std::vector<Uverbs> read_all_uverbs(Sample& sample, const DeviceListing& listing);
   void locate(Sample& sample, const DeviceListing& listing);
-  void adopt(std::vector<DeviceAddress> addresses, TimePoint now);
+  void adopt(std::vector<DeviceAddress> addresses);
   std::unique_ptr<TrackedDevice> take_device_at(const DeviceAddress& address,
                                                 std::vector<std::unique_ptr<TrackedDevice>>& known);
   void identify(Sample& sample) const;
@@ -43,7 +38,10 @@ class DeviceTracker {
   uint64_t locatings_ = 0;
   Count uverbs_references_;
   std::vector<std::unique_ptr<TrackedDevice>> devices_;  // In the order of a snapshot's.
-  std::vector<Departed> departed_;
+  // The devices that left last, until their names are taken. If sysfs was only unmounted for a while, they
+  // come back with their peaks and their maxima. Earlier ones are forgotten, or devices that come and go
+  // would add up.
+  std::vector<std::unique_ptr<TrackedDevice>> departed_;
   uint64_t last_id_ = 0;
 };
 

@@ -248,6 +248,42 @@ TEST_F(SamplerTest, AfterIbCoreIsReloadedTheSameIndexIsANewDevice) {
   EXPECT_EQ(host.kernel->opens, 2);
 }
 
+// Keeps a share of one pointer for each device, so that the shares count the devices that are remembered.
+class RememberingSource final : public Source {
+ public:
+  explicit RememberingSource(std::shared_ptr<int> token) : token_(std::move(token)) {}
+
+  void read(Sample& sample) override {
+    for (const SampledDevice& device : sample.devices) device.tracked.state<std::shared_ptr<int>>() = token_;
+  }
+
+ private:
+  std::shared_ptr<int> token_;
+};
+
+TEST_F(SamplerTest, DevicesThatComeAndGoDoNotAddUp) {
+  const auto token = std::make_shared<int>();
+  sources = {{Collector::Sysfs,
+              [&](const SourceContext& /*context*/) { return std::make_unique<RememberingSource>(token); }}};
+  sample();
+  const auto remembered = [&token, others = token.use_count()] { return token.use_count() - others; };
+
+  for (size_t index = 0; index < 10; ++index) {
+    const std::string number = std::to_string(index);
+    const std::string device = host.add_device("mlx4_" + number, "mlx4_core");
+    ASSERT_THAT(names(sample(1s)), ElementsAre("mlx4_" + number));
+    // Moved, so that the file system does not give the next folder its inode.
+    std::filesystem::rename(host.path(device), host.path("old" + number));
+    host.remove_device(index);
+    sample(1s);
+  }
+  EXPECT_EQ(remembered(), 1);
+
+  host.add_device("mlx4_9", "mlx4_core");
+  ASSERT_THAT(names(sample(1s)), ElementsAre("mlx4_9"));
+  EXPECT_EQ(remembered(), 1);
+}
+
 TEST_F(SamplerTest, OnlyDebugSwitchesOfRdmaModulesThatAreOnAreListed) {
   host.add_device("mlx4_0", "mlx4_core");
   host.write("sys/module/mlx4_core/parameters/debug_level", "0\n");
