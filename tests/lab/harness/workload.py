@@ -17,6 +17,7 @@ class Tally:
     qps: int
     mrs: int
     seconds: float
+    refusals: int
     failed: str
     errno: str
 

@@ -6,12 +6,15 @@
 bool refused(Holder* holder, const char* call) {
   holder->failed_call = call;
   holder->error = errno;
+  holder->refusals++;
   return false;
 }
 
 bool repeat(Step* step, Holder* holder, long times) {
   for (long done = 0; done < times; done++) {
-    if (!step(holder)) return false;
+    if (step(holder)) continue;
+    if (!holder->failed_step) holder->failed_step = step;
+    return false;
   }
   return true;
 }
@@ -50,14 +53,18 @@ bool cycle_context(Holder* holder) {
   return true;
 }
 
+static bool add_pd(Holder* holder) {
+  return ibv_alloc_pd(holder->pd->context) || refused(holder, "ibv_alloc_pd");
+}
+
 static bool furnish(Holder* holder, struct ibv_context* context) {
   const Load* load = holder->load;
   holder->pd = ibv_alloc_pd(context);
   if (!holder->pd) return refused(holder, "ibv_alloc_pd");
   holder->cq = ibv_create_cq(context, (int)load->cq_entries, NULL, NULL, 0);
   if (!holder->cq) return refused(holder, "ibv_create_cq");
-  return repeat(add_qp, holder, load->qps) && repeat(add_mr, holder, load->mrs) &&
-         repeat(add_devx_qp, holder, load->devx_qps);
+  return repeat(add_pd, holder, load->pds) && repeat(add_qp, holder, load->qps) &&
+         repeat(add_mr, holder, load->mrs) && repeat(add_devx_qp, holder, load->devx_qps);
 }
 
 bool add_context(Holder* holder) {

@@ -23,8 +23,8 @@ static void report(const Hog* hog) {
   const bool failed = holder->failed_call != NULL;
   printf(
       "{\"pid\":%d,\"contexts\":%ld,\"qps\":%ld,\"mrs\":%ld,\"seconds\":%f,"
-      "\"failed\":\"%s\",\"errno\":\"%s\"}\n",
-      getpid(), holder->contexts, holder->qps, holder->mrs, hog->lap_seconds,
+      "\"refusals\":%ld,\"failed\":\"%s\",\"errno\":\"%s\"}\n",
+      getpid(), holder->contexts, holder->qps, holder->mrs, hog->lap_seconds, holder->refusals,
       failed ? holder->failed_call : "", failed ? strerrorname_np(holder->error) : "");
   (void)fflush(stdout);
 }
@@ -81,6 +81,7 @@ int main(int argc, char** argv) {
   sigaddset(&wake, SIGUSR1);
   pthread_sigmask(SIG_BLOCK, &wake, NULL);
   if (plan->name) prctl(PR_SET_NAME, plan->name);
+  if (plan->old_abi) use_old_abi();
 
   hog.holder.devices = ibv_get_device_list(NULL);
   multiply(&hog);
@@ -89,6 +90,8 @@ int main(int argc, char** argv) {
   } else {
     create(&hog);
   }
+  for (long done = 0; done < plan->retries && hog.holder.failed_step; done++)
+    hog.holder.failed_step(&hog.holder);
   if (plan->laps && !hog.holder.failed_call) time_laps(&hog);
   if (plan->forks && fork() == 0) return pause();
   report(&hog);

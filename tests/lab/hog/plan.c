@@ -13,6 +13,7 @@ static const char kUsage[] =
     "  -d DEVICE    (rxe0)\n"
     "  -c CONTEXTS  each with a PD, a CQ, and the QPs and MRs below (1)\n"
     "  -i           open the device and nothing else\n"
+    "  -P PDS       beside the first\n"
     "  -q QPS       -D their depth (16), -C the CQ's entries (16)\n"
     "  -v QPS       made through mlx5's DEVX, with 64 KiB of queue each\n"
     "  -m MRS       -s their bytes (4096), -O their offset in a page (0)\n"
@@ -27,6 +28,8 @@ static const char kUsage[] =
     "  -t           create from a thread that then exits\n"
     "  -f           fork a child that sleeps\n"
     "  -g c|q|m     on SIGUSR1, add contexts, QPs or MRs until one is refused, and print again\n"
+    "  -a TIMES     try a refused call so many times again\n"
+    "  -w           call the kernel through write(), as old releases of libibverbs do\n"
     "  -l LAPS      first time so many creations and destructions of a QP\n"
     "  -r           then open, create and destroy for ever\n"
     "  -x           exit at once\n";
@@ -44,6 +47,7 @@ static bool take_option(int option, Plan* plan, Load* load) {
   // clang-format off
   switch (option) {
     case 'c': return parse_count(&load->contexts);
+    case 'P': return parse_count(&load->pds);
     case 'q': return parse_count(&load->qps);
     case 'D': return parse_count(&load->depth);
     case 'C': return parse_count(&load->cq_entries);
@@ -53,6 +57,7 @@ static bool take_option(int option, Plan* plan, Load* load) {
     case 'O': return parse_count(&load->mr_offset);
     case 'p': return parse_count(&plan->processes);
     case 'l': return parse_count(&plan->laps);
+    case 'a': return parse_count(&plan->retries);
     case 'd': load->device = optarg; return true;
     case 'i': load->idle = true; return true;
     case 'e': load->shared_memory = true; return true;
@@ -63,6 +68,7 @@ static bool take_option(int option, Plan* plan, Load* load) {
     case 't': plan->in_thread = true; return true;
     case 'f': plan->forks = true; return true;
     case 'r': plan->churns = true; return true;
+    case 'w': plan->old_abi = true; return true;
     case 'x': plan->leaves = true; return true;
     case 'g': plan->grow = *optarg; return strlen(optarg) == 1 && strchr("cqm", *optarg);
     default: return false;
@@ -75,7 +81,7 @@ static bool parse_load(int argc, char** argv, Plan* plan) {
   Load* load = &plan->loads[plan->load_count++];
   *load = kDefaultLoad;
   // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread yet.
-  for (int option = 0; (option = getopt(argc, argv, "+d:c:q:D:C:v:m:s:O:n:o:p:g:l:ieubtfrx")) != -1;) {
+  for (int option = 0; (option = getopt(argc, argv, "+d:c:P:q:D:C:v:m:s:O:n:o:p:g:l:a:ieubtfrwx")) != -1;) {
     if (!take_option(option, plan, load)) return false;
   }
   return true;

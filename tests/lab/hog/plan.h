@@ -8,7 +8,7 @@ enum { kMostLoads = 8 };
 // What to create on one device. Each context gets a PD, a CQ, and these QPs and MRs.
 typedef struct {
   const char* device;
-  long contexts, qps, devx_qps, mrs;
+  long contexts, pds, qps, devx_qps, mrs;
   long depth, cq_entries, mr_bytes, mr_offset;
   bool idle, shared_memory, on_demand, dma_buf;
 } Load;
@@ -17,9 +17,9 @@ typedef struct {
   Load loads[kMostLoads];
   int load_count;
   const char *name, *held_file;
-  long processes, laps;
+  long processes, laps, retries;
   char grow;  // 'c', 'q' or 'm'; 0 for none.
-  bool in_thread, forks, churns, leaves;
+  bool in_thread, forks, churns, leaves, old_abi;
 } Plan;
 
 // Prints the usage and returns false if the arguments are wrong.
