@@ -30,7 +30,7 @@ def _totals() -> list[Json]:
         ),
         stat(
             "Refusals",
-            "Allocations that firmware refused in the last ten minutes. Only mlx5 counts them.",
+            "Allocations refused for lack of room in the last ten minutes. Only mlx5 counts them.",
             FAULTS,
             f"round(sum(increase(verbscope_device_refusals_total{{{JOB}}}[10m])))",
         ),

@@ -119,7 +119,7 @@ def _contexts() -> list[Json]:
         ),
         graph(
             "Firmware refusals",
-            "Allocations that the firmware rejects, by the second. Only mlx5 counts them.",
+            "Allocations that the firmware refuses for lack of room, by the second. Only mlx5 counts them.",
             Scale("ops"),
             {
                 "{{device}} {{resource}}": (

@@ -109,6 +109,28 @@ groups:
   # Owners' alerts copy pod_namespace to namespace, so that Alertmanager routes them to the tenant.
   - name: verbscope-owners
     rules:
+      # The agent keeps the series for 15 minutes after the failure, so there is nothing to wait for or look back on.
+      # Healthy programs probe a device with bad arguments, so a failure counts only if a limit explains it or
+      # its errno means that something ran out. A refusal that only the device or the kernel told of has no errno.
+      - alert: VerbscopeCallsFailed
+        expr: |
+          label_replace(
+            verbscope_owner_recent_failures{wall!=""} > 0
+            or verbscope_owner_recent_failures{errno=~"ENOMEM|EAGAIN|ENOSPC|EMFILE|ENFILE|"} > 0
+            , "namespace", "$1", "pod_namespace", "(.+)")
+        labels:
+          severity: warning
+        annotations:
+          summary: A workload's RDMA calls have failed because something ran out.
+          description: >-
+            {{ $value | printf "%.0f" }} {{ $labels.resource }} allocation{{ if gt $value 1.0 }}s{{ end }} failed
+            {{- with $labels.errno }} with {{ . }}{{ end }}{{ with $labels.device }} on {{ . }}{{ end }}
+            on {{ or $labels.node $labels.instance }} in the last 15 minutes,
+            {{ with $labels.wall }}at the {{ . }} limit{{ else }}at no known limit{{ end }}.
+            On that node, "verbscope why" gives the call and the fix.
+          owner: *owner
+          runbook: alerts.md#verbscopecallsfailed
+
       - alert: VerbscopeOwnerNearWall
         expr: |
           label_replace(
@@ -228,7 +250,8 @@ groups:
             {{ $value | humanizePercentage }} of the median for {{ or $labels.model $labels.driver }}.
           runbook: alerts.md#verbscopebarsmallerthanpeers
 
-      # Only what devices report: derived limits follow from the BAR, and configured ones are meant.
+      # Only what devices report: derived limits follow from the BAR, configured ones are meant, and an
+      # observed one exists only on a device that has been filled, so its peers have nothing like it.
       - alert: VerbscopeLimitSmallerThanPeers
         expr: |
           (verbscope_device_limit and ignoring (basis) verbscope_device_limit_info{basis="reported"})

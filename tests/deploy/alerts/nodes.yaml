@@ -21,6 +21,9 @@ tests:
       - {series: 'verbscope_device_limit_info{instance="n2", device="a", resource="qp", basis="reported"}', values: 1x40}
       - {series: 'verbscope_device_limit_info{instance="n3", device="a", resource="qp", basis="reported"}', values: 1x40}
       - {series: 'verbscope_device_limit_info{instance="n4", device="a", resource="qp", basis="configured"}', values: 1x40}
+      - {series: 'verbscope_device_info{instance="n1", device="filled", driver="mlx5", model="MT4123", function="pf"}', values: 1x40}
+      - {series: 'verbscope_device_limit{instance="n1", device="filled", resource="qp"}', values: 90000x40}
+      - {series: 'verbscope_device_limit_info{instance="n1", device="filled", resource="qp", basis="observed"}', values: 1x40}
     alert_rule_test:
       - {eval_time: 20m, alertname: VerbscopeBarSmallerThanPeers}
       - {eval_time: 20m, alertname: VerbscopeLimitSmallerThanPeers}

@@ -1,0 +1,80 @@
+rule_files: [../../../deploy/prometheus/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a pod that has no other series fires at the first scrape, in its namespace, until the failure is old
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_owner_recent_failures{instance="n1", namespace="monitoring", device="mlx5_0", resource="mr", errno="ENOMEM", wall="memlock", scope="process", pod_namespace="ml", pod_name="train-0"}', values: _x3 1x14 stale}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: VerbscopeCallsFailed}
+      - eval_time: 3m
+        alertname: VerbscopeCallsFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, namespace: ml, device: mlx5_0, resource: mr, errno: ENOMEM, wall: memlock, scope: process, pod_namespace: ml, pod_name: train-0}
+            exp_annotations:
+              summary: &summary A workload's RDMA calls have failed because something ran out.
+              description: 1 mr allocation failed with ENOMEM on mlx5_0 on n1 in the last 15 minutes, at the memlock limit. On that node, "verbscope why" gives the call and the fix.
+              owner: pod ml/train-0
+              runbook: &runbook alerts.md#verbscopecallsfailed
+      - {eval_time: 18m, alertname: VerbscopeCallsFailed}
+
+  - name: a limit fires whatever the errno, and so does a shortage that no limit explains or that has no errno
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_owner_recent_failures{instance="n1", namespace="monitoring", device="mlx5_0", resource="mr", errno="EPERM", wall="memlock", scope="process", slurm_job_id="42"}', values: 2000000}
+      - {series: 'verbscope_owner_recent_failures{instance="n1", resource="context", errno="ENFILE", scope="process", unit="osd.service", comm="osd"}', values: 2}
+      - {series: 'verbscope_owner_recent_failures{instance="n1", device="mlx4_0", resource="qp", scope="unknown"}', values: 3}
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: VerbscopeCallsFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, namespace: monitoring, device: mlx5_0, resource: mr, errno: EPERM, wall: memlock, scope: process, slurm_job_id: "42"}
+            exp_annotations:
+              summary: *summary
+              description: 2000000 mr allocations failed with EPERM on mlx5_0 on n1 in the last 15 minutes, at the memlock limit. On that node, "verbscope why" gives the call and the fix.
+              owner: Slurm job 42
+              runbook: *runbook
+          - exp_labels: {severity: warning, instance: n1, resource: context, errno: ENFILE, scope: process, unit: osd.service, comm: osd}
+            exp_annotations:
+              summary: *summary
+              description: 2 context allocations failed with ENFILE on n1 in the last 15 minutes, at no known limit. On that node, "verbscope why" gives the call and the fix.
+              owner: osd.service
+              runbook: *runbook
+          - exp_labels: {severity: warning, instance: n1, device: mlx4_0, resource: qp, scope: unknown}
+            exp_annotations:
+              summary: *summary
+              description: 3 qp allocations failed on mlx4_0 on n1 in the last 15 minutes, at no known limit. On that node, "verbscope why" gives the call and the fix.
+              owner: unknown
+              runbook: *runbook
+
+  - name: with no limit to explain them, only the errnos of a shortage fire, and bad arguments do not
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_owner_recent_failures{errno="ENOMEM", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{errno="EAGAIN", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{errno="ENOSPC", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{errno="EMFILE", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{errno="EINVAL", scope="process"}', values: 1+100x20}
+      - {series: 'verbscope_owner_recent_failures{errno="EFAULT", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{errno="EOPNOTSUPP", scope="process"}', values: 1x20}
+      - {series: 'verbscope_device_failures_total{device="mlx5_0", resource="qp"}', values: 0+100x20}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: count by (errno) (ALERTS)
+        exp_samples:
+          - {labels: '{errno="ENOMEM"}', value: 1}
+          - {labels: '{errno="EAGAIN"}', value: 1}
+          - {labels: '{errno="ENOSPC"}', value: 1}
+          - {labels: '{errno="EMFILE"}', value: 1}
+
+  - name: a node on which BPF is unavailable raises no alert, unlike one whose collector fails
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_collector_problems{instance="n1", collector="failures", cause="unavailable"}', values: 1x60}
+      - {series: 'verbscope_collector_success{instance="n1", collector="failures"}', values: 1x60}
+      - {series: 'verbscope_collector_problems{instance="n2", collector="failures", cause="io"}', values: 1x60}
+      - {series: 'verbscope_collector_success{instance="n2", collector="failures"}', values: 0x60}
+    promql_expr_test:
+      - eval_time: 60m
+        expr: count by (alertname, instance) (ALERTS)
+        exp_samples: [{labels: '{alertname="VerbscopeAgentBlind", instance="n2"}', value: 1}]
