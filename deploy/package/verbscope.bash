@@ -8,7 +8,7 @@ _verbscope_options() {
 _verbscope_offer() { mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur" | sort -u); }
 
 _verbscope() {
-  local commands='serve metrics status fit snapshot' command='' word
+  local commands='serve metrics status why fit snapshot' command='' word
   # shellcheck disable=SC2034 # _init_completion sets them all.
   local cur prev words cword split
   _init_completion -s || return
@@ -22,7 +22,9 @@ _verbscope() {
     *)
       case $prev in
         --config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
-        --like) _pids ;;
+        --state.dir) _filedir -d ;;
+        --like | --pid) _pids ;;
+        --user) _verbscope_offer "$(compgen -u)" ;;
         --log.format) _verbscope_offer 'logfmt json' ;;
         --log.level) _verbscope_offer 'debug info warn error' ;;
         *) [[ $command ]] || _verbscope_offer "$commands" ;;

@@ -67,6 +67,8 @@ def test_completion_offers_the_commands_and_each_ones_options():
 
 def test_completion_offers_files_and_values_that_the_program_takes():
     assert complete("status --replay laun") == {"launcher.c"}
+    assert complete("--state.dir ") == {"debian"}
+    assert "root" in complete("why --user ro")
     assert complete("--log.format j") == {"json"}
     for option in ("--log.level", "--log.format"):
         for value in complete(f"{option} "):
