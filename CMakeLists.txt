@@ -3,6 +3,7 @@ project(verbscope VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Prometheus exporter for who holds RDMA resources, and how many more fit")
 
 option(BUILD_TESTING "Build the unit tests" ON)
+option(VERBSCOPE_BPF "Build the BPF program that sees calls fail, if clang and bpftool are there" ON)
 option(VERBSCOPE_WERROR "Treat warnings as errors" OFF)
 option(VERBSCOPE_FUZZ "Build the libFuzzer targets in place of the unit tests; needs clang++" OFF)
 set(VERBSCOPE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
@@ -24,12 +25,14 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent/render/html
 configure_file(agent/render/html_css.h.in generated/agent/render/html_css.h @ONLY)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 
+include(cmake/bpf.cmake)
+
 # One library for each layer. `scripts/lint includes` keeps each from including a layer above it.
 function(add_layer name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/(main|metric_reference)\\.cc$")
   if(name STREQUAL "collectors")
-    list(FILTER sources EXCLUDE REGEX "/collectors/(base|snapshot)/")
+    list(FILTER sources EXCLUDE REGEX "/collectors/(base|snapshot|failures/bpf)/")
   endif()
   add_library(verbscope_${name} STATIC ${sources})
   target_link_libraries(verbscope_${name} ${ARGN})
@@ -39,7 +42,7 @@ add_layer(base collectors/base PUBLIC tl::expected fmt::fmt)
 add_layer(snapshot collectors/snapshot PUBLIC verbscope_base PRIVATE nlohmann_json::nlohmann_json)
 add_layer(analysis analysis PUBLIC verbscope_snapshot)
 add_layer(collectors collectors PUBLIC verbscope_snapshot Threads::Threads
-          PRIVATE PkgConfig::mnl PkgConfig::ibverbs)
+          PRIVATE PkgConfig::mnl PkgConfig::ibverbs PkgConfig::bpf verbscope_bpf_program)
 add_layer(config config PUBLIC verbscope_snapshot PRIVATE PkgConfig::yaml)
 add_layer(agent agent PUBLIC verbscope_collectors verbscope_analysis verbscope_config prometheus-cpp::core
           PRIVATE ${CIVETWEB_LIBRARY} CLI11::CLI11 PkgConfig::utf8proc spdlog::spdlog nlohmann_json::nlohmann_json ZLIB::ZLIB)

@@ -2,6 +2,7 @@
 
 #include "analysis/attribution/owner_table.h"
 #include "analysis/attribution/shares.h"
+#include "analysis/failures/summary.h"
 #include "analysis/limits/process_limits.h"
 #include "analysis/usage/devices.h"
 #include "analysis/usage/pinned_queues.h"
@@ -23,7 +24,9 @@ Report report_for(const Snapshot& snapshot, const Policy& policy) {
       .debug_switches = snapshot.debug_switches,
       .log_rates = snapshot.log_rates,
       .collectors = snapshot.collectors,
-      .problems = snapshot.problems};
+      .problems = snapshot.problems,
+      .record = snapshot.record,
+      .failure_counts = count_failures(snapshot.record.failures, policy.max_owners)};
   std::ranges::sort(report.cgroups, {}, &Cgroup::path);
   return report;
 }

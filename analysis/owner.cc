@@ -1,25 +1,9 @@
 #include "analysis/owner.h"
 
-#include <fmt/core.h>
-
 #include "collectors/base/text.h"
 
 namespace verbscope {
 namespace {
-
-std::string_view name_of(Scope scope) {
-  switch (scope) {
-    case Scope::Process:
-      return "process";
-    case Scope::Kernel:
-      return "kernel";
-    case Scope::Unknown:
-      return "unknown";
-    case Scope::Other:
-      return "other";
-  }
-  return {};
-}
 
 bool consists_of(std::string_view text, std::string_view characters) {
   return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
@@ -74,25 +58,26 @@ void name_pod(Owner& owner, const Process& process, const std::vector<Pod>& pods
   }
 }
 
-}  // namespace
-
-std::array<std::string_view, kOwnerLabels.size()> Owner::label_values() const {
-  return {name_of(scope), pod_namespace, pod_name, pod_uid, container_name, slurm_job_id, unit, comm};
-}
-
-std::string Owner::describe() const {
-  if (scope == Scope::Kernel) return "the kernel";
-  if (scope == Scope::Unknown) return "unknown owner";
-  if (scope == Scope::Other) return "all other owners";
-  if (!slurm_job_id.empty()) return "Slurm job " + slurm_job_id;
-  if (!pod_uid.empty() && pod_name.empty()) return "pod " + pod_uid;
-  if (!pod_uid.empty()) {
-    return fmt::format("pod {}/{}{}", pod_namespace, pod_name,
-                       container_name.empty() ? "" : " (" + container_name + ")");
+// A container's cgroup is "docker-ID.scope" or "libpod-ID.scope" under systemd, and else "docker/ID" or
+// "libpod_parent/libpod-ID". PBS's hook makes "pbs_jobs.service/jobid/ID", and before 2020 "pbspro".
+Launcher launcher_in(std::string_view path) {
+  const Owner owner = from_path(path);
+  if (!owner.pod_uid.empty()) return Launcher::Kubernetes;
+  // user@UID.service is the manager of a user's session, and no program's own unit.
+  const bool is_service = owner.unit.ends_with(".service") && !owner.unit.starts_with("user@");
+  Launcher launcher = !owner.slurm_job_id.empty() ? Launcher::Slurm
+                      : is_service                ? Launcher::Systemd
+                                                  : Launcher::Shell;
+  for (const auto segment : split(path, '/')) {
+    if (segment == "docker" || (segment.starts_with("docker-") && segment.ends_with(".scope")))
+      return Launcher::Docker;
+    if (segment.starts_with("libpod-")) return Launcher::Podman;
+    if (segment.starts_with("pbs_jobs") || segment.starts_with("pbspro")) launcher = Launcher::Pbs;
   }
-  const std::string name = comm.empty() ? "a nameless process" : comm;
-  return unit.empty() ? name : name + " in " + unit;
+  return launcher;
 }
+
+}  // namespace
 
 Owner owner_of(const Process& process, const std::vector<Pod>& pods) {
   Owner owner;
@@ -109,6 +94,12 @@ Owner owner_of(const Process& process, const std::vector<Pod>& pods) {
     name_pod(owner, process, pods);
   }
   return owner;
+}
+
+Launcher launcher_of(const std::vector<std::string>& cgroups) {
+  Launcher launcher = Launcher::Shell;
+  for (const std::string& path : cgroups) launcher = std::max(launcher, launcher_in(path));
+  return launcher;
 }
 
 }  // namespace verbscope

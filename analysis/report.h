@@ -11,7 +11,7 @@
 
 namespace verbscope {
 
-enum class Basis { Reported, Derived, Configured };
+enum class Basis { Reported, Derived, Configured, Observed };
 
 constexpr std::string_view name_of(Basis basis) {
   switch (basis) {
@@ -21,31 +21,8 @@ constexpr std::string_view name_of(Basis basis) {
       return "derived";
     case Basis::Configured:
       return "configured";
-  }
-  return {};
-}
-
-// Metrics, JSON and printed text call this the "wall".
-enum class LimitKind { Uar, Device, CgroupHandles, CgroupObjects, Memlock, OpenFiles, MapCount, Memory };
-
-constexpr std::string_view name_of(LimitKind kind) {
-  switch (kind) {
-    case LimitKind::Uar:
-      return "uar";
-    case LimitKind::Device:
-      return "device";
-    case LimitKind::CgroupHandles:
-      return "cgroup_handles";
-    case LimitKind::CgroupObjects:
-      return "cgroup_objects";
-    case LimitKind::Memlock:
-      return "memlock";
-    case LimitKind::OpenFiles:
-      return "open_files";
-    case LimitKind::MapCount:
-      return "map_count";
-    case LimitKind::Memory:
-      return "memory";
+    case Basis::Observed:
+      return "observed";
   }
   return {};
 }
@@ -118,6 +95,7 @@ struct ProcessReport {
 
 struct OwnerReport {
   Owner owner;
+  Launcher launcher = Launcher::Shell;
   std::map<std::string, Usage> usage;  // By device.
   uint64_t processes = 0;
   Count pinned_bytes;
@@ -132,6 +110,7 @@ struct Figure {
   Basis basis = Basis::Reported;
   Count headroom;
   Count refusals;
+  bool is_refusing = false;  // It was refused lately with room to spare, so the headroom is unknown.
 };
 
 struct DeviceReport {
@@ -154,6 +133,18 @@ struct DeviceReport {
   std::vector<QpState> qp_states;
 };
 
+struct FailureKind {
+  Owner owner;
+  std::string device;
+  std::string resource;
+  std::string error;
+  std::optional<LimitKind> wall;
+
+  std::strong_ordering operator<=>(const FailureKind&) const = default;
+};
+
+using FailureCount = std::pair<FailureKind, uint64_t>;
+
 struct Report {
   double taken_at = 0;
   std::optional<double> next_in_seconds;
@@ -169,6 +160,8 @@ struct Report {
   std::vector<LogRate> log_rates;
   std::vector<CollectorRun> collectors;
   std::vector<Problem> problems;
+  FailureRecord record;  // With the recent failures.
+  std::vector<FailureCount> failure_counts;
 };
 
 inline constexpr double kCriticalRatio = 0.95;

@@ -1,5 +1,6 @@
 #include "collectors/sampler.h"
 
+#include "collectors/failures/hooks.h"
 #include "collectors/netlink/socket.h"
 #include "collectors/snapshot/sanitize.h"
 #include "collectors/verbs/probe.h"
@@ -14,7 +15,9 @@ struct History {
 
 }  // namespace
 
-Platform host_platform() { return {std::make_shared<Clock>(), open_netlink_socket, make_verbs_prober}; }
+Platform host_platform() {
+  return {std::make_shared<Clock>(), open_netlink_socket, make_verbs_prober, attach_failure_hooks};
+}
 
 Sampler::Sampler(SamplerOptions options, Platform platform, const std::vector<SourceType>& sources,
                  std::stop_token stop)

@@ -10,7 +10,7 @@
 
 namespace verbscope {
 
-// The real clock, the kernel's netlink and libibverbs.
+// The real clock, the kernel's netlink, libibverbs and BPF.
 Platform host_platform();
 
 // A sample is read() and then complete(), with a plan made from what read() gave.

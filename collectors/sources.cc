@@ -1,6 +1,8 @@
 #include "collectors/sources.h"
 
 #include "collectors/drivers/profile.h"
+#include "collectors/failures/failed_call_source.h"
+#include "collectors/host/cgroup_events.h"
 #include "collectors/host/cgroups.h"
 #include "collectors/host/debug_switches.h"
 #include "collectors/host/host.h"
@@ -17,7 +19,8 @@ namespace verbscope {
 
 std::vector<SourceType> all_sources() {
   std::vector<SourceType> sources{
-      maxima_source(),  // First, so that a device is opened while the counts behind the plan are fresh.
+      failed_call_source(),  // First, so that the figures are of just after the failures.
+      maxima_source(),       // Early, so that a device is opened while the counts behind the plan are fresh.
       inventory_source(),
   };
   // A driver's own counts are set against netlink's, and are read before the holders that explain both.
@@ -29,6 +32,7 @@ std::vector<SourceType> all_sources() {
       process_source(),
       host_source(),
       cgroup_source(),        // Needs the processes.
+      cgroup_event_source(),
       pod_source(),           // Needs their true cgroup paths.
       kernel_log_source(),
       debug_switch_source(),  // Needs the log's rates.

@@ -25,6 +25,8 @@ struct Settings {
   bool web_details = false;
   std::string peak_file = "/run/verbscope/peak.json";
   Duration peak_keep = std::chrono::hours(1);
+  std::string state_dir = "/var/lib/verbscope";
+  Duration failures_keep = std::chrono::days(7);
   LogLevel log_level = LogLevel::Info;
   LogFormat log_format = LogFormat::Logfmt;
   std::vector<std::string> warnings;  // About what was accepted, but is unlikely to be what was meant.

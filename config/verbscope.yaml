@@ -23,11 +23,23 @@ sample:
 peak:
   # How far back verbscope_device_used_peak looks.
   window: 5m
-  # The snapshot of the fullest recent moment, for `verbscope status --replay`. "" keeps none.
+  # The snapshot of the latest incident, or else of the fullest recent moment, for `verbscope status --replay`.
+  # Earlier incidents are kept in the folder FILE.d. "" keeps none.
   # The devices' maxima are kept beside it, in FILE.maxima, so that other commands need not open the devices.
   file: /run/verbscope/peak.json
   # After this long, a lesser moment may replace it.
   keep: 1h
+
+state:
+  # The record of failures and the limits that were learnt, which outlive a restart. "" keeps them in memory
+  # only, where `verbscope why` cannot see them. Whoever may read this folder may run `why`.
+  dir: /var/lib/verbscope
+
+failures:
+  # How long a failure, and a limit that was learnt from one, is kept.
+  keep: 7d
+  # Also hook write(), which rdma_cm and libibverbs before about 2019 use. It slows every write on the node.
+  write_abi: false
 
 owners:
   # Beyond this many, the smallest that are near no wall fold into scope="other". Beyond ten times
@@ -61,6 +73,8 @@ collector:
   ports: true
   kernel_log: true
   debug_switches: true
+  # With BPF, in `serve` and `snapshot --follow`.
+  failures: true
   # These two send firmware commands in every sample.
   counters: false
   qp_states: false

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "agent/version.h"
+#include "collectors/base/text.h"
 #include "config/config_file.h"
 #include "config/default_file.h"
 #include "config/keys.h"
@@ -53,8 +54,10 @@ class Parser {
     for (const auto& [subcommand, command] : commands_) {
       if (subcommand->parsed()) invocation_.command = command;
     }
-    const auto done =
-        apply_settings().and_then([&] { return apply_replay(); }).and_then([&] { return apply_fit(); });
+    const auto done = apply_settings()
+                          .and_then([&] { return apply_replay(); })
+                          .and_then([&] { return apply_fit(); })
+                          .and_then([&] { return apply_filter(); });
     if (!done) return fail(done.error());
     if (follow_) invocation_.command = Command::SnapshotFollow;
     if (check_only_) invocation_.command = Command::CheckConfig;
@@ -135,6 +138,14 @@ class Parser {
     add_command(Command::Metrics, "metrics", "Print the metrics once");
     add_command(Command::Status, "status", "Show devices, holders, the nearest walls and their fixes")
         ->add_flag("--json", invocation_.json, "Print all of it as JSON");
+
+    why_ = add_command(Command::Why, "why", "List the verbs calls that failed, with their causes and fixes");
+    why_->add_option("--job", "Only those of this Slurm job")->type_name("ID");
+    why_->add_option("--pod", "Only those of this pod")->type_name("NAMESPACE/NAME");
+    why_->add_option("--user", "Only those of this user or uid")->type_name("NAME");
+    why_->add_option("--pid", "Only those of this process")->type_name("PID");
+    why_->add_option("--since", "Only those since then: 10m, 14:00 or 2026-03-01T14:00")->type_name("TIME");
+    why_->add_flag("--json", invocation_.json, "Print them as JSON");
 
     CLI::App* fit =
         add_command(Command::Fit, "fit", "Tell whether more processes like a given one would fit");
@@ -236,9 +247,35 @@ class Parser {
     return {};
   }
 
+  template <class Parse, class Target>
+  Result<void> apply_filter_flag(const char* flag, Parse parse_value, Target& target) const {
+    const CLI::Option* option = why_->get_option(flag);
+    if (option->count() == 0) return {};
+    const std::string& text = option->results().back();
+    const auto value = parse_value(text);
+    if (!value) return fail(Cause::Malformed, bad_value_text(flag, text, value.error()));
+    target = *value;
+    return {};
+  }
+
+  Result<void> apply_filter() {
+    const auto parse_pid = [](std::string_view text) -> Result<Pid> {
+      const Count pid = parse_number(text);
+      if (pid > 0U && pid <= uint64_t{INT32_MAX}) return static_cast<Pid>(*pid);
+      return fail(Cause::Malformed, "write a pid, in plain digits");
+    };
+    const auto parse_time = [](const std::string& text) { return parse_since(text, unix_time()); };
+    FailureFilter& filter = invocation_.filter;
+    return apply_filter_flag("--job", parse_job, filter.job)
+        .and_then([&] { return apply_filter_flag("--pod", parse_pod, filter.pod); })
+        .and_then([&] { return apply_filter_flag("--user", parse_user, filter.uid); })
+        .and_then([&] { return apply_filter_flag("--pid", parse_pid, filter.pid); })
+        .and_then([&] { return apply_filter_flag("--since", parse_time, filter.since); });
+  }
+
   CLI::App app_{
       "Tells who holds each RDMA device's contexts, QPs, UARs and buffer memory,\nwhich limit comes first, "
-      "and how many more will fit.",
+      "how many more will fit, and why a job failed.",
       "verbscope"};
   Invocation invocation_;
   std::string default_config_file_;
@@ -248,6 +285,7 @@ class Parser {
   std::string like_;
   std::string processes_;
   std::string qps_;
+  CLI::App* why_ = nullptr;
   CLI::Option* qps_flag_ = nullptr;
   CLI::Option* replay_ = nullptr;
   CLI::Option* web_config_ = nullptr;

@@ -4,12 +4,13 @@
 #include <span>
 #include <string>
 
+#include "agent/cli/failure_filter.h"
 #include "analysis/limits/fit.h"
 #include "config/settings.h"
 
 namespace verbscope {
 
-enum class Command { Serve, Metrics, Status, Fit, Snapshot, SnapshotFollow, CheckConfig, Print };
+enum class Command { Serve, Metrics, Status, Why, Fit, Snapshot, SnapshotFollow, CheckConfig, Print };
 
 struct Invocation {
   Command command = Command::Serve;
@@ -21,6 +22,7 @@ struct Invocation {
   Pid like = 0;
   std::string like_from;
   FitRequest fit;
+  FailureFilter filter;
   std::string file;
 };
 

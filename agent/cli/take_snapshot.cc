@@ -1,6 +1,7 @@
 #include "agent/cli/take_snapshot.h"
 
 #include "agent/daemon/maxima_file.h"
+#include "agent/record/recorder.h"
 #include "analysis/limits/planning.h"
 #include "collectors/sampler.h"
 #include "collectors/snapshot/file/file.h"
@@ -23,6 +24,7 @@ Result<Snapshot> take_snapshot(const Invocation& invocation, const std::set<std:
   Snapshot snapshot = sampler.read(other_cgroups);
   add_known_maxima(snapshot, invocation.settings);
   sampler.complete(snapshot, plan_follow_up(snapshot, invocation.settings.policy));
+  add_stored_record(snapshot, invocation.settings);
   return snapshot;
 }
 

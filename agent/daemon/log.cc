@@ -26,24 +26,40 @@ void fill_closed_standard_error() {
   close(null_device);
 }
 
+// With the control characters gone, logfmt and JSON quote alike.
+std::string log_quoted(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : printable(text)) quoted.append(c == '"' || c == '\\' ? "\\" : "").push_back(c);
+  return quoted + '"';
+}
+
+std::atomic<LogFormat> log_format = LogFormat::Logfmt;
+
 }  // namespace
 
 void start_log(LogLevel level, LogFormat format) {
   fill_closed_standard_error();
+  log_format = format;
   auto logger = std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger->set_level(level_for(level));
-  logger->set_pattern(format == LogFormat::Json
-                          ? R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","msg":"%v"})"
-                          : R"(time=%Y-%m-%dT%H:%M:%S.%eZ level=%l msg="%v")",
+  logger->set_pattern(format == LogFormat::Json ? R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v})"
+                                                : R"(time=%Y-%m-%dT%H:%M:%S.%eZ level=%l %v)",
                       spdlog::pattern_time_type::utc);
   spdlog::set_default_logger(std::move(logger));
 }
 
-// With the control characters gone, logfmt and JSON quote alike.
-void log(LogLevel level, std::string_view message) {
-  std::string quoted;
-  for (const char c : printable(message)) quoted.append(c == '"' || c == '\\' ? "\\" : "").push_back(c);
-  spdlog::default_logger_raw()->log(level_for(level), spdlog::string_view_t(quoted));
+void log(LogLevel level, std::string_view message, const LogFields& fields) {
+  const bool is_json = log_format == LogFormat::Json;
+  std::string line;
+  const auto add = [&](std::string_view key, std::string_view value) {
+    if (!line.empty()) line += is_json ? ',' : ' ';
+    line += (is_json ? log_quoted(key) + ':' : std::string(key) + '=') + log_quoted(value);
+  };
+  add("msg", message);
+  for (const auto& [key, value] : fields) {
+    if (!value.empty()) add(key, value);
+  }
+  spdlog::default_logger_raw()->log(level_for(level), spdlog::string_view_t(line));
 }
 
 void FaultLog::update(const std::string& subject, LogLevel level, const std::string& message) {

@@ -11,7 +11,10 @@
 namespace verbscope {
 
 void start_log(LogLevel level, LogFormat format);
-void log(LogLevel level, std::string_view message);
+
+// Keys are the program's own words. A field whose value is empty is left out.
+using LogFields = std::vector<std::pair<std::string_view, std::string>>;
+void log(LogLevel level, std::string_view message, const LogFields& fields = {});
 
 // Tells of a lasting fault when it starts and when it clears.
 class FaultLog {

@@ -6,6 +6,7 @@
 #include "agent/daemon/log.h"
 #include "agent/daemon/maxima_file.h"
 #include "agent/daemon/peak_keeper.h"
+#include "agent/record/recorder.h"
 #include "analysis/analyze.h"
 #include "analysis/limits/planning.h"
 #include "collectors/snapshot/file/file.h"
@@ -48,6 +49,7 @@ class HostMonitor {
         clock_(sampler.clock()),
         publish_(publish),
         stop_(stop),
+        recorder_(settings),
         peak_(settings),
         maxima_(settings) {}
 
@@ -94,23 +96,32 @@ class HostMonitor {
     const Plan plan = plan_follow_up(snapshot, settings_.policy);
     sampler_.complete(snapshot, plan);
     if (stop_.stop_requested()) return {};
-    Report report = analyze(snapshot, settings_.policy);
+    Report report = analyze_and_record(snapshot);
 
     faults_.update(snapshot);
     log(LogLevel::Debug,
         fmt::format("Sampled {} devices and {} processes in {:.3f} s.", snapshot.devices.size(),
                     snapshot.processes.size(), clock_.unix_time() - snapshot.taken_at));
     const Fullness fullness = fullness_of(report);
-    limit_is_near_ = !fullness.near_limits.empty();
+    limit_is_near_ = fullness.limit_is_near;
     keep_files(snapshot, fullness);
     // Only now, since the peak file promises no successor.
     snapshot.next_in_seconds = report.next_in_seconds = Seconds(settings_.interval).count();
     return publish_(snapshot, std::move(report));
   }
 
+  // A failure's cause is worked out from the report, and the report then has to show that failure.
+  Report analyze_and_record(Snapshot& snapshot) {
+    recorder_.lend_to(snapshot);
+    std::optional<Report> report = analyze(snapshot, settings_.policy);
+    if (recorder_.take_in(snapshot, *report, clock_.now())) report.reset();
+    recorder_.save();
+    return report ? std::move(*report) : analyze(snapshot, settings_.policy);
+  }
+
   // The two files are in one folder, and so fail alike.
   void keep_files(const Snapshot& snapshot, const Fullness& fullness) {
-    const auto peak = peak_.consider(snapshot, fullness);
+    const auto peak = peak_.consider(snapshot, fullness, clock_.now());
     const auto kept = peak.and_then([&] { return maxima_.update(snapshot); });
     faults_.update(
         "peak file", LogLevel::Warn,
@@ -125,6 +136,7 @@ class HostMonitor {
   Clock& clock_;
   const Publish& publish_;
   std::stop_token stop_;
+  FailureRecorder recorder_;
   PeakKeeper peak_;
   MaximaFile maxima_;
   FaultLog faults_;
@@ -146,7 +158,9 @@ std::optional<Fingerprint> version_of(const std::string& path) {
 
 Result<void> monitor_host(const Settings& settings, const Publish& publish, const std::stop_token& stop,
                           const Platform& platform, const std::vector<SourceType>& sources) {
-  Sampler sampler(settings.sampler, platform, sources, stop);
+  SamplerOptions options = settings.sampler;
+  options.keeps_running = true;
+  Sampler sampler(std::move(options), platform, sources, stop);
   return HostMonitor(settings, sampler, publish, stop).run();
 }
 

@@ -1,42 +1,85 @@
 #include "agent/daemon/peak_keeper.h"
 
-#include <sys/stat.h>
+#include <cmath>
+#include <filesystem>
 
 #include "analysis/analyze.h"
 #include "collectors/peaks.h"
 #include "collectors/snapshot/file/file.h"
 
 namespace verbscope {
+namespace {
 
-PeakKeeper::PeakKeeper(const Settings& settings)
-    : path_(settings.peak_file), keep_seconds_(Seconds(settings.peak_keep).count()) {
-  if (const auto kept = load_snapshot(path_)) {
-    kept_score_ = fullness_of(analyze(*kept, settings.policy)).score;
-    kept_at_ = kept->taken_at;
+bool has_major_incident(const Fullness& fullness) {
+  return std::ranges::any_of(fullness.incidents, [](const auto& keyed) { return keyed.second.is_major(); });
+}
+
+}  // namespace
+
+PeakKeeper::PeakKeeper(const Settings& settings) : settings_(settings), folder_(settings.peak_file) {}
+
+// The incidents of the first sample began before this run, and their moments are kept already.
+void PeakKeeper::take_up_earlier_run(const Snapshot& snapshot, const Fullness& fullness, TimePoint now) {
+  const auto kept = load_snapshot(settings_.peak_file);
+  if (!kept) return;
+  const Fullness then = fullness_of(analyze(*kept, settings_.policy));
+  const Seconds age(
+      std::clamp(snapshot.taken_at - kept->taken_at, 0.0, 2 * Seconds(settings_.peak_keep).count()));
+  peak_ = {then.score, has_major_incident(then), now - std::chrono::round<Duration>(age)};
+  for (const auto& [key, incident] : fullness.incidents) {
+    if (incident.has_failed || then.incidents.contains(key)) incidents_[key].score = incident.score;
   }
 }
 
-Result<void> PeakKeeper::consider(const Snapshot& snapshot, const Fullness& fullness) {
-  // A job that newly meets a limit matters more than an earlier one that was larger.
-  const bool is_new_incident = near_before_ && !std::ranges::includes(*near_before_, fullness.near_limits);
-  // An idle moment is of no use to anybody, however old the last busy one is.
-  const bool has_expired = snapshot.taken_at - kept_at_ > keep_seconds_ && !snapshot.processes.empty();
-  const bool is_worth_keeping = fullness.score > kept_score_ || is_new_incident || has_expired;
-  if (!path_.empty() && !snapshot.devices.empty() && is_worth_keeping) {
-    if (const size_t slash = path_.rfind('/'); slash != std::string::npos)
-      mkdir(path_.substr(0, slash).c_str(), 0755);
-    // Nothing is remembered of a moment that was not saved, so the next one like it is tried again.
-    if (auto saved = save_snapshot(path_, snapshot); !saved) return saved;
-    kept_score_ = fullness.score;
-    kept_at_ = snapshot.taken_at;
+// Several incidents of one sample share its file, as its snapshot has them all.
+Result<void> PeakKeeper::keep_incidents(const Snapshot& snapshot, const Fullness& fullness) {
+  std::erase_if(incidents_, [&](const auto& known) { return !fullness.incidents.contains(known.first); });
+  std::vector<std::pair<const Incident*, KeptIncident*>> risen;
+  for (const auto& [key, incident] : fullness.incidents) {
+    KeptIncident& kept = incidents_[key];
+    if (incident.score > kept.score) risen.emplace_back(&incident, &kept);
   }
-  near_before_ = fullness.near_limits;
+  if (risen.empty()) return {};
+  const auto [foremost, its_file] = *std::ranges::max_element(
+      risen, {}, [](const auto& each) { return std::pair(each.first->has_failed, each.first->is_major()); });
+  // A file is replaced only if no other incident depends on it.
+  const auto shares_the_file = [&, &path = its_file->path](const auto& known) {
+    return known.second.path == path &&
+           find_by(risen, &std::pair<const Incident*, KeptIncident*>::second, &known.second) == nullptr;
+  };
+  const bool needs_new_file = its_file->path.empty() || std::ranges::any_of(incidents_, shares_the_file);
+  const std::string path = needs_new_file ? folder_.new_path_for(*foremost) : its_file->path;
+  has_news_ |= foremost->is_major();
+  // Nothing is remembered of a moment that was not saved, so the next one like it is tried again.
+  if (auto saved = save_snapshot(path, snapshot); !saved) return saved;
+  for (const auto& [incident, kept] : risen) *kept = {path, incident->score};
+  folder_.prune();
   return {};
+}
+
+Result<void> PeakKeeper::consider(const Snapshot& snapshot, const Fullness& fullness, TimePoint now) {
+  const std::string& path = settings_.peak_file;
+  std::error_code ignored;
+  if (path.empty() || snapshot.devices.empty() || std::filesystem::is_other(path, ignored)) return {};
+  if (!std::exchange(has_started_, true)) take_up_earlier_run(snapshot, fullness, now);
+  std::filesystem::create_directory(std::filesystem::path(path).parent_path(), ignored);
+  auto incidents_kept = keep_incidents(snapshot, fullness);
+
+  // An idle moment is of no use to anybody, however old the last busy one is.
+  const bool has_expired = now - peak_.at > settings_.peak_keep && !snapshot.processes.empty();
+  const bool is_fuller = fullness.score > peak_.score && !peak_.is_of_major_incident;
+  has_news_ &= has_major_incident(fullness);
+  if (has_news_ || is_fuller || has_expired) {
+    if (auto saved = save_snapshot(path, snapshot); !saved) return saved;
+    peak_ = {fullness.score, has_major_incident(fullness), now};
+    has_news_ = false;
+  }
+  return incidents_kept;
 }
 
 void add_kept_peaks(Snapshot& snapshot, const Settings& settings) {
   const auto kept = load_snapshot(settings.peak_file);
-  if (!kept || snapshot.taken_at - kept->taken_at > Seconds(settings.peak_keep).count()) return;
+  if (!kept || std::abs(snapshot.taken_at - kept->taken_at) > Seconds(settings.peak_keep).count()) return;
   for (Device& device : snapshot.devices) {
     if (const Device* then = find_by(kept->devices, &Device::name, device.name))
       keep_highest(device.peak, then->now);

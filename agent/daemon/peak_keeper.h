@@ -1,9 +1,9 @@
-// Keeps the snapshot of the fullest recent moment in a file.
+// Keeps a snapshot of each recent incident. The peak file has the latest, or else the fullest recent moment.
 #pragma once
 
 #include <string>
 
-#include "analysis/limits/fullness.h"
+#include "agent/daemon/incident_folder.h"
 #include "collectors/base/clock.h"
 #include "config/settings.h"
 
@@ -14,14 +14,30 @@ class PeakKeeper {
   // Takes up the file that an earlier run left, so that a restart does not lose it.
   explicit PeakKeeper(const Settings& settings);
 
-  Result<void> consider(const Snapshot& snapshot, const Fullness& fullness);
+  // Ages go by `now`, so that a step of the time of day changes nothing.
+  Result<void> consider(const Snapshot& snapshot, const Fullness& fullness, TimePoint now);
 
  private:
-  std::string path_;
-  double keep_seconds_;
-  double kept_score_ = -1;
-  double kept_at_ = 0;
-  std::optional<std::set<std::string>> near_before_;
+  struct KeptIncident {
+    std::string path;
+    double score = -1;
+  };
+
+  struct KeptPeak {
+    double score = -1;
+    bool is_of_major_incident = false;
+    TimePoint at;
+  };
+
+  void take_up_earlier_run(const Snapshot& snapshot, const Fullness& fullness, TimePoint now);
+  Result<void> keep_incidents(const Snapshot& snapshot, const Fullness& fullness);
+
+  const Settings& settings_;
+  IncidentFolder folder_;
+  bool has_started_ = false;
+  std::map<std::string, KeptIncident> incidents_;  // Those that are going on.
+  KeptPeak peak_;
+  bool has_news_ = false;  // A major incident has a moment that is not in the peak file yet.
 };
 
 // A command that runs once has seen no peak, so it takes those of a running agent's file, if that is recent.

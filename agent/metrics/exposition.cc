@@ -79,6 +79,27 @@ void add_owner(Series& series, const OwnerReport& report) {
     series.add_for(owner, "owner_wall_ratio", limit.ratio(), name_of(limit.kind), limit.device);
 }
 
+void add_failures(Series& series, const Report& report) {
+  for (const auto& [kind, count] : report.failure_counts) {
+    series.add_for(kind.owner, "owner_recent_failures", figure(count), kind.device, kind.resource, kind.error,
+                   kind.wall ? name_of(*kind.wall) : "");
+  }
+  const auto& recording = report.record.recording;
+  if (!recording || !recording->why_blind.empty()) return;
+  series.add("failures_dropped_total", figure(recording->dropped));
+  for (const DeviceReport& device : report.devices) {
+    std::map<std::string_view, uint64_t> totals;
+    for (const auto* resource : {"context", "pd", "cq", "qp", "srq", "mr", "ah", "other"})
+      totals[resource] = 0;
+    if (device.driver->uar_bar) totals["uar"] = 0;
+    for (const FailureTotal& total : recording->totals) {
+      if (total.device == device.name) totals[total.resource] = total.count;
+    }
+    for (const auto& [resource, count] : totals)
+      series.add("device_failures_total", figure(count), device.name, resource);
+  }
+}
+
 void add_collector(Series& series, const CollectorRun& run, const std::vector<Problem>& problems) {
   std::map<Cause, double> causes;
   bool failed = false;
@@ -102,6 +123,7 @@ std::string report_metrics(const Report& report) {
     add_ports(series, device);
   }
   for (const OwnerReport& owner : report.owners) add_owner(series, owner);
+  add_failures(series, report);
   for (const DebugSwitch& on : report.debug_switches) series.add("debug_enabled", 1, on.module, on.parameter);
   for (const LogRate& rate : report.log_rates)
     series.add("kernel_log_lines_total", figure(rate.lines), rate.module);

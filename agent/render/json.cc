@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analysis/advice/failure_advice.h"
 #include "analysis/advice/findings.h"
 #include "analysis/limits/headroom.h"
 #include "analysis/limits/process_limits.h"
@@ -143,6 +144,37 @@ Json finding_json(const Finding& finding) {
   return json;
 }
 
+Json failure_json(const RecordedFailure& failure) {
+  Json json{{"time", failure.time},
+            {"last_time", failure.last_time},
+            {"count", failure.count},
+            {"source", name_of(failure.source)}};
+  put(json, "pid", failure.pid);
+  put_text(json, "comm", failure.comm);
+  put(json, "uid", failure.uid);
+  json["owner"] = labels_json(failure.owner);
+  put_text(json, "device", failure.device);
+  put_text(json, "call", failure.call);
+  put_text(json, "resource", failure.resource);
+  put_text(json, "errno", failure.error);
+  if (failure.wall) json["wall"] = name_of(*failure.wall);
+  if (failure.evidence) json["evidence"] = name_of(*failure.evidence);
+  put(json, "requested_bytes", failure.requested_bytes);
+  put(json, "used", failure.used);
+  put(json, "limit", failure.limit);
+  put_text(json, "cgroup", failure.cgroup);
+  for (const auto& [owner, used] : failure.holders)
+    json["holders"].push_back({{"owner", labels_json(owner)}, {"used", used}});
+  for (const LimitKind kind : failure.ruled_out) json["ruled_out"].push_back(name_of(kind));
+  json["text"] = failure_heading(failure) + ". " + why_it_failed(failure);
+  json["fix"] = failure_fix(failure).sentence();
+  return json;
+}
+
+std::vector<RecordedFailure> newest_first(const std::vector<RecordedFailure>& failures) {
+  return {failures.rbegin(), failures.rend()};
+}
+
 Json problem_json(const Problem& problem) {
   return {{"collector", name_of(problem.collector)},
           {"subject", problem.subject},
@@ -184,6 +216,7 @@ void write_report_json(const Report& report, const WriteText& write) {
   write_list(write, "owners", report.owners, owner_json);
   write_list(write, "processes", report.processes,
              [&](const ProcessReport& process) { return process_json(process, report); });
+  write_list(write, "failures", newest_first(report.record.failures), failure_json);
   write_list(write, "findings", findings_of(report), finding_json);
   write_list(write, "problems", report.problems, problem_json);
   write("\n}\n");
@@ -193,6 +226,13 @@ std::string report_json(const Report& report) {
   std::string text;
   write_report_json(report, [&text](std::string_view piece) { text += piece; });
   return text;
+}
+
+std::string why_json(const WhyAnswer& answer) {
+  return text_of({{"recording", answer.is_recording},
+                  {"notes", answer.notes},
+                  {"failures", list_of(newest_first(answer.failures), failure_json)}}) +
+         '\n';
 }
 
 std::string fit_json(const Fit& fit) {

@@ -1,10 +1,11 @@
-// The JSON of `status`, `fit` and /api/v1/report. An unknown figure has no key.
+// The JSON of `status`, `fit`, `why` and /api/v1/report. An unknown figure has no key.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <string_view>
 
+#include "agent/render/why.h"
 #include "analysis/limits/fit.h"
 
 namespace verbscope {
@@ -15,5 +16,6 @@ using WriteText = std::function<void(std::string_view)>;
 void write_report_json(const Report& report, const WriteText& write);
 std::string report_json(const Report& report);
 std::string fit_json(const Fit& fit);
+std::string why_json(const WhyAnswer& answer);
 
 }  // namespace verbscope

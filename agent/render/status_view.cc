@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
+#include "analysis/advice/failure_advice.h"
 #include "analysis/advice/wording.h"
 #include "analysis/attribution/owner_table.h"
 #include "analysis/limits/headroom.h"
@@ -42,6 +43,10 @@ Meter meter_of(const DeviceReport& device, Resource resource, const Report& repo
   std::vector<std::string> notes;
   if (resource == Resource::Context && figure.headroom)
     notes.push_back(fmt::format("room for {} more", *figure.headroom));
+  if (figure.is_refusing) {
+    notes.emplace_back("being refused");
+    meter.tone = Tone::Critical;
+  }
   if (figure.limit && figure.basis != Basis::Reported) {
     const bool is_bound = resource == Resource::Uar && device.uar_room_is_upper_bound;
     notes.emplace_back(is_bound ? "upper bound" : name_of(figure.basis));
@@ -68,7 +73,7 @@ DeviceView view_of(const DeviceReport& device, const Report& report) {
     Meter meter = meter_of(device, resource, report);
     const bool always =
         resource == Resource::Context || resource == Resource::Uar || resource == Resource::Qp;
-    if (always || meter.ratio >= 0.1) {
+    if (always || meter.ratio >= 0.1 || figure.is_refusing) {
       view.meters.push_back(std::move(meter));
     } else if (figure.used > 0U) {
       rest.push_back(count_text(figure.used.value_or(0), resource));
@@ -188,20 +193,40 @@ void add_findings(StatusView& view, const Report& report) {
     }
   }
   if (hidden > 0)
-    view.more_findings = fmt::format("{} more like these are in `verbscope status --json`.", hidden);
+    view.more_findings = fmt::format("{} more like these are in `verbscope status --json`. ", hidden);
+  if (report.record.recording && !report.record.failures.empty())
+    view.more_findings += "`verbscope why` lists the failures with their processes.";
+}
+
+// The newest that was at a limit, or else the newest. Null if none is recent.
+const RecordedFailure* foremost_failure(const Report& report) {
+  const auto& failures = report.record.failures;
+  const auto foremost = std::ranges::max_element(failures, {}, [](const RecordedFailure& failure) {
+    return std::pair(failure.wall.has_value(), failure.last_time);
+  });
+  return foremost == failures.end() ? nullptr : &*foremost;
 }
 
 void add_verdict(StatusView& view, const Report& report) {
-  view.verdict =
-      report.devices.empty() ? no_device_text(report.all_devices_excluded) : "No known wall is near.";
   view.tone = report.devices.empty() ? Tone::Plain : Tone::Good;
   if (!view.findings.empty() && view.findings.front().severity != Severity::Info) view.tone = Tone::Warning;
-  if (view.limits.empty() || view.limits.front().tone == Tone::Good) return;
-  const Meter& nearest = view.limits.front();
-  view.verdict =
-      fmt::format("The {} wall is {}: {}.", nearest.label, nearest.ratio >= 1.0 ? "reached" : "near",
-                  joined({nearest.figures, nearest.note}));
-  view.tone = nearest.tone;
+  if (!view.limits.empty() && view.limits.front().tone != Tone::Good) {
+    const Meter& nearest = view.limits.front();
+    view.verdict =
+        fmt::format("The {} wall is {}: {}.", nearest.label, nearest.ratio >= 1.0 ? "reached" : "near",
+                    joined({nearest.figures, nearest.note}));
+    view.tone = nearest.tone;
+  }
+  if (const RecordedFailure* failure = foremost_failure(report)) {
+    view.verdict = fmt::format("{} {} ago{}: {}.{}{}", what_failed(*failure),
+                               duration_text(report.taken_at - failure->last_time),
+                               failure->wall ? fmt::format(", at the {} wall", name_of(*failure->wall)) : "",
+                               failure->owner.describe(), view.verdict.empty() ? "" : " ", view.verdict);
+    if (failure->wall) view.tone = Tone::Critical;
+  }
+  if (view.verdict.empty())
+    view.verdict =
+        report.devices.empty() ? no_device_text(report.all_devices_excluded) : "No known wall is near.";
 }
 
 }  // namespace

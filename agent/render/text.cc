@@ -51,6 +51,12 @@ void write_table(Terminal& out, std::string_view title, const Table& table) {
   out.table(table);
 }
 
+std::string replay_text(double age_seconds) {
+  if (age_seconds < -1)
+    return fmt::format("This is a saved moment, dated {} ahead of this clock.", duration_text(-age_seconds));
+  return fmt::format("This is a saved moment, {} old.", duration_text(age_seconds));
+}
+
 std::string limit_text(const FitLimit& limit) {
   const LimitUse& use = limit.use;
   if (use.kind == LimitKind::Memory) return use.cgroup.empty() ? "host, estimate" : "cgroup, estimate";
@@ -75,10 +81,11 @@ std::string verdict_of(const Fit& fit, const ProcessReport& like) {
 
 }  // namespace
 
-std::string status_text(const Report& report, bool colour) {
+std::string status_text(const Report& report, bool colour, const std::optional<Replay>& replay) {
   const StatusView view = view_of(report, true);
   Terminal out(colour);
   out.paragraph(fmt::format("verbscope{}{} at {}", view.host.empty() ? "" : " on ", view.host, view.time));
+  if (replay) out.paragraph(replay_text(replay->age_seconds));
   out.paragraph(view.verdict, 0, "", view.tone);
   write_findings(out, view);
   write_devices(out, view);
@@ -86,6 +93,11 @@ std::string status_text(const Report& report, bool colour) {
   if (!view.limits.empty()) out.heading("Nearest walls");
   for (const Meter& limit : view.limits) write_meter(out, limit, Terminal::kMargin, 14, 10);
   write_table(out, kHeadroomTitle, view.headroom);
+  if (replay && !replay->incident_files.empty()) {
+    out.heading("Kept incidents, the newest first; give one to --replay");
+    for (const std::string& path : replay->incident_files)
+      out.line(std::string(Terminal::kMargin, ' ') + shell_word(path));
+  }
   return std::move(out).text();
 }
 

@@ -7,7 +7,13 @@
 
 namespace verbscope {
 
-std::string status_text(const Report& report, bool colour);
+// What a replay adds to the status.
+struct Replay {
+  double age_seconds = 0;
+  std::vector<std::string> incident_files;
+};
+
+std::string status_text(const Report& report, bool colour, const std::optional<Replay>& replay = {});
 std::string fit_text(const Fit& fit, const Workload& like, const Report& now, bool colour);
 
 }  // namespace verbscope

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "analysis/advice/failure_advice.h"
 #include "analysis/advice/fixes.h"
+#include "analysis/advice/launcher_fixes.h"
 #include "analysis/advice/wording.h"
+#include "analysis/failures/summary.h"
 #include "analysis/limits/process_limits.h"
 
 namespace verbscope {
@@ -23,6 +26,7 @@ class Finder {
   explicit Finder(const Report& report) : report_(report) {}
 
   std::vector<Finding> find() && {
+    failures();
     for (const DeviceReport& device : report_.devices) {
       shared_limits(device);
       recent_peaks(device);
@@ -66,6 +70,19 @@ class Finder {
                : fmt::format(" The most, {}, are held by {}.", most, largest->owner.describe());
   }
 
+  void failures() {
+    for (const FailureGroup& group : group_failures(report_.record.failures)) {
+      const RecordedFailure& failure = *group.first;
+      add({FindingId::FailedCall, failure.wall ? Severity::Critical : Severity::Warning, failure.device,
+           failure.wall,
+           fmt::format("{} {} ago: {}{}. {}", what_failed(failure),
+                       duration_text(report_.taken_at - group.last_time), failure.owner.describe(),
+                       group.entries > 1 ? fmt::format(", {} processes", group.entries) : "",
+                       why_it_failed(failure)),
+           failure_fix(failure)});
+    }
+  }
+
   void shared_limits(const DeviceReport& device) {
     for (const LimitUse& use : device.limits) {
       if (use.ratio() < report_.near) continue;
@@ -78,7 +95,7 @@ class Finder {
           text.append(" ").append(what_fails);
       }
       if (use.resource) text += largest_holder(device.name, *use.resource);
-      add({FindingId::NearLimit, severity_of(use), device.name, use.kind, text, limit_fix(use, {}, report_)});
+      add({FindingId::NearLimit, severity_of(use), device.name, use.kind, text, limit_fix(use, report_)});
     }
   }
 
@@ -91,7 +108,7 @@ class Finder {
            fmt::format(
                "Wall {}: {} were in use a short while ago. `verbscope status --replay` shows who held them.",
                name_of(use.kind), use_text(use)),
-           limit_fix(use, {}, report_)});
+           limit_fix(use, report_)});
     }
   }
 
@@ -101,25 +118,33 @@ class Finder {
       if (refused == 0) continue;
       const bool is_uar = resource == Resource::Uar;
       const LimitUse use{is_uar ? LimitKind::Uar : LimitKind::Device, device.name, resource, "", {}};
-      Fix fix = limit_fix(use, {}, report_);
-      fix.remark += " Set the real limit under `limits` in the config file, once it is known.";
+      const Figure& figure = device.resources[resource];
+      Fix fix = limit_fix(use, report_);
+      std::string meaning =
+          fmt::format("The real limit may be below the {} one.", is_uar ? "derived" : "reported");
+      if (figure.basis == Basis::Observed) {
+        meaning = fmt::format("It refused with {} in use, which is now taken as the limit.",
+                              figure.limit.value_or(0));
+      } else {
+        fix.remark += " Set the real limit under `limits` in the config file, once it is known.";
+      }
       add({FindingId::FirmwareRefusals, Severity::Warning, device.name, use.kind,
-           fmt::format("The firmware of {} has refused {} since its driver was loaded. The real limit may be "
-                       "below the {} one.",
-                       device.name, count_text(refused, resource), is_uar ? "derived" : "reported"),
+           fmt::format("The firmware of {} has refused {} since its driver was loaded. {}", device.name,
+                       count_text(refused, resource), meaning),
            fix});
     }
   }
 
   void small_bar(const DeviceReport& device) {
     const Figure& uars = device.resources[Resource::Uar];
-    if (!uars.limit || *uars.limit >= kSmallUarLimit || uars.basis != Basis::Derived) return;
+    if (!uars.limit || *uars.limit >= kSmallUarLimit || uars.basis == Basis::Configured || !device.bar_bytes)
+      return;
     add({FindingId::SmallBar, Severity::Warning, device.name, LimitKind::Uar,
          fmt::format(
              "The BAR of {} is only {}, which gives {}, or about {} with a QP each.", device.name,
              bytes_text(device.bar_bytes.value_or(0)), count_text(*uars.limit, Resource::Uar),
              count_text(*uars.limit / std::max<uint64_t>(device.uars_per_context, 1), Resource::Context)),
-         uar_fix(device, 2)});
+         uar_fix(device.identity, 2)});
   }
 
   void ports(const DeviceReport& device) {
@@ -139,14 +164,14 @@ class Finder {
       if (use.ratio() < report_.near) continue;
       add({FindingId::NearLimit, severity_of(use), use.device, use.kind,
            fmt::format("Wall {}: {} is at {}.", name_of(use.kind), owner.owner.describe(), use_text(use)),
-           limit_fix(use, owner.owner, report_)});
+           limit_fix(use, report_, owner.owner, owner.launcher)});
     }
     if (owner.memlock_limit_bytes && *owner.memlock_limit_bytes <= kSmallMemlockBytes) {
       add({FindingId::SmallMemlock, Severity::Warning, "", LimitKind::Memlock,
            fmt::format(
                "The memlock limit of {} is only {}. MRs count against it, and on hardware so do QPs and CQs.",
                owner.owner.describe(), bytes_text(*owner.memlock_limit_bytes)),
-           memlock_fix(owner.owner)});
+           memlock_fix(owner.launcher, owner.owner.unit)});
     }
   }
 
@@ -165,7 +190,7 @@ class Finder {
                "hold {}, and only {} more is free {}. `verbscope fit` tells how many fit.",
                owner.processes, owner.owner.describe(), bytes_text(bytes), bytes_text(4 * bytes),
                bytes_text(*room), use.cgroup.empty() ? "on the host" : "in their cgroup"),
-           limit_fix(use, owner.owner, report_)});
+           limit_fix(use, report_, owner.owner, owner.launcher)});
       return;
     }
   }
@@ -252,6 +277,8 @@ std::string_view name_of(Severity severity) {
 
 std::string_view name_of(FindingId id) {
   switch (id) {
+    case FindingId::FailedCall:
+      return "failed_call";
     case FindingId::NearLimit:
       return "near_wall";
     case FindingId::RecentPeak:

@@ -8,6 +8,7 @@ namespace verbscope {
 enum class Severity { Critical, Warning, Info };
 
 enum class FindingId {
+  FailedCall,
   NearLimit,
   RecentPeak,
   FirmwareRefusals,

@@ -21,7 +21,7 @@ std::string doubt_about(const FitLimit& limit, bool is_tightest, const Report& n
   const DeviceReport* device = find_by(now.devices, &DeviceReport::name, use.device);
   if (device == nullptr || !use.resource) return {};
   const Figure& figure = device->resources[*use.resource];
-  if (figure.refusals > 0U && figure.basis != Basis::Configured) {
+  if (figure.refusals > 0U && figure.basis != Basis::Configured && figure.basis != Basis::Observed) {
     return fmt::format("The firmware of {} has refused {}, so there may be less room than this.",
                        device->name, count_text(*figure.refusals, *use.resource));
   }
@@ -40,6 +40,11 @@ std::string why_missing(const FitLimit& limit, const Fit& fit, const Workload& l
   const DeviceReport* device = find_by(now.devices, &DeviceReport::name, use.device);
   if (!use.device.empty() && device == nullptr)
     return fmt::format("This host has no device {}. Go by a process that ran on one of its own.", use.device);
+  if (device != nullptr && use.resource && device->resources[*use.resource].is_refusing) {
+    return fmt::format(
+        "{} has lately refused {} although its limit leaves room. `verbscope why` has the failures.",
+        use.device, plural_of(*use.resource));
+  }
   if (!limit.need && use.resource == Resource::Context && device != nullptr) {
     if (auto why = device->driver->why_context_cost_is_unknown(use.device); !why.empty()) return why;
   }
@@ -68,7 +73,8 @@ FitAdvice advice_for(const Fit& fit, const Workload& like, const Report& now) {
     if (!fit.fits && (!limit.need || !limit.room))
       add_once(advice.caveats, why_missing(limit, fit, like, now));
     if (limit.max_processes && *limit.max_processes < fit.request.processes)
-      add_once(advice.fixes, limit_fix(with_need(limit), like.process.owner, now));
+      add_once(advice.fixes,
+               limit_fix(with_need(limit), now, like.process.owner, launcher_of(like.process.facts.cgroups)));
   }
   return advice;
 }

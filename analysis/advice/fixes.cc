@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "analysis/advice/launcher_fixes.h"
 #include "collectors/base/text.h"
 
 namespace verbscope {
@@ -23,25 +24,6 @@ uint64_t raised(const LimitUse& use) {
   return std::max<uint64_t>({2 * quota.limit, quota.used, 1});
 }
 
-Fix device_fix(const LimitUse& use, const Report& report) {
-  const DeviceReport* device = find_by(report.devices, &DeviceReport::name, use.device);
-  if (device == nullptr || !use.resource || device->resources[*use.resource].basis == Basis::Configured) {
-    return {
-        "This limit comes from `limits` in the config file. Use less, or raise it there if the device "
-        "allows more."};
-  }
-  if (use.kind == LimitKind::Uar) {
-    const uint64_t limit = use.quota ? use.quota->limit : 0;
-    return uar_fix(*device, limit == 0 ? 2 : divide_up(raised(use), limit));
-  }
-  if (use.resource == Resource::Qp) {
-    return {
-        "This is the device's own maximum. Use fewer ranks on it, or a transport with fewer QPs (UD, XRC "
-        "or DC)."};
-  }
-  return {"This is the device's own maximum. Free what is not needed, or spread the work over more devices."};
-}
-
 Fix rdma_cgroup_fix(const LimitUse& use) {
   const char* key = use.kind == LimitKind::CgroupHandles ? "hca_handle" : "hca_object";
   const bool is_own_container = use.cgroup == "/";
@@ -56,59 +38,62 @@ Fix rdma_cgroup_fix(const LimitUse& use) {
           " (on cgroup v1, under /sys/fs/cgroup/rdma)."};
 }
 
-Fix memory_fix(const LimitUse& use) {
-  if (use.cgroup.empty())
-    return {"Use fewer ranks on this host, shorter queues, or a transport with fewer QPs (UD, XRC or DC)."};
-  return {
-      "Raise the job's memory limit (`resources.limits.memory`, `--mem` or `MemoryMax=`), or use shorter "
-      "queues."};
-}
-
 Fix fix_of(const Remedy& remedy) {
   return {std::string(remedy.text), std::string(remedy.command), std::string(remedy.remark)};
 }
 
 }  // namespace
 
-Fix uar_fix(const DeviceReport& device, uint64_t factor) {
-  return device.driver->uar_limit_fix(device.identity, factor)
+Fix uar_fix(const Identity& identity, uint64_t factor) {
+  return driver_for(identity)
+      .uar_limit_fix(identity, factor)
       .value_or(Fix{"Open fewer contexts on this device."});
 }
 
-Fix memlock_fix(const Owner& owner) {
-  if (!owner.slurm_job_id.empty()) {
+Fix shared_limit_fix(const LimitUse& use, const Identity& identity, bool is_configured) {
+  if (is_configured) {
     return {
-        "Set `LimitMEMLOCK=infinity` in slurmd's unit and `PropagateResourceLimitsExcept=MEMLOCK` in "
-        "slurm.conf; `ulimit -l` in a job should then say unlimited."};
+        "This limit comes from `limits` in the config file. Use less, or raise it there if the device "
+        "allows more."};
   }
-  if (!owner.pod_uid.empty()) {
+  if (use.kind == LimitKind::Uar) {
+    const uint64_t limit = use.quota ? use.quota->limit : 0;
+    return uar_fix(identity, limit == 0 ? 2 : divide_up(raised(use), limit));
+  }
+  if (use.resource == Resource::Qp) {
     return {
-        "Add `IPC_LOCK` to `securityContext.capabilities.add` (it works only for root), or set "
-        "`LimitMEMLOCK=infinity` in the container runtime's unit, which lifts `ulimit -l`."};
+        "This is the device's own maximum. Use fewer ranks on it, or a transport with fewer QPs (UD, XRC "
+        "or DC)."};
   }
-  return {"Run", "ulimit -l unlimited", " before the program, or set `LimitMEMLOCK=infinity` in its unit."};
+  return {"This is the device's own maximum. Free what is not needed, or spread the work over more devices."};
 }
 
-Fix limit_fix(const LimitUse& use, const Owner& owner, const Report& report) {
+Fix own_limit_fix(const LimitUse& use, const Owner& owner, Launcher launcher) {
   switch (use.kind) {
-    case LimitKind::Uar:
-    case LimitKind::Device:
-      return device_fix(use, report);
     case LimitKind::CgroupHandles:
     case LimitKind::CgroupObjects:
       return rdma_cgroup_fix(use);
     case LimitKind::Memlock:
-      return memlock_fix(owner);
+      return memlock_fix(launcher, owner.unit);
     case LimitKind::OpenFiles:
-      return {"Run", fmt::format("ulimit -n {}", raised(use)),
-              fmt::format(" before the program, or set `LimitNOFILE={}` in the unit that starts it.",
-                          raised(use))};
+      return open_files_fix(launcher, owner.unit, raised(use));
     case LimitKind::MapCount:
-      return {"Run", fmt::format("sysctl -w vm.max_map_count={}", raised(use)), "."};
+      return map_count_fix(launcher, raised(use));
     case LimitKind::Memory:
-      return memory_fix(use);
+      if (!use.cgroup.empty()) return memory_limit_fix(launcher);
+      return {"Use fewer ranks on this host, shorter queues, or a transport with fewer QPs (UD, XRC or DC)."};
+    case LimitKind::Uar:
+    case LimitKind::Device:
+      break;
   }
   return {};
+}
+
+Fix limit_fix(const LimitUse& use, const Report& report, const Owner& owner, Launcher launcher) {
+  if (!is_shared(use.kind)) return own_limit_fix(use, owner, launcher);
+  const DeviceReport* device = find_by(report.devices, &DeviceReport::name, use.device);
+  if (device == nullptr || !use.resource) return shared_limit_fix(use, {}, true);
+  return shared_limit_fix(use, device->identity, device->resources[*use.resource].basis == Basis::Configured);
 }
 
 Fix debug_switch_fix(const DebugSwitch& debug_switch) {
@@ -133,6 +118,7 @@ Fix problem_fix(const Problem& problem) {
     case Cause::Denied:
       return fix_of(collector.if_denied);
     case Cause::Absent:
+    case Cause::Unavailable:
       return fix_of(collector.if_absent);
     case Cause::Malformed:
       return fix_of(collector.if_malformed);
@@ -143,6 +129,7 @@ Fix problem_fix(const Problem& problem) {
           "None is needed: the agent holds back to spare the jobs. Where time or firmware commands ran "
           "out, `sample.budget` or `sample.firmware_commands` allows more."};
     case Cause::Deferred:
+      if (problem.collector == Collector::Failures) return {"None is needed: it takes a moment."};
       return {
           "None is needed: they are read once there is room. `limits` in the config file can give them "
           "sooner."};

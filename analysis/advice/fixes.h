@@ -8,11 +8,14 @@
 namespace verbscope {
 
 // For at least `factor` times as many UARs.
-Fix uar_fix(const DeviceReport& device, uint64_t factor);
-Fix memlock_fix(const Owner& owner);
+Fix uar_fix(const Identity& identity, uint64_t factor);
 
-// `owner` matters only for its own limits.
-Fix limit_fix(const LimitUse& use, const Owner& owner, const Report& report);
+Fix shared_limit_fix(const LimitUse& use, const Identity& identity, bool is_configured);
+Fix own_limit_fix(const LimitUse& use, const Owner& owner, Launcher launcher);
+
+// Whichever of those two applies. `owner` and `launcher` matter only for an own limit.
+Fix limit_fix(const LimitUse& use, const Report& report, const Owner& owner = {},
+              Launcher launcher = Launcher::Shell);
 
 Fix debug_switch_fix(const DebugSwitch& debug_switch);
 
@@ -20,7 +23,9 @@ Fix debug_switch_fix(const DebugSwitch& debug_switch);
 std::string problem_text(const Problem& problem);
 Fix problem_fix(const Problem& problem);
 
-// Whether the agent failed, as opposed to holding back on purpose.
-inline bool is_fault(Cause cause) { return cause != Cause::Budget && cause != Cause::Deferred; }
+// Whether the agent failed, as opposed to holding back on purpose or doing without BPF.
+inline bool is_fault(Cause cause) {
+  return cause != Cause::Budget && cause != Cause::Deferred && cause != Cause::Unavailable;
+}
 
 }  // namespace verbscope

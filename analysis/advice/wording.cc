@@ -84,6 +84,16 @@ std::string use_text(const LimitUse& use) {
                      percent_text(use.ratio()));
 }
 
+std::string duration_text(double seconds) {
+  constexpr auto kUnits =
+      std::to_array<std::pair<double, std::string_view>>({{86400, "day"}, {3600, "hour"}, {60, "minute"}});
+  for (const auto& [length, name] : kUnits) {
+    if (seconds >= 2 * length) return fmt::format("{:.0f} {}s", std::floor(seconds / length), name);
+  }
+  const double whole = std::floor(std::max(seconds, 0.0));
+  return fmt::format("{:.0f} second{}", whole, whole == 1 ? "" : "s");
+}
+
 std::string no_device_text(bool all_devices_excluded) {
   if (!all_devices_excluded) return "No RDMA device was found.";
   return "Every RDMA device is left out by `devices.include` or `devices.exclude`. A pattern must match a "

@@ -25,6 +25,9 @@ std::string_view subject_of(const LimitUse& use);
 // "602 of 896 UARs on mlx4_0 (67%)"
 std::string use_text(const LimitUse& use);
 
+// "3 minutes"
+std::string duration_text(double seconds);
+
 std::string no_device_text(bool all_devices_excluded);
 
 }  // namespace verbscope

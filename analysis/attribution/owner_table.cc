@@ -68,6 +68,7 @@ void OwnerTable::add(const ProcessReport& process, std::vector<LimitUse> own_lim
   if (process.facts.limits && !process.facts.has_ipc_lock)
     part.memlock_limit_bytes = process.facts.limits->memlock_bytes;
   OwnerReport& sum = owners_[process.owner];
+  if (sum.processes == 0) sum.launcher = launcher_of(process.facts.cgroups);
   merge(sum, part);
   for (const auto& [device, share] : process.shares) merge(sum, device, share.usage);
 }

@@ -98,6 +98,11 @@ class Driver : public DriverTraits {
     return uar_bar ? Count(holder.contexts) : std::nullopt;
   }
 
+  // Those that a process held when a call failed, by the hooks' count of its objects.
+  virtual Count uars_held_at(const FailedCall& call) const {
+    return uar_bar ? call.held[Resource::Context] : std::nullopt;
+  }
+
   // Those of one context that has `qps` QPs. `first_doorbell` is the lowest offset that was seen mapped.
   virtual uint64_t context_uars(uint64_t /*qps*/, Count /*first_doorbell*/, uint64_t /*page_bytes*/) const {
     return uar_bar ? 1 : 0;
@@ -125,6 +130,8 @@ class Driver : public DriverTraits {
   virtual std::optional<Fix> uar_limit_fix(const Identity& /*identity*/, uint64_t /*factor*/) const {
     return std::nullopt;
   }
+  // If all its users share one table of registered pages: what to do when that is full.
+  virtual std::optional<Fix> registration_table_fix() const { return std::nullopt; }
   virtual std::string_view what_fails_without_uars() const { return {}; }
   virtual std::string why_context_cost_is_unknown(std::string_view /*device*/) const { return {}; }
 

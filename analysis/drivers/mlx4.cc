@@ -49,7 +49,16 @@ class Mlx4 final : public Driver {
   }
 
   std::optional<Fix> uar_limit_fix(const Identity& identity, uint64_t factor) const override {
-    return larger_bar_fix(identity, uar_bar_bytes(identity), "LOG_BAR_SIZE", factor);
+    return larger_bar_fix(identity, uar_bar_bytes(identity), {"LOG_BAR_SIZE", 3, 7}, factor);
+  }
+
+  // The memory translation table (MTT) has an entry for each page of each MR.
+  std::optional<Fix> registration_table_fix() const override {
+    return Fix{
+        "Have the largest holder register less, or use huge pages, each of which takes one entry. If the "
+        "load is "
+        "needed, raise `log_mtts_per_seg` of mlx4_core (in vendor stacks, `log_num_mtt`) and reload the "
+        "driver."};
   }
 
  private:

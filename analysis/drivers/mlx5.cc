@@ -71,6 +71,13 @@ class Mlx5 final : public Driver {
     return mappings == nullptr ? std::nullopt : Count(occurrences(mappings->doorbells));
   }
 
+  // Old stacks take theirs with the open, and so never ask for one by itself.
+  Count uars_held_at(const FailedCall& call) const override {
+    const bool is_counted =
+        call.call == kAllocUarCall || call.held[Resource::Uar] > 0U || call.held[Resource::Context] == 0U;
+    return is_counted ? call.held[Resource::Uar] : std::nullopt;
+  }
+
   // One page comes with the open. The first four QPs each get a register of their own, and each further QP
   // brings a page of shared ones until there are twelve. A page of 4 KiB has two registers, so a context with
   // five QPs holds 1 + 2 + 1 = 4 UARs.
@@ -99,8 +106,10 @@ class Mlx5 final : public Driver {
   }
 
   std::optional<Fix> uar_limit_fix(const Identity& identity, uint64_t factor) const override {
-    return larger_bar_fix(identity, uar_bar_bytes(identity),
-                          identity.is_virtual_function() ? "VF_LOG_BAR_SIZE" : "PF_LOG_BAR_SIZE", factor);
+    constexpr BarSetting kOfPf{"PF_LOG_BAR_SIZE", 5, 8};
+    constexpr BarSetting kOfVf{"VF_LOG_BAR_SIZE", 3, 5};
+    return larger_bar_fix(identity, uar_bar_bytes(identity), identity.is_virtual_function() ? kOfVf : kOfPf,
+                          factor);
   }
 
   std::string_view what_fails_without_uars() const override {

@@ -6,18 +6,24 @@
 
 namespace verbscope {
 
-std::optional<Fix> larger_bar_fix(const Identity& identity, Count bar_bytes, std::string_view setting,
+std::optional<Fix> larger_bar_fix(const Identity& identity, Count bar_bytes, const BarSetting& setting,
                                   uint64_t factor) {
   if (!bar_bytes) return std::nullopt;
-  // The setting is the logarithm of the size in MiB: five times 8 MiB takes 3 + 3 = 6, which is 64 MiB.
-  constexpr uint64_t kLeast = 3;
-  const uint64_t doublings = std::bit_width(factor - 1);
-  const uint64_t exponent = std::max(minus(std::bit_width(*bar_bytes >> 20) + doublings, 1), kLeast);
+  const std::string free_them =
+      "Free UARs first: have the largest holder open fewer contexts, or use another device.";
+  // Five times 8 MiB takes 3 + 3 = 6, which is 64 MiB.
+  const uint64_t present = minus(std::bit_width(*bar_bytes >> 20), 1);
+  if (present >= setting.most) return Fix{free_them + " The BAR is already as large as is known to work."};
+  const uint64_t wanted = minus(std::bit_width(*bar_bytes >> 20) + std::bit_width(factor - 1), 1);
   const bool is_vf = identity.is_virtual_function();
-  return Fix{"Open fewer contexts, or enlarge the BAR and reboot:",
+  return Fix{free_them + " If the load is needed, enlarge the BAR and reboot:",
              fmt::format("mlxconfig -d {} set {}={}", is_vf ? "PF" : shell_word(identity.pci_address),
-                         setting, exponent),
-             is_vf ? ", on the host, with the address of this VF's physical function." : "."};
+                         setting.name, std::clamp(wanted, setting.least, setting.most)),
+             fmt::format("{}. {}The host must have the MMIO space for it.",
+                         is_vf ? ", on the host, with the address of this VF's physical function" : "",
+                         wanted > setting.most
+                             ? "That is the largest size known to work, and may still be too small. "
+                             : "")};
 }
 
 }  // namespace verbscope

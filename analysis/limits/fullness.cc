@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "analysis/failures/summary.h"
+
 namespace verbscope {
 
 Fullness fullness_of(const Report& report) {
@@ -10,8 +12,10 @@ Fullness fullness_of(const Report& report) {
   const auto note = [&](const LimitUse& limit, const std::string& owner) {
     if (limit.ratio() < report.near) return;
     fullness.score += limit.ratio();
-    fullness.near_limits.insert(fmt::format("{} {} {} {}", name_of(limit.kind), limit.device,
-                                            limit.resource ? name_of(*limit.resource) : "", owner));
+    fullness.limit_is_near = true;
+    const std::string key = fmt::format("{} {} {} {}", name_of(limit.kind), limit.device,
+                                        limit.resource ? name_of(*limit.resource) : "", owner);
+    fullness.incidents[key] = {.device = limit.device, .wall = limit.kind, .score = limit.ratio()};
   };
   for (const DeviceReport& device : report.devices) {
     for (const Figure& figure : device.resources.values) {
@@ -25,6 +29,14 @@ Fullness fullness_of(const Report& report) {
   // They count only when near.
   for (const OwnerReport& owner : report.owners) {
     for (const LimitUse& limit : owner.limits) note(limit, owner.owner.describe());
+  }
+  for (const FailureGroup& group : group_failures(report.record.failures)) {
+    const RecordedFailure& failure = *group.first;
+    if (!failure.wall) continue;
+    // The groups come newest first. An owner that fails again has its moment replaced, and takes up no other.
+    const std::string key =
+        fmt::format("failed {} {} {}", name_of(*failure.wall), failure.device, failure.owner.describe());
+    fullness.incidents.try_emplace(key, Incident{failure.device, *failure.wall, true, failure.time});
   }
   return fullness;
 }

@@ -1,16 +1,28 @@
-// Tells which of two moments was the fuller.
+// Tells which of two moments was the fuller, and which incidents are going on.
 #pragma once
 
-#include <set>
+#include <map>
 #include <string>
 
 #include "analysis/report.h"
 
 namespace verbscope {
 
+// A limit that is near, or an owner's recent failures at one.
+struct Incident {
+  std::string device;  // Empty for a limit of a process.
+  LimitKind wall = LimitKind::Device;
+  bool has_failed = false;
+  double score = 0;  // Of two moments of one incident, the higher is the one to keep.
+
+  // A process that nears its own limit, as any may with open files, is no trouble for others.
+  bool is_major() const { return has_failed || is_shared(wall); }
+};
+
 struct Fullness {
   double score = 0;  // Rises with any use, and the more the nearer that is to its limit.
-  std::set<std::string> near_limits;
+  bool limit_is_near = false;
+  std::map<std::string, Incident> incidents;  // By a key that stays the same while the incident lasts.
 };
 
 Fullness fullness_of(const Report& report);

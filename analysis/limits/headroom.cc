@@ -16,6 +16,12 @@ const LimitUse* first_broken(const std::vector<const LimitUse*>& limits, const D
   return nullptr;
 }
 
+bool needs_what_is_refused(const DeviceReport& device, const Demand& demand) {
+  return std::ranges::any_of(device.limits, [&](const LimitUse& limit) {
+    return limit.resource && device.resources[*limit.resource].is_refusing && need_at(limit, demand) != 0;
+  });
+}
+
 std::optional<Headroom> search(const Workload& like, const DeviceReport& device, Resource resource,
                                const std::vector<const LimitUse*>& limits) {
   const auto demand = [&](uint64_t count) { return demand_of_more(like, device, resource, count); };
@@ -58,6 +64,7 @@ std::vector<Headroom> headroom_of(const ProcessReport& process, const Report& re
       }
     }
     for (const Resource resource : {Resource::Context, Resource::Qp, Resource::Mr}) {
+      if (needs_what_is_refused(device, demand_of_more({process, report}, device, resource, 1))) continue;
       if (auto headroom = search({process, report}, device, resource, limits))
         found.push_back(std::move(*headroom));
     }

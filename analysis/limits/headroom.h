@@ -13,7 +13,7 @@ struct Headroom {
   std::vector<LimitKind> unchecked;  // For want of a figure. With any, `count` is only an upper bound.
 };
 
-// Leaves out what no known limit stops.
+// Leaves out what no known limit stops, and what the device is refusing for no known reason.
 std::vector<Headroom> headroom_of(const ProcessReport& process, const Report& report);
 
 }  // namespace verbscope

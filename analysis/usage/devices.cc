@@ -1,5 +1,7 @@
 #include "analysis/usage/devices.h"
 
+#include "analysis/failures/exhaustion.h"
+
 namespace verbscope {
 namespace {
 
@@ -14,6 +16,7 @@ class Analysis {
   Analysis(const Snapshot& snapshot, const Device& device, const DeviceParts& parts)
       : device_(device),
         host_(snapshot.host),
+        record_(snapshot.record),
         driver_(driver_for(device.identity)),
         parts_(parts),
         doorbells_(driver_.uar_bar ? doorbells_on(device, snapshot) : Doorbells()),
@@ -27,10 +30,11 @@ class Analysis {
                 .counters = device.counters,
                 .qp_states = device.qp_states} {}
 
-  DeviceAnalysis run(const LimitRule& rule) && {
+  DeviceAnalysis run(const LimitRule& rule, double near) && {
     add_use();
     add_bytes();
     add_limits(rule);
+    mark_refusing(near);
     add_headroom();
     list_shared_limits();
     return {std::move(report_), kernel_, unknown_};
@@ -87,6 +91,7 @@ class Analysis {
       resources[Resource::Uar].limit =
           driver_.uar_capacity(device_.identity, *report_.bar_bytes / host_.page_bytes, doorbells_, host_);
     }
+    add_observed_limits();
     for (const Resource resource : kResources) {
       if (!rule.limits[resource]) continue;
       resources[resource].limit = rule.limits[resource];
@@ -101,16 +106,49 @@ class Analysis {
     }
   }
 
+  void add_observed_limits() {
+    for (const ObservedLimit& observed : record_.limits) {
+      const auto resource = resource_named(observed.resource);
+      if (!resource || !applies_to(observed, report_) || highest_use(report_, *resource) > observed.count)
+        continue;
+      Figure& figure = report_.resources[*resource];
+      if (figure.limit && *figure.limit <= observed.count) continue;
+      figure.limit = observed.count;
+      figure.basis = Basis::Observed;
+    }
+  }
+
+  // Where the limit accounts for a refusal, limit less use is right as it stands.
+  void mark_refusing(double near) {
+    const auto is_most_of = [](Count part, Count whole, double ratio) {
+      return part && whole && static_cast<double>(*part) >= ratio * static_cast<double>(*whole);
+    };
+    for (const RecordedFailure& failure : record_.failures) {
+      const auto resource = failure.device == report_.name ? exhausted_resource(failure) : std::nullopt;
+      if (!resource) continue;
+      Figure& figure = report_.resources[*resource];
+      const Count count = whole_use(report_, *resource, figure.used);
+      const Count used = failure.is_of_registered_bytes ? report_.registered_bytes : count;
+      const bool is_accounted_for =
+          is_most_of(count, figure.limit, near) || figure.basis == Basis::Observed ||
+          (!failure.is_of_registered_bytes && is_most_of(failure.used, figure.limit, kFullRatio));
+      const bool has_eased = used && failure.used && !is_most_of(used, failure.used, kFullRatio);
+      figure.is_refusing |= !is_accounted_for && !has_eased;
+    }
+  }
+
   void add_headroom() {
     auto& resources = report_.resources;
     for (Figure& figure : resources.values) {
-      if (figure.limit && figure.used) figure.headroom = minus(*figure.limit, *figure.used);
+      if (figure.limit && figure.used && !figure.is_refusing)
+        figure.headroom = minus(*figure.limit, *figure.used);
     }
     const Count uars = resources[Resource::Uar].headroom;
     if (!uars || report_.uars_per_context == 0) return;
     // A context is of use only if it can also get a PD, a CQ and a QP.
     uint64_t contexts = minus(*uars, report_.uncounted_uars) / report_.uars_per_context;
     for (const Resource resource : {Resource::Context, Resource::Pd, Resource::Cq, Resource::Qp}) {
+      if (resources[resource].is_refusing) return;
       contexts = std::min(contexts, resources[resource].headroom.value_or(contexts));
     }
     resources[Resource::Context].headroom = contexts;
@@ -123,11 +161,11 @@ class Analysis {
     for (const Resource resource : kResources) {
       const Figure& figure = report_.resources[resource];
       const bool maximum_was_not_read = !device_.probe && std::ranges::count(kWithMaximum, resource) != 0;
+      const Count used = figure.is_refusing ? std::nullopt : whole_use(report_, resource, figure.used);
       if (resource == Resource::Uar) {
-        if (driver_.uar_bar)
-          add(LimitKind::Uar, resource, plus(figure.used, report_.uncounted_uars), figure.limit);
-      } else if (figure.limit || maximum_was_not_read) {
-        add(LimitKind::Device, resource, figure.used, figure.limit);
+        if (driver_.uar_bar) add(LimitKind::Uar, resource, used, figure.limit);
+      } else if (figure.limit || maximum_was_not_read || figure.is_refusing) {
+        add(LimitKind::Device, resource, used, figure.limit);
       }
     }
     if (report_.registered_limit_bytes)
@@ -136,6 +174,7 @@ class Analysis {
 
   const Device& device_;
   const Host& host_;
+  const FailureRecord& record_;
   const Driver& driver_;
   const DeviceParts& parts_;
   Doorbells doorbells_;
@@ -148,7 +187,7 @@ class Analysis {
 
 DeviceAnalysis analyze_device(const Snapshot& snapshot, const Device& device, const DeviceParts& parts,
                               const Policy& policy) {
-  return Analysis(snapshot, device, parts).run(limit_rule_for(device.name, policy));
+  return Analysis(snapshot, device, parts).run(limit_rule_for(device.name, policy), policy.near);
 }
 
 Doorbells doorbells_on(const Device& device, const Snapshot& snapshot) {

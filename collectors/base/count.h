@@ -21,6 +21,15 @@ constexpr uint64_t divide_up(uint64_t value, uint64_t unit) {
   return value / unit + (value % unit != 0 ? 1 : 0);
 }
 
+struct Quota {
+  uint64_t used = 0;
+  uint64_t limit = 0;
+};
+
+inline std::optional<Quota> quota_of(Count used, Count limit) {
+  return used && limit ? std::optional(Quota{*used, *limit}) : std::nullopt;
+}
+
 enum class Resource { Context, Uar, Pd, Cq, Qp, Srq, Mr, CmId };
 
 inline constexpr std::array kResources{Resource::Context, Resource::Uar, Resource::Pd, Resource::Cq,
@@ -30,6 +39,13 @@ constexpr std::string_view name_of(Resource resource) {
   constexpr std::array kNames{"context", "uar", "pd", "cq", "qp", "srq", "mr", "cm_id"};
   static_assert(kNames.size() == kResources.size());
   return kNames.at(static_cast<size_t>(resource));
+}
+
+constexpr std::optional<Resource> resource_named(std::string_view name) {
+  for (const Resource resource : kResources) {
+    if (name_of(resource) == name) return resource;
+  }
+  return std::nullopt;
 }
 
 template <class T>

@@ -9,7 +9,7 @@
 namespace verbscope {
 
 // Few and fixed, because a cause is a label.
-enum class Cause { Absent, Denied, Malformed, Io, Stuck, Budget, Deferred };
+enum class Cause { Absent, Denied, Malformed, Io, Stuck, Budget, Deferred, Unavailable };
 
 struct Error {
   Cause cause = Cause::Io;

@@ -23,6 +23,21 @@ constexpr std::array<Commands, 6> kCommands{{
     {Resource::Mr, "CREATE_MKEY", nullptr, nullptr},
 }};
 
+// Of these only the refusals are read.
+struct OtherCreation {
+  const char* command;
+  Resource resource;
+};
+
+constexpr std::array<OtherCreation, 6> kOtherCreations{{
+    {"CREATE_DCT", Resource::Qp},
+    {"CREATE_XRQ", Resource::Srq},
+    {"CREATE_XRC_SRQ", Resource::Srq},
+    {"CREATE_UMEM", Resource::Mr},
+    {"CREATE_UCTX", Resource::Context},
+    {"ALLOC_TRANSPORT_DOMAIN", Resource::Context},
+}};
+
 Error was_reset(const std::string& command) {
   return {Cause::Malformed,
           "the debugfs count of " + command + " was reset, so it no longer tells what is in use"};
@@ -37,6 +52,36 @@ Count count_subfolders(const std::string& path) {
 }
 
 }  // namespace
+
+std::optional<Resource> resource_created_by(std::string_view command) {
+  if (const auto* found = find_by(kCommands, &Commands::create, command)) return found->resource;
+  if (const auto* found = find_by(kOtherCreations, &OtherCreation::command, command)) return found->resource;
+  return std::nullopt;
+}
+
+// The driver counts refusals of every status together, and keeps only the last status. So those since the
+// last reading are all taken to have that one: a rise from 2 to 5 with the status "bad parameter" adds none.
+void CommandReader::count_refusals(const std::string& folder, Resource resource, FirmwareCommand& command,
+                                   CommandReading& reading) {
+  if (!command.refused) return;
+  RefusalCount& count = refusals_[command.name];
+  if (const uint64_t rise = minus(*command.refused, std::exchange(count.all, *command.refused)); rise > 0) {
+    count.last_status =
+        if_known(read_number(folder + "/commands/" + command.name + "/last_failed_mbox_status"));
+    if (!count.last_status || means_exhaustion(*count.last_status)) count.exhausted += rise;
+  }
+  command.last_status = count.last_status;
+  Count& sum = reading.firmware.refusals[resource];
+  sum = sum.value_or(0) + count.exhausted;
+}
+
+void CommandReader::read_other_refusals(const std::string& folder, CommandReading& reading) {
+  for (const auto& [name, resource] : kOtherCreations) {
+    FirmwareCommand command{.name = name};
+    command.refused = if_known(read_number(folder + "/commands/" + name + "/failed_mbox_status"));
+    count_refusals(folder, resource, command, reading);
+  }
+}
 
 Result<FirmwareCommand> CommandReader::read_calls(const std::string& folder, const std::string& command,
                                                   CommandReading& reading) {
@@ -62,7 +107,7 @@ Result<void> CommandReader::read_live(const std::string& folder, Resource resour
   const auto created = read_calls(folder, commands.create, reading);
   if (!created) return fail(created.error());
   if (!destroyed) return fail(destroyed.error());
-  reading.firmware.refusals[resource] = created->refused;
+  count_refusals(folder, resource, reading.firmware.commands.back(), reading);
   if (commands.destroy == nullptr) return {};
   if (commands.listing != nullptr) reading.queue_turnover.add({created->sent, destroyed->sent});
 
@@ -92,6 +137,7 @@ Result<CommandReading> CommandReader::read(const std::string& folder) {
   const auto created = read_calls(folder, "CREATE_DCT", reading);
   if (created && destroyed)
     reading.firmware.dcts = minus(created->sent, created->refused.value_or(0) + destroyed->sent);
+  read_other_refusals(folder, reading);
   return reading;
 }
 

@@ -16,6 +16,9 @@ struct CommandReading {
   std::vector<Error> errors;
 };
 
+// What a command such as "CREATE_QP" creates, if it is one whose refusal counts.
+std::optional<Resource> resource_created_by(std::string_view command);
+
 class CommandReader {
  public:
   // `folder` is the function's, in debugfs's mlx5/. Each reads no more than it returns.
@@ -26,7 +29,17 @@ class CommandReader {
   Result<FirmwareCommand> read_calls(const std::string& folder, const std::string& command,
                                      CommandReading& reading);
   Result<void> read_live(const std::string& folder, Resource resource, CommandReading& reading);
+  void count_refusals(const std::string& folder, Resource resource, FirmwareCommand& command,
+                      CommandReading& reading);
+  void read_other_refusals(const std::string& folder, CommandReading& reading);
 
+  struct RefusalCount {
+    uint64_t all = 0;
+    uint64_t exhausted = 0;
+    Count last_status;
+  };
+
+  std::map<std::string, RefusalCount> refusals_;
   std::map<std::string, uint64_t> last_sent_;
   std::map<std::string, Error> broken_;  // Commands whose count fell. Only a reload of the driver mends one.
 };

@@ -49,13 +49,6 @@ std::optional<std::string> search_for_self(const std::string& root, const std::s
   return std::nullopt;
 }
 
-Count value_of(std::string_view line, std::string_view key) {
-  for (auto word : split(line, ' ')) {
-    if (take_until(word, '=') == key) return parse_number(word);
-  }
-  return std::nullopt;
-}
-
 class LimitReader {
  public:
   explicit LimitReader(const std::string& sysfs)
@@ -164,11 +157,20 @@ class CgroupSource final : public Source {
 
 SourceType cgroup_source() { return source_type<CgroupSource>(Collector::Cgroup); }
 
+std::string rdma_cgroup_root(const std::string& sysfs) { return find_hierarchy(sysfs, "rdma").folder; }
+
+Count cgroup_value(std::string_view line, std::string_view key) {
+  for (auto word : split(line, ' ')) {
+    if (take_until(word, '=') == key) return parse_number(word);
+  }
+  return std::nullopt;
+}
+
 Result<std::optional<std::string>> find_own_rdma_limit(const Paths& paths, const std::string& device) {
   Process self;
   parse_cgroups(read_file(paths.procfs + "/self/cgroup").value_or(""), self);
   // In a cgroup namespace that path is relative, while the tree may be the host's whole one.
-  const std::string root = find_hierarchy(paths.sysfs, "rdma").folder;
+  const std::string root = rdma_cgroup_root(paths.sysfs);
   std::string path = self.rdma_cgroup;
   if (!holds_self(root + path)) path = search_for_self(root, "").value_or(path);
 
@@ -206,7 +208,7 @@ std::vector<RdmaQuota> parse_rdma_quotas(std::string_view limits, std::string_vi
   for (auto line : split(limits, '\n')) {
     const auto device = take_word(line);
     const auto quota_for = [&](std::string_view key) {
-      return quota_of(value_of(use[device], key), value_of(line, key));
+      return quota_of(cgroup_value(use[device], key), cgroup_value(line, key));
     };
     RdmaQuota quota{std::string(device), quota_for("hca_handle"), quota_for("hca_object")};
     if (quota.handles || quota.objects) quotas.push_back(std::move(quota));

@@ -7,6 +7,7 @@
 
 #include "collectors/base/text.h"
 #include "collectors/drivers/profile.h"
+#include "collectors/host/logged_refusals.h"
 
 namespace verbscope {
 namespace {
@@ -46,10 +47,27 @@ class KernelLogSource final : public Source {
         [reader = reader_, paths = sample.options.paths, now = sample.now] {
           return reader->read(paths, list_rdma_modules(paths.sysfs), now);
         },
-        into(sample.snapshot.log_rates));
+        [&sample](KernelLogReader::News news) {
+          sample.snapshot.log_rates = std::move(news.rates);
+          for (Refusal& refusal : news.refusals) add_refusal(sample, std::move(refusal));
+        });
   }
 
  private:
+  // One that names a device which is not sampled is left out.
+  static void add_refusal(Sample& sample, Refusal refusal) {
+    const auto is_named = [&](const SampledDevice& device) {
+      return refusal.device == device.facts.name || refusal.device == device.tracked.address.parent_name;
+    };
+    if (!refusal.device.empty()) {
+      const auto device = std::ranges::find_if(sample.devices, is_named);
+      if (device == sample.devices.end()) return;
+      refusal.device = device->facts.name;
+    }
+    refusal.time += sample.snapshot.taken_at;
+    sample.snapshot.refusals.push_back(std::move(refusal));
+  }
+
   std::shared_ptr<KernelLogReader> reader_ = std::make_shared<KernelLogReader>();
 };
 
@@ -84,6 +102,23 @@ std::string_view module_of_line(std::string_view text, const ModuleNames& module
   return {};
 }
 
+void KernelLogReader::take_refusal(std::string_view line, double seconds_ago) {
+  constexpr size_t kMostKinds = 64;
+  auto refusal = seconds_ago < kRecentSeconds ? parse_logged_refusal(line) : std::nullopt;
+  if (!refusal) return;
+  refusal->time = -seconds_ago;
+  const auto same = std::ranges::find_if(refusals_, [&](const Refusal& known) {
+    return known.device == refusal->device && known.resource == refusal->resource &&
+           known.thread == refusal->thread;
+  });
+  if (same != refusals_.end()) {
+    same->time = refusal->time;
+    ++same->count;
+  } else if (refusals_.size() < kMostKinds) {
+    refusals_.push_back(std::move(*refusal));
+  }
+}
+
 Result<void> KernelLogReader::take_records(const Descriptor& log, const ModuleNames& modules, double now) {
   const auto count = [&](std::string_view module, const LogRecord& record) {
     // The log's clock drifts from ours over months, so it is used only where there is no other.
@@ -104,6 +139,7 @@ Result<void> KernelLogReader::take_records(const Descriptor& log, const ModuleNa
     for (const auto line : split({buffer.data(), static_cast<size_t>(length)}, '\n')) {
       const auto record = parse_log_record(line);
       if (!record) continue;
+      take_refusal(record->text, last_read_ ? 0 : std::max(now - record->seconds, 0.0));
       if (const auto module = module_of_line(record->text, modules); !module.empty()) count(module, *record);
     }
   }
@@ -111,12 +147,13 @@ Result<void> KernelLogReader::take_records(const Descriptor& log, const ModuleNa
   return {};
 }
 
-Result<std::vector<LogRate>> KernelLogReader::read(const Paths& paths, const ModuleNames& modules,
-                                                   TimePoint time) {
+Result<KernelLogReader::News> KernelLogReader::read(const Paths& paths, const ModuleNames& modules,
+                                                    TimePoint time) {
   if (!log_) {
     auto opened = open_file(paths.kernel_log, O_NONBLOCK);
     if (!opened) return fail(opened.error());
     log_ = std::move(*opened);
+    lseek(log_->get(), 0, SEEK_DATA);  // As dmesg does, it leaves out what was cleared.
     // A counter that first shows above zero would hide its first rise.
     for (const std::string& module : modules) {
       if (exists(paths.sysfs + "/module/" + module)) modules_[module];
@@ -135,7 +172,7 @@ Result<std::vector<LogRate>> KernelLogReader::read(const Paths& paths, const Mod
     const double span = history.recent.empty() ? 0 : now - history.recent.front().since;
     rates.push_back({module, history.lines, lines / std::max(span, kShortestSpan)});
   }
-  return rates;
+  return News{std::move(rates), std::exchange(refusals_, {})};
 }
 
 }  // namespace verbscope

@@ -1,4 +1,4 @@
-// The kernel_log collector: how fast RDMA modules write to the log. The lines are counted, never kept.
+// The kernel_log collector: how fast RDMA modules write to the log, and the refusals that they tell of.
 #pragma once
 
 #include <deque>
@@ -16,8 +16,13 @@ SourceType kernel_log_source();
 
 class KernelLogReader {
  public:
-  // The first reading takes its rates from the log's last minute.
-  Result<std::vector<LogRate>> read(const Paths& paths, const ModuleNames& modules, TimePoint time);
+  struct News {
+    std::vector<LogRate> rates;
+    std::vector<Refusal> refusals;  // Their `time` is in seconds from now, and so never above 0.
+  };
+
+  // The first reading takes its rates from the log's last minute, and the refusals that are recent.
+  Result<News> read(const Paths& paths, const ModuleNames& modules, TimePoint time);
 
  private:
   struct Burst {
@@ -30,10 +35,12 @@ class KernelLogReader {
   };
 
   Result<void> take_records(const Descriptor& log, const ModuleNames& modules, double now);
+  void take_refusal(std::string_view line, double seconds_ago);
 
   std::optional<Descriptor> log_;
   std::optional<double> last_read_;
   std::map<std::string, History, std::less<>> modules_;
+  std::vector<Refusal> refusals_;
 };
 
 struct LogRecord {

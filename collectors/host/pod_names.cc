@@ -56,6 +56,10 @@ class PodSource final : public Source {
     std::set<std::string> cgroups;
     for (const Process& process : sample.snapshot.processes)
       cgroups.insert(process.cgroups.begin(), process.cgroups.end());
+    for (const Refusal& refusal : sample.snapshot.refusals) cgroups.insert(refusal.cgroup);
+    if (const auto& calls = sample.snapshot.calls) {
+      for (const FailedCall& call : calls->failed) cgroups.insert(call.cgroups.begin(), call.cgroups.end());
+    }
     sample.read(
         {},
         [reader = reader_, paths = sample.options.paths, cgroups] { return reader->read(paths, cgroups); },

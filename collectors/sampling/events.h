@@ -51,14 +51,22 @@ class EventQueue {
 
   EventQueue(Wakeup& wakeup, size_t capacity) : wakeup_(wakeup), capacity_(capacity) {}
 
-  void push(Event event) {
+  // Returns whether there was room.
+  bool push(Event event) {
     const std::lock_guard lock(mutex_);
-    if (batch_.events.size() < capacity_) {
+    const bool has_room = batch_.events.size() < capacity_;
+    if (has_room) {
       batch_.events.push_back(std::move(event));
     } else {
       ++batch_.dropped;
     }
     wakeup_.request();
+    return has_room;
+  }
+
+  bool empty() const {
+    const std::lock_guard lock(mutex_);
+    return batch_.events.empty();
   }
 
   // All since the last call.
@@ -70,7 +78,7 @@ class EventQueue {
  private:
   Wakeup& wakeup_;
   size_t capacity_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   Batch batch_;
 };
 

@@ -35,6 +35,8 @@ struct SamplerOptions {
   Duration timeout = std::chrono::seconds(3);
   uint64_t firmware_commands = 2000;
   Duration peak_window = std::chrono::minutes(5);
+  bool hooks_writes = false;
+  bool keeps_running = false;  // Only then is it worth while to watch for what happens between samples.
 
   bool on(Collector collector) const { return collectors.contains(collector); }
 };

@@ -22,6 +22,7 @@ enum class Collector {
   DebugSwitches,
   Counters,
   QpStates,
+  Failures,
 };
 
 enum class Presence { Always, OnByDefault, OptIn };
@@ -65,12 +66,15 @@ inline constexpr auto kCollectors = std::to_array<CollectorInfo>({
   {Collector::Pods, "pods", Presence::OnByDefault, "pod and container names",
    {"Point --path.pod-logs at the kubelet's podLogsDir."}},
   {Collector::Ports, "ports", Presence::OnByDefault, "port states"},
-  {Collector::KernelLog, "kernel_log", Presence::OnByDefault, "kernel log rates",
+  {Collector::KernelLog, "kernel_log", Presence::OnByDefault, "kernel log rates and logged refusals",
    {"Point --path.kernel-log at the host's /dev/kmsg."},
    {"Run with CAP_SYSLOG, or pass --no-collector.kernel_log."}},
   {Collector::DebugSwitches, "debug_switches", Presence::OnByDefault, "debug switches"},
   {Collector::Counters, "counters", Presence::OptIn, "port and hardware counters"},
   {Collector::QpStates, "qp_states", Presence::OptIn, "QPs by state and type"},
+  {Collector::Failures, "failures", Presence::OnByDefault, "failed calls and their causes",
+   {"It needs Linux 5.8 or later with BTF, CAP_BPF and CAP_PERFMON, no lockdown for confidentiality, and a build "
+    "with clang. To do without it, pass --no-collector.failures."}},
 });
 // clang-format on
 
@@ -81,8 +85,9 @@ static_assert(std::ranges::all_of(kCollectors,
                                   [](const CollectorInfo& row) { return &info_of(row.id) == &row; }),
               "the rows must be in the order of the enum");
 
-inline constexpr std::array kCauseNames{"absent", "denied", "malformed", "io", "stuck", "budget", "deferred"};
-static_assert(kCauseNames.size() == static_cast<size_t>(Cause::Deferred) + 1);
+inline constexpr std::array kCauseNames{"absent", "denied", "malformed", "io",
+                                        "stuck",  "budget", "deferred",  "unavailable"};
+static_assert(kCauseNames.size() == static_cast<size_t>(Cause::Unavailable) + 1);
 
 constexpr std::string_view name_of(Cause cause) { return kCauseNames.at(static_cast<size_t>(cause)); }
 

@@ -60,6 +60,7 @@ void for_each_field(Is<FirmwareCommand> auto& it, auto&& visit) {
   visit("name", it.name);
   visit("sent", it.sent);
   visit("refused", it.refused);
+  visit("last_status", it.last_status);
 }
 
 void for_each_field(Is<Mlx5Firmware> auto& it, auto&& visit) {
@@ -228,6 +229,119 @@ void for_each_field(Is<CollectorRun> auto& it, auto&& visit) {
   visit("seconds", it.seconds);
 }
 
+void for_each_field(Is<Owner> auto& it, auto&& visit) {
+  visit("scope", it.scope);
+  visit("pod_namespace", it.pod_namespace, Written::UnlessBlank);
+  visit("pod_name", it.pod_name, Written::UnlessBlank);
+  visit("pod_uid", it.pod_uid, Written::UnlessBlank);
+  visit("container_name", it.container_name, Written::UnlessBlank);
+  visit("slurm_job_id", it.slurm_job_id, Written::UnlessBlank);
+  visit("unit", it.unit, Written::UnlessBlank);
+  visit("comm", it.comm, Written::UnlessBlank);
+}
+
+void for_each_field(Is<FailedCall> auto& it, auto&& visit) {
+  visit("time", it.time);
+  visit("count", it.count);
+  visit("is_repeat", it.is_repeat, Written::UnlessBlank);
+  visit("device", it.device, Written::UnlessBlank);
+  visit("call", it.call);
+  visit("resource", it.resource);
+  visit("errno", it.error);
+  visit("requested_bytes", it.requested_bytes);
+  visit("firmware_status", it.firmware_status);
+  visit("pid", it.pid);
+  visit("uid", it.uid);
+  visit("comm", it.comm);
+  visit("cgroups", it.cgroups);
+  visit("memory_cgroup", it.memory_cgroup, Written::UnlessBlank);
+  visit("open_files_limit", it.open_files_limit);
+  visit("mappings", it.mappings);
+  visit("held", it.held);
+  visit("refused_by", it.refused_by);
+  visit("quota", it.quota);
+  visit("limiting_cgroup", it.limiting_cgroup, Written::UnlessBlank);
+}
+
+void for_each_field(Is<CallWatch> auto& it, auto&& visit) {
+  visit("failed", it.failed);
+  visit("dropped", it.dropped);
+  visit("has_more", it.has_more, Written::UnlessBlank);
+}
+
+void for_each_field(Is<Refusal> auto& it, auto&& visit) {
+  visit("source", it.source);
+  visit("time", it.time);
+  visit("count", it.count);
+  visit("device", it.device, Written::UnlessBlank);
+  visit("resource", it.resource);
+  visit("wall", it.wall);
+  visit("log_line", it.log_line, Written::UnlessBlank);
+  visit("is_kernels", it.is_kernels, Written::UnlessBlank);
+  visit("thread", it.thread);
+  visit("cgroup", it.cgroup, Written::UnlessBlank);
+}
+
+void for_each_field(Is<OwnerShare> auto& it, auto&& visit) {
+  visit("owner", it.owner);
+  visit("used", it.used);
+}
+
+void for_each_field(Is<RecordedFailure> auto& it, auto&& visit) {
+  visit("time", it.time);
+  visit("last_time", it.last_time);
+  visit("count", it.count);
+  visit("source", it.source);
+  visit("pid", it.pid);
+  visit("uid", it.uid);
+  visit("comm", it.comm, Written::UnlessBlank);
+  visit("owner", it.owner);
+  visit("launcher", it.launcher);
+  visit("device", it.device, Written::UnlessBlank);
+  visit("call", it.call, Written::UnlessBlank);
+  visit("resource", it.resource);
+  visit("errno", it.error, Written::UnlessBlank);
+  visit("log_line", it.log_line, Written::UnlessBlank);
+  visit("requested_bytes", it.requested_bytes);
+  visit("wall", it.wall);
+  visit("evidence", it.evidence);
+  visit("used", it.used);
+  visit("limit", it.limit);
+  visit("cgroup", it.cgroup, Written::UnlessBlank);
+  visit("is_of_registered_bytes", it.is_of_registered_bytes, Written::UnlessBlank);
+  visit("limit_is_configured", it.limit_is_configured, Written::UnlessBlank);
+  visit("holders", it.holders);
+  visit("identity", it.identity);
+  visit("ruled_out", it.ruled_out);
+}
+
+void for_each_field(Is<ObservedLimit> auto& it, auto&& visit) {
+  visit("device", it.device);
+  visit("identity", it.identity);
+  visit("resource", it.resource);
+  visit("count", it.count);
+  visit("time", it.time);
+}
+
+void for_each_field(Is<FailureTotal> auto& it, auto&& visit) {
+  visit("device", it.device);
+  visit("resource", it.resource);
+  visit("count", it.count);
+}
+
+void for_each_field(Is<Recording> auto& it, auto&& visit) {
+  visit("since", it.since);
+  visit("why_blind", it.why_blind, Written::UnlessBlank);
+  visit("totals", it.totals);
+  visit("dropped", it.dropped);
+}
+
+void for_each_field(Is<FailureRecord> auto& it, auto&& visit) {
+  visit("failures", it.failures);
+  visit("limits", it.limits);
+  visit("recording", it.recording);
+}
+
 void for_each_field(Is<Snapshot> auto& it, auto&& visit) {
   visit("taken_at", it.taken_at);
   visit("next_in_seconds", it.next_in_seconds);
@@ -241,6 +355,9 @@ void for_each_field(Is<Snapshot> auto& it, auto&& visit) {
   visit("log_rates", it.log_rates);
   visit("collectors", it.collectors);
   visit("problems", it.problems);
+  visit("calls", it.calls);
+  visit("refusals", it.refusals);
+  visit("record", it.record);
 }
 
 template <class T>

@@ -22,5 +22,6 @@ void repair(T& value) {
 }  // namespace
 
 void repair_text(Snapshot& snapshot) { repair(snapshot); }
+void repair_text(FailureRecord& record) { repair(record); }
 
 }  // namespace verbscope

@@ -7,5 +7,6 @@ namespace verbscope {
 
 // Makes every string in the snapshot printable.
 void repair_text(Snapshot& snapshot);
+void repair_text(FailureRecord& record);
 
 }  // namespace verbscope

@@ -11,11 +11,11 @@
 #include "collectors/base/count.h"
 #include "collectors/base/find_by.h"
 #include "collectors/snapshot/collector.h"
+#include "collectors/snapshot/failures.h"
 #include "collectors/snapshot/histogram.h"
+#include "collectors/snapshot/identity.h"
 
 namespace verbscope {
-
-using Pid = uint32_t;
 
 // The objects of one context. Where the kernel names no context, those of one creator.
 struct Holding {
@@ -81,14 +81,15 @@ struct QueueGroup {
 struct FirmwareCommand {
   std::string name;  // Such as "CREATE_QP".
   uint64_t sent = 0;
-  Count refused;
+  Count refused;      // For any reason.
+  Count last_status;  // Of the last refusal.
 };
 
 struct Mlx5Firmware {
   Counts listed;                  // QPs and CQs that the driver knows of, which DEVX ones are not.
   Counts unlisted_when_idle;      // Live less listed, when the device last had no context.
   uint64_t ipoib_interfaces = 0;  // Counted only while some QP is not listed.
-  Counts refusals;
+  Counts refusals;                // Those that mean exhaustion.
   uint64_t dcts = 0;
   std::vector<QueueGroup> queues;
   bool queues_complete = false;
@@ -122,24 +123,6 @@ struct QpState {
   std::string type;
   std::string state;
   uint64_t qps = 0;
-};
-
-struct Identity {
-  std::string driver;
-  std::string model;
-  std::string firmware;
-  std::string pci_address;
-  std::string function;
-  std::vector<uint64_t> bar_bytes;
-  Count verbs_abi;
-  Count virtual_functions;
-  Count hardware_context_limit;
-  Count pci_vendor_id;  // Raw: in a virtual machine, `function` follows from these.
-  Count pci_device_id;
-
-  bool is_physical_function() const { return function == "pf"; }
-  bool is_virtual_function() const { return function == "vf"; }
-  bool is_subfunction() const { return function == "sf"; }
 };
 
 struct Device {
@@ -194,15 +177,6 @@ struct Process {
   bool has_foreign_memory = false;  // A GPU, dma-buf or io_uring is open.
   std::vector<UverbsUse> uverbs;
 };
-
-struct Quota {
-  uint64_t used = 0;
-  uint64_t limit = 0;
-};
-
-inline std::optional<Quota> quota_of(Count used, Count limit) {
-  return used && limit ? std::optional(Quota{*used, *limit}) : std::nullopt;
-}
 
 struct RdmaQuota {
   std::string device;
@@ -280,6 +254,9 @@ struct Snapshot {
   std::vector<LogRate> log_rates;
   std::vector<CollectorRun> collectors;  // Those that are on.
   std::vector<Problem> problems;
+  std::optional<CallWatch> calls;  // Empty unless the hooks are attached.
+  std::vector<Refusal> refusals;   // Since the last sample.
+  FailureRecord record;  // Not read but worked out from earlier samples. It has the recent failures.
 };
 
 }  // namespace verbscope

@@ -28,6 +28,8 @@ ExitCode run(const Invocation& invocation) {
       return run_snapshot(invocation);
     case Command::Status:
       return run_status(invocation);
+    case Command::Why:
+      return run_why(invocation);
     case Command::Serve:
       return run_serve(invocation, *stop);
     case Command::SnapshotFollow:

@@ -16,6 +16,7 @@ ExitCode run_fit(const Invocation& invocation);
 ExitCode run_metrics(const Invocation& invocation);
 ExitCode run_snapshot(const Invocation& invocation);
 ExitCode run_status(const Invocation& invocation);
+ExitCode run_why(const Invocation& invocation);
 
 // These run until `stop` is requested.
 ExitCode run_serve(const Invocation& invocation, const std::stop_token& stop);

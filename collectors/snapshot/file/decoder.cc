@@ -61,7 +61,11 @@ class Input final : public std::streambuf {
 // last, and "is not a snapshot" or "has a newer format" is then the better message.
 class Events final : public nlohmann::json_sax<Json> {
  public:
-  Events(Input& input, Snapshot& snapshot) : input_(input), snapshot_(snapshot) {}
+  Events(Input& input, std::unique_ptr<Target> document, std::string_view format_key, uint64_t newest_format)
+      : input_(input),
+        document_(std::move(document)),
+        format_key_(format_key),
+        newest_format_(newest_format) {}
 
   bool null() override { return is_in_list() ? scalar(nullptr) : true; }
   bool boolean(bool value) override { return scalar(value); }
@@ -96,12 +100,12 @@ class Events final : public nlohmann::json_sax<Json> {
     if (bad_syntax_) return *bad_syntax_;
     if (!format_)
       return fail(Cause::Malformed, "is not a snapshot. Make one with `verbscope snapshot FILE`.");
-    if (!format_->is_number_unsigned()) return damaged(BadField(kFormatKey, "a count").what());
-    if (const auto format = format_->get<uint64_t>(); format > kSnapshotFormat) {
+    if (!format_->is_number_unsigned()) return damaged(BadField(format_key_, "a count").what());
+    if (const auto format = format_->get<uint64_t>(); format > newest_format_) {
       return fail(
           Cause::Malformed,
           fmt::format("has format {}, newer than format {} of this release. Upgrade verbscope to read it.",
-                      format, kSnapshotFormat));
+                      format, newest_format_));
     }
     if (bad_field_) return *bad_field_;
     return {};
@@ -125,7 +129,7 @@ class Events final : public nlohmann::json_sax<Json> {
   }
 
   std::unique_ptr<Target> next_target() {
-    if (levels_.empty()) return target_for_snapshot(snapshot_);
+    if (levels_.empty()) return std::move(document_);
     Target* parent = levels_.back().target.get();
     if (parent == nullptr) return nullptr;
     record_bytes_ += parent->bytes_per_child();
@@ -144,7 +148,7 @@ class Events final : public nlohmann::json_sax<Json> {
   }
 
   bool scalar(const Json& value) {
-    if (levels_.size() == 1 && !is_in_list() && key_ == kFormatKey) format_ = value;
+    if (levels_.size() == 1 && !is_in_list() && key_ == format_key_) format_ = value;
     unless_damaged([&] {
       const auto target = next_target();
       if (!target) return;
@@ -176,7 +180,9 @@ class Events final : public nlohmann::json_sax<Json> {
   }
 
   Input& input_;
-  Snapshot& snapshot_;
+  std::unique_ptr<Target> document_;
+  std::string_view format_key_;
+  uint64_t newest_format_;
   std::vector<Level> levels_;
   std::string key_;
   size_t record_bytes_ = 0;
@@ -185,20 +191,38 @@ class Events final : public nlohmann::json_sax<Json> {
   std::optional<Failure> bad_field_;
 };
 
+template <class Document>
+Result<Document> decode(const ReadSome& read_some, std::string_view format_key, uint64_t newest_format) {
+  try {
+    Document document;
+    Input input(read_some);
+    Events events(input, target_for_document(document), format_key, newest_format);
+    std::istream stream(&input);
+    Json::sax_parse(stream, &events);
+    if (const auto outcome = events.outcome(); !outcome) return fail(outcome.error());
+    repair_text(document);
+    return document;
+  } catch (const BadField& error) {
+    return damaged(error.what());
+  }
+}
+
 // What the analysis takes for granted.
-void check(const Snapshot& snapshot) {
+Result<void> check(const Snapshot& snapshot) {
   const uint64_t page = snapshot.host.page_bytes;
   if (!std::has_single_bit(page) || page < 4096 || page > (1U << 20))
-    throw BadField("page_bytes", "a page size");
+    return damaged(BadField("page_bytes", "a page size").what());
   std::set<std::string_view> names;
   for (const Device& device : snapshot.devices) {
     if (device.name.empty() || !names.insert(device.name).second)
-      throw BadField("devices", "a list of distinct names");
+      return damaged(BadField("devices", "a list of distinct names").what());
   }
   std::set<Pid> pids;
   for (const Process& process : snapshot.processes) {
-    if (!pids.insert(process.pid).second) throw BadField("processes", "a list of distinct pids");
+    if (!pids.insert(process.pid).second)
+      return damaged(BadField("processes", "a list of distinct pids").what());
   }
+  return {};
 }
 
 // Release 0.1.0 named a problem's device only as its subject.
@@ -212,20 +236,23 @@ void fill_in_problem_devices(Snapshot& snapshot) {
 }  // namespace
 
 Result<Snapshot> decode_in_pieces(const ReadSome& read_some) {
-  try {
-    Snapshot snapshot;
-    Input input(read_some);
-    Events events(input, snapshot);
-    std::istream stream(&input);
-    Json::sax_parse(stream, &events);
-    if (const auto outcome = events.outcome(); !outcome) return fail(outcome.error());
-    repair_text(snapshot);
-    check(snapshot);
-    fill_in_problem_devices(snapshot);
-    return snapshot;
-  } catch (const BadField& error) {
-    return damaged(error.what());
-  }
+  auto snapshot = decode<Snapshot>(read_some, kFormatKey, kSnapshotFormat);
+  if (!snapshot) return snapshot;
+  if (const auto checked = check(*snapshot); !checked) return fail(checked.error());
+  fill_in_problem_devices(*snapshot);
+  return snapshot;
+}
+
+Result<FailureRecord> decode_record_line(std::string_view line) {
+  return decode<FailureRecord>(reader_of(line), kRecordFormatKey, kRecordFormat);
+}
+
+ReadSome reader_of(std::string_view& text) {
+  return [&text](std::span<char> buffer) {
+    const size_t length = text.copy(buffer.data(), buffer.size());
+    text.remove_prefix(length);
+    return length;
+  };
 }
 
 }  // namespace verbscope

@@ -15,4 +15,9 @@ using ReadSome = std::function<size_t(std::span<char>)>;
 // An error's message goes after the name of the file. It may stop reading before the end.
 Result<Snapshot> decode_in_pieces(const ReadSome& read_some);
 
+Result<FailureRecord> decode_record_line(std::string_view line);
+
+// It consumes `text`, which must outlive it.
+ReadSome reader_of(std::string_view& text);
+
 }  // namespace verbscope

@@ -29,10 +29,11 @@ class Encoder {
  public:
   explicit Encoder(const std::function<void(std::string_view)>& write) : write_(write) {}
 
-  void add_document(const Snapshot& snapshot) {
+  template <class T>
+  void add_document(std::string_view format_key, uint64_t format, const T& document) {
     open("{");
-    add_member(kFormatKey, kSnapshotFormat);
-    add_members(snapshot);
+    add_member(format_key, format);
+    add_members(document);
     close("}\n");
   }
 
@@ -107,7 +108,11 @@ class Encoder {
 }  // namespace
 
 void encode_in_pieces(const Snapshot& snapshot, const std::function<void(std::string_view)>& write) {
-  Encoder(write).add_document(snapshot);
+  Encoder(write).add_document(kFormatKey, kSnapshotFormat, snapshot);
+}
+
+void encode_in_pieces(const FailureRecord& record, const std::function<void(std::string_view)>& write) {
+  Encoder(write).add_document(kRecordFormatKey, kRecordFormat, record);
 }
 
 }  // namespace verbscope

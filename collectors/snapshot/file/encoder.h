@@ -9,5 +9,6 @@
 namespace verbscope {
 
 void encode_in_pieces(const Snapshot& snapshot, const std::function<void(std::string_view)>& write);
+void encode_in_pieces(const FailureRecord& record, const std::function<void(std::string_view)>& write);
 
 }  // namespace verbscope

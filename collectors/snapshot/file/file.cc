@@ -67,13 +67,7 @@ std::string encode_snapshot(const Snapshot& snapshot) {
   return text;
 }
 
-Result<Snapshot> decode_snapshot(std::string_view text) {
-  return decode_in_pieces([&text](std::span<char> buffer) {
-    const size_t length = text.copy(buffer.data(), buffer.size());
-    text.remove_prefix(length);
-    return length;
-  });
-}
+Result<Snapshot> decode_snapshot(std::string_view text) { return decode_in_pieces(reader_of(text)); }
 
 Result<void> save_snapshot(const std::string& path, const Snapshot& snapshot) {
   const std::string text = encode_snapshot(snapshot);

@@ -1,4 +1,4 @@
-// What marks a JSON document as a snapshot, and how large one may be.
+// What marks a JSON document as a snapshot or as a line of the record of failures, and how large each may be.
 #pragma once
 
 #include <cstddef>
@@ -14,5 +14,11 @@ inline constexpr uint64_t kSnapshotFormat = 1;
 
 // A process takes about 450 bytes for each device that it uses, so 4,000 on 16 devices take under 32 MiB.
 inline constexpr size_t kMaxSnapshotBytes = size_t{128} << 20;
+
+inline constexpr std::string_view kRecordFormatKey = "verbscope_record";
+inline constexpr uint64_t kRecordFormat = 1;
+
+// The agent keeps a thousand failures, each of under 8 KiB.
+inline constexpr size_t kMaxRecordBytes = size_t{16} << 20;
 
 }  // namespace verbscope

@@ -16,6 +16,11 @@ using Json = nlohmann::json;
 constexpr size_t number_of_names(Collector /*any*/) { return kCollectors.size(); }
 constexpr size_t number_of_names(Cause /*any*/) { return kCauseNames.size(); }
 constexpr size_t number_of_names(CountMethod /*any*/) { return kCountMethodNames.size(); }
+constexpr size_t number_of_names(LimitKind /*any*/) { return kLimitKindNames.size(); }
+constexpr size_t number_of_names(Scope /*any*/) { return kScopeNames.size(); }
+constexpr size_t number_of_names(Launcher /*any*/) { return kLauncherNames.size(); }
+constexpr size_t number_of_names(FailureSource /*any*/) { return kFailureSourceNames.size(); }
+constexpr size_t number_of_names(Evidence /*any*/) { return kEvidenceNames.size(); }
 
 template <class T>
 std::unique_ptr<Target> target_for(T& value, std::string_view key);
@@ -182,6 +187,7 @@ std::unique_ptr<Target> target_for(T& value, std::string_view key) {
 BadField::BadField(std::string_view key, std::string_view kind)
     : std::runtime_error(fmt::format("\"{}\" is not {}", key, kind)) {}
 
-std::unique_ptr<Target> target_for_snapshot(Snapshot& snapshot) { return target_for(snapshot, "the file"); }
+std::unique_ptr<Target> target_for_document(Snapshot& snapshot) { return target_for(snapshot, "the file"); }
+std::unique_ptr<Target> target_for_document(FailureRecord& record) { return target_for(record, "the line"); }
 
 }  // namespace verbscope

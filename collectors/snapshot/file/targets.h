@@ -38,6 +38,7 @@ class Target {
   virtual size_t bytes_per_child() const { return 0; }
 };
 
-std::unique_ptr<Target> target_for_snapshot(Snapshot& snapshot);
+std::unique_ptr<Target> target_for_document(Snapshot& snapshot);
+std::unique_ptr<Target> target_for_document(FailureRecord& record);
 
 }  // namespace verbscope

@@ -1,0 +1,66 @@
+#include "agent/cli/failure_filter.h"
+
+#include <fmt/chrono.h>
+#include <pwd.h>
+
+#include "collectors/base/text.h"
+#include "config/values.h"
+
+namespace verbscope {
+
+bool FailureFilter::matches(const RecordedFailure& failure) const {
+  const Owner& owner = failure.owner;
+  const bool is_of_pod =
+      pod == owner.pod_namespace + "/" + owner.pod_name || pod == owner.pod_name || pod == owner.pod_uid;
+  return (job.empty() || job == owner.slurm_job_id) && (pod.empty() || is_of_pod) &&
+         (!uid || uid == failure.uid) && (!pid || pid == failure.pid) &&
+         (!since || failure.last_time >= *since);
+}
+
+Result<std::string> parse_job(std::string_view text) {
+  text = trim(text);
+  if (contains(text, "_"))
+    return fail(Cause::Malformed, "write the array task's own job id, which `sacct -o JobID,JobIDRaw` shows");
+  const auto job = take_until(text, '.');  // A step belongs to its job.
+  if (job.empty()) return fail(Cause::Malformed, "write a job id, such as 42");
+  return std::string(job);
+}
+
+Result<std::string> parse_pod(std::string_view text) {
+  text = trim(text);
+  if (text.empty() || text.starts_with('/') || text.ends_with('/') || std::ranges::count(text, '/') > 1)
+    return fail(Cause::Malformed, "write NAMESPACE/NAME, such as team/trainer-0");
+  return std::string(text);
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): a command that looks users up has one thread.
+Result<uint32_t> parse_user(const std::string& text) {
+  if (const Count uid = parse_number(text); uid && *uid <= UINT32_MAX) return static_cast<uint32_t>(*uid);
+  if (const passwd* user = getpwnam(text.c_str())) return user->pw_uid;
+  return fail(Cause::Malformed, "write a uid, or the name of a user that this system knows");
+}
+
+std::optional<std::string> name_of_user(uint32_t uid) {
+  const passwd* user = getpwuid(uid);
+  return user == nullptr ? std::nullopt : std::optional(printable(user->pw_name));
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+Result<double> parse_since(const std::string& text, double now) {
+  if (const auto length = parse_duration(text)) return now - Seconds(*length).count();
+  for (const char* format : {"%H:%M", "%T", "%F", "%F %H:%M", "%F %T", "%FT%H:%M", "%FT%T", "%FT%TZ"}) {
+    std::tm time = fmt::localtime(static_cast<time_t>(now));
+    time.tm_hour = time.tm_min = time.tm_sec = 0;
+    time.tm_isdst = -1;
+    const char* rest = strptime(text.c_str(), format, &time);
+    if (rest == nullptr || !trim(rest).empty()) continue;
+    const bool has_date = contains(format, "%F");
+    const auto since = static_cast<double>(text.ends_with('Z') ? timegm(&time) : mktime(&time));
+    return !has_date && since > now ? since - 24 * 3600
+                                    : since;  // At one in the morning, 23:00 was yesterday.
+  }
+  return fail(Cause::Malformed,
+              "write a length of time up to 30d, such as 10m, or a time such as 14:00 or 2026-03-01T14:00");
+}
+
+}  // namespace verbscope

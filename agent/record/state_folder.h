@@ -1,0 +1,43 @@
+// The files of `state.dir`: the record of failures, and the lock by which its writer shows that it runs.
+#pragma once
+
+#include "collectors/base/files.h"
+#include "collectors/snapshot/file/record_lines.h"
+#include "config/settings.h"
+
+namespace verbscope {
+
+// Empty if none is kept. The default folder is the host's, and so is not used beside a made-up sysfs tree.
+std::string state_folder_of(const Settings& settings);
+
+struct StoredRecord {
+  FailureRecord record;  // It has `recording` only while its writer runs.
+  uint64_t unreadable_lines = 0;
+  bool is_behind = false;  // The writer has failures that it could not save.
+};
+
+Result<StoredRecord> read_stored_record(const std::string& folder);
+
+// Only one agent at a time writes to a folder.
+class RecordWriter {
+ public:
+  // It makes the folder if need be.
+  static Result<RecordWriter> claim(const std::string& folder);
+
+  // False once the folder has been removed, or emptied.
+  bool still_has_claim() const;
+
+  // Keeps the present file under a second name, so that the next write loses nothing of it. Returns that.
+  std::string set_aside() const;
+
+  Result<void> write(const FailureRecord& record) const;
+
+ private:
+  RecordWriter(std::string folder, Descriptor lock);
+
+  std::string folder_;
+  Descriptor lock_;
+  Count lock_inode_;
+};
+
+}  // namespace verbscope

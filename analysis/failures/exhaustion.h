@@ -1,0 +1,42 @@
+// What a recorded failure says about a device's resources.
+#pragma once
+
+#include "analysis/report.h"
+
+namespace verbscope {
+
+// From this share of a limit on, a refusal is put down to it.
+inline constexpr double kFullRatio = 0.9;
+
+// Whether the errno says that something ran out. Otherwise the call had a bad argument, or no permission.
+inline bool ran_out(std::string_view error) {
+  return error == "ENOMEM" || error == "EAGAIN" || error == "ENOSPC";
+}
+
+// The device's resource that was, or for all that is known may have been, used up.
+inline std::optional<Resource> exhausted_resource(const RecordedFailure& failure) {
+  if (failure.wall == LimitKind::Uar) return Resource::Uar;
+  const bool is_devices = failure.wall ? failure.wall == LimitKind::Device : ran_out(failure.error);
+  return is_devices ? resource_named(failure.resource) : std::nullopt;
+}
+
+// With the kernel's UARs that are not counted, as a limit is set against it.
+inline Count whole_use(const DeviceReport& device, Resource resource, Count used) {
+  return plus(used, resource == Resource::Uar ? device.uncounted_uars : 0);
+}
+
+// The most that was held in the peak window.
+inline Count highest_use(const DeviceReport& device, Resource resource) {
+  const Figure& figure = device.resources[resource];
+  return whole_use(device, resource, std::max(figure.used, figure.peak));
+}
+
+// A limit that was observed holds only for the same adapter with the same firmware and BARs.
+inline bool applies_to(const ObservedLimit& limit, const DeviceReport& device) {
+  const Identity& then = limit.identity;
+  const Identity& now = device.identity;
+  return limit.device == device.name && then.pci_address == now.pci_address &&
+         then.firmware == now.firmware && then.bar_bytes == now.bar_bytes;
+}
+
+}  // namespace verbscope

@@ -1,0 +1,100 @@
+#include "analysis/failures/moment.h"
+
+#include <numeric>
+
+namespace verbscope {
+namespace {
+
+using Shares = std::map<Owner, uint64_t>;
+
+Shares shares_among(const std::vector<OwnerReport>& owners, const std::string& device,
+                    const auto& amount_of) {
+  Shares shares;
+  for (const OwnerReport& owner : owners) {
+    if (const auto usage = owner.usage.find(device); usage != owner.usage.end())
+      shares[owner.owner] = amount_of(usage->second).value_or(0);
+  }
+  return shares;
+}
+
+uint64_t total_of(const Shares& shares) {
+  return std::transform_reduce(shares.begin(), shares.end(), uint64_t{0}, std::plus(),
+                               [](const auto& share) { return share.second; });
+}
+
+std::vector<OwnerShare> largest_of(const Shares& shares) {
+  constexpr size_t kMostHolders = 5;
+  std::vector<OwnerShare> largest;
+  for (const auto& [owner, used] : shares) {
+    if (used > 0) largest.push_back({owner, used});
+  }
+  std::ranges::stable_sort(largest, std::greater(), &OwnerShare::used);
+  largest.resize(std::min(largest.size(), kMostHolders));
+  return largest;
+}
+
+uint64_t still_held_by(const Victim& victim, const std::string& device, Resource resource) {
+  if (victim.process == nullptr) return 0;
+  const auto share = victim.process->shares.find(device);
+  return share == victim.process->shares.end() ? 0 : share->second.count(resource);
+}
+
+}  // namespace
+
+EarlierSample earlier_sample_of(const Report& report) {
+  EarlierSample earlier{.owners = report.owners};
+  for (const DeviceReport& device : report.devices) {
+    for (const Resource resource : kResources)
+      earlier.refusals[device.name][resource] = device.resources[resource].refusals;
+  }
+  return earlier;
+}
+
+// With 128 UARs, the sample may find 2 of the kernel's, 26 of job 7, and 40 of no known process. If the
+// process that failed has exited and held 100, those 40 are what was left of it, and 2 + 26 + 100 were in
+// use.
+std::optional<Moment> moment_of(const DeviceReport& device, Resource resource,
+                                std::span<const Victim* const> victims, const Report& now,
+                                const EarlierSample& earlier) {
+  if (!device.resources[resource].used) return std::nullopt;
+  const auto count_in = [resource](const Usage& usage) { return usage.used[resource]; };
+  Shares shares = shares_among(now.owners, device.name, count_in);
+  if (resource == Resource::Uar) shares[{.scope = Scope::Kernel}] += device.uncounted_uars;
+
+  std::set<Pid> seen;
+  bool all_still_hold = true;
+  bool all_are_counted = true;
+  for (const Victim* victim : victims) {
+    const FailedCall& call = *victim->call;
+    if (!seen.insert(call.pid).second) continue;
+    const Count held = resource == Resource::Uar ? device.driver->uars_held_at(call) : call.held[resource];
+    const uint64_t freed = minus(held.value_or(0), still_held_by(*victim, device.name, resource));
+    all_still_hold &= victim->process != nullptr && freed == 0;
+    all_are_counted &= held.has_value();
+    uint64_t& unknown = shares[{.scope = Scope::Unknown}];
+    unknown = minus(unknown, freed);
+    shares[victim->owner] += freed;
+  }
+  Moment moment{.used = total_of(shares), .holders = largest_of(shares)};
+
+  for (const auto& [owner, used] : shares_among(earlier.owners, device.name, count_in)) {
+    if (owner.scope == Scope::Process) shares[owner] = std::max(shares[owner], used);
+  }
+  moment.used_with_earlier = total_of(shares);
+  moment.holders_with_earlier = largest_of(shares);
+
+  // A job's other ranks are ended only after the one that failed. Where several have failed and exited, it
+  // cannot be told which of them held their shares at the same time.
+  const bool nobody_else_left = moment.used_with_earlier == moment.used;
+  moment.is_exact = seen.empty()
+                        ? nobody_else_left
+                        : all_still_hold || (seen.size() == 1 && all_are_counted && nobody_else_left);
+  return moment;
+}
+
+std::vector<OwnerShare> holders_of_registered_bytes(const std::string& device, const Report& now) {
+  return largest_of(
+      shares_among(now.owners, device, [](const Usage& usage) { return usage.registered_bytes; }));
+}
+
+}  // namespace verbscope

@@ -1,0 +1,92 @@
+// What the BPF program tells the agent. Both the C of the one and the C++ of the other include it.
+#pragma once
+
+#include <linux/types.h>
+
+// calls.cc has each one's name.
+enum verbs_call {
+  CALL_NONE,
+  CALL_OPEN_FILE,  // Of /dev/infiniband/uverbsN.
+  CALL_GET_CONTEXT,
+  CALL_OPEN_EVENT_FILE,
+  CALL_CREATE_COMP_CHANNEL,
+  CALL_ALLOC_PD,
+  CALL_CREATE_CQ,
+  CALL_RESIZE_CQ,
+  CALL_CREATE_QP,
+  CALL_CREATE_SRQ,
+  CALL_CREATE_WQ,
+  CALL_CREATE_AH,
+  CALL_CREATE_FLOW,
+  CALL_OPEN_XRCD,
+  CALL_ALLOC_MW,
+  CALL_REG_MR,
+  CALL_REREG_MR,
+  CALL_REG_DMABUF_MR,
+  CALL_MMAP,
+  CALL_ALLOC_UAR,
+  CALL_DEVX_UMEM_REG,
+  CALL_DEVX_OBJ_CREATE,
+  CALL_CM_OPEN_FILE,
+  CALL_CM_CREATE_ID,
+  CALL_CM_BIND,
+  CALL_CM_RESOLVE_ADDR,
+  CALL_CM_LISTEN,
+  CALL_CM_CONNECT,
+  CALL_CM_ACCEPT,
+};
+
+// The check in the kernel that said no.
+enum kernel_check { CHECK_NONE, CHECK_MEMLOCK, CHECK_CGROUP_HANDLES, CHECK_CGROUP_OBJECTS };
+
+// In the order of the agent's Resource.
+enum held_kind { HELD_CONTEXT, HELD_UAR, HELD_PD, HELD_CQ, HELD_QP, HELD_SRQ, HELD_MR, HELD_KINDS };
+
+// The cgroup hierarchies that are read: v2, and those of v1 that tell an owner or a limit.
+enum hierarchy { IN_UNIFIED, IN_RDMA, IN_MEMORY, IN_FREEZER, IN_CPUSET, HIERARCHIES };
+
+enum { kCgroupNamesBytes = 2048, kCgroupNameBytes = 256 };
+
+// Failures with the same key are repeats. Only the first is sent, and the others are counted.
+struct failure_key {
+  __u64 start_ns;  // Of the process, since its pid may be used again.
+  __u32 pid;
+  __u32 device;  // The kernel's device number: major << 20 | minor. For CALL_OPEN_FILE, the N of uverbsN.
+  __u16 call;
+  __u16 error;
+  __u16 devx_opcode;
+  __u8 firmware_status;  // Only DEVX hands it to the caller.
+  __u8 check;
+};
+
+struct refusal_note {
+  __u64 time_ns;
+  __u64 pinned_pages;  // With those that were asked for.
+  __u32 check;
+  __s32 cgroup_level;  // Of the cgroup whose limit was met, counted from the root. -1 if it was not found.
+  __u32 cgroup_used;
+  __u32 cgroup_limit;
+};
+
+struct held_objects {
+  __s32 counts[HELD_KINDS];
+};
+
+struct failure_event {
+  struct failure_key key;
+  struct refusal_note note;
+  __u64 time_ns;  // CLOCK_MONOTONIC.
+  __u64 requested_bytes;
+  __u64 pinned_pages;
+  __u64 memlock_limit;
+  __u64 open_files_limit;
+  __u32 uid;
+  __u32 mappings;
+  struct held_objects held;
+  char comm[16];
+
+  // For each hierarchy, the names of the cgroup and of its ancestors, each with its NUL, and then an empty
+  // name. The event is sent only as far as these go.
+  __u32 cgroup_names_bytes;
+  char cgroup_names[kCgroupNamesBytes + kCgroupNameBytes];
+};

@@ -1,0 +1,294 @@
+// Sees RDMA calls fail, at the end of their system calls.
+//
+// Every hook is on a function of the kernel proper. One in a module would keep that module from being
+// unloaded, and a kprobe would end without a word when the module is reloaded.
+#include <linux/bpf.h>
+//
+#include <asm/resource.h>
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+#include <linux/capability.h>
+
+#include "collectors/failures/bpf/cgroups.h"
+#include "collectors/failures/bpf/event.h"
+#include "collectors/failures/bpf/kernel_types.h"
+#include "collectors/failures/bpf/requests.h"
+
+// The kernel lends these hooks and helpers only to programs whose licence is compatible with the GPL.
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+enum hook { HOOK_IOCTL, HOOK_OPEN, HOOK_MMAP, HOOK_WRITE, HOOKS };
+enum { kAllContexts = -1 };
+
+struct holder_key {
+  __u64 start_ns;
+  __u32 pid;
+  __u32 device;
+  __s64 descriptor;  // Or kAllContexts.
+};
+
+#define MAP(name, map_type, entries, key_type, value_type) \
+  struct {                                                 \
+    __uint(type, map_type);                                \
+    __uint(max_entries, entries);                          \
+    __type(key, key_type);                                 \
+    __type(value, value_type);                             \
+  } name SEC(".maps")
+
+// It holds about a thousand events, and the agent empties it as they come.
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 512 << 10);
+} events SEC(".maps");
+
+MAP(repeats, BPF_MAP_TYPE_HASH, 4096, struct failure_key, __u64);  // The agent removes the quiet ones.
+MAP(dropped, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
+MAP(notes, BPF_MAP_TYPE_LRU_HASH, 4096, __u32, struct refusal_note);  // By thread.
+MAP(holdings, BPF_MAP_TYPE_LRU_HASH, 16384, struct holder_key, struct held_objects);
+// An event is too large for the stack. One hook can preempt another, so each has its own.
+MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, HOOKS, __u32, struct failure_event);
+
+static __always_inline struct task_struct* current_task(void) { return (void*)bpf_get_current_task(); }
+static __always_inline __u32 current_pid(void) { return bpf_get_current_pid_tgid() >> 32; }
+
+static __always_inline __u64 pinned_pages(struct task_struct* task) {
+  return BPF_CORE_READ(task, mm, pinned_vm.counter);
+}
+
+static __always_inline struct file* file_of(__u32 descriptor) {
+  struct task_struct* task = current_task();
+  struct fdtable* table = BPF_CORE_READ(task, files, fdt);
+  struct file* file = NULL;
+  if (descriptor < BPF_CORE_READ(table, max_fds))
+    bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + descriptor);
+  return file;
+}
+
+static __always_inline bool starts_with(const char* text, const char* prefix, int length) {
+  for (int index = 0; index < length; ++index) {
+    if (text[index] != prefix[index]) return false;
+  }
+  return true;
+}
+#define STARTS_WITH(text, literal) starts_with(text, literal, sizeof(literal) - 1)
+
+enum device_file { OTHER_FILE, UVERBS_FILE, CM_FILE };
+
+// By its name, as its major number may be dynamic. Only root can make a character device.
+static __noinline enum device_file kind_of(struct file* file) {
+  enum { kFileType = 0170000, kCharacterDevice = 0020000 };
+  if ((BPF_CORE_READ(file, f_inode, i_mode) & kFileType) != kCharacterDevice) return OTHER_FILE;
+  char name[8] = {};
+  bpf_probe_read_kernel_str(name, sizeof name, BPF_CORE_READ(file, f_path.dentry, d_name.name));
+  if (STARTS_WITH(name, "uverbs")) return UVERBS_FILE;
+  return STARTS_WITH(name, "rdma_cm") ? CM_FILE : OTHER_FILE;
+}
+
+// --- What each process holds.
+//
+// A process that exits at its first refusal has freed everything before the agent can count. So its
+// creations and destructions are counted here, and a failure carries their sum.
+
+static __always_inline struct holder_key holder_key_of(__u32 device, __s64 descriptor) {
+  struct task_struct* task = current_task();
+  return (struct holder_key){BPF_CORE_READ(task, group_leader, start_time), current_pid(), device,
+                             descriptor};
+}
+
+static __always_inline struct held_objects* held_by(const struct holder_key* key) {
+  struct held_objects* held = bpf_map_lookup_elem(&holdings, key);
+  if (held != NULL) return held;
+  bpf_map_update_elem(&holdings, key, &(struct held_objects){}, BPF_NOEXIST);
+  return bpf_map_lookup_elem(&holdings, key);
+}
+
+static __noinline void count_success(const struct request* request, __u32 device, __u32 descriptor) {
+  struct holder_key key = holder_key_of(device, kAllContexts);
+  struct held_objects* all = held_by(&key);
+  key.descriptor = descriptor;
+  struct held_objects* context = held_by(&key);
+  const __u64 kind = request->kind;
+  if (all == NULL || context == NULL || kind >= HELD_KINDS) return;
+  // close() is not hooked. A new context on the same descriptor shows that the old one has gone.
+  if (kind == HELD_CONTEXT) {
+    for (int each = 0; each < HELD_KINDS; ++each) {
+      __sync_fetch_and_add(&all->counts[each], -context->counts[each]);
+      context->counts[each] = 0;
+    }
+  }
+  __sync_fetch_and_add(&all->counts[kind], request->change);
+  __sync_fetch_and_add(&context->counts[kind], request->change);
+}
+
+// --- Why a call failed.
+//
+// The hook of a check leaves a note for its thread, and the end of the system call takes it up.
+
+static __always_inline void leave_note(struct refusal_note* note) {
+  const __u32 thread = bpf_get_current_pid_tgid();
+  note->time_ns = bpf_ktime_get_ns();
+  bpf_map_update_elem(&notes, &thread, note, BPF_ANY);
+}
+
+// A note may also have been left by a system call that is not hooked, so it must be fresh and fit the error.
+static __always_inline void take_note(struct failure_event* event) {
+  enum { kFreshNanoseconds = 1000000000 };
+  const __u32 thread = bpf_get_current_pid_tgid();
+  const struct refusal_note* note = bpf_map_lookup_elem(&notes, &thread);
+  event->note = (struct refusal_note){};
+  if (note == NULL) return;
+  const int error = event->key.error;
+  const bool fits = note->check == CHECK_MEMLOCK ? error == ENOMEM || error == EPERM : error == EAGAIN;
+  if (fits && event->time_ns - note->time_ns < kFreshNanoseconds) event->note = *note;
+  bpf_map_delete_elem(&notes, &thread);
+}
+
+// ib_umem_get adds the request to pinned_vm, and asks for CAP_IPC_LOCK only if the sum is over the limit, or
+// if the limit is 0. The function itself is not hooked, since vendor stacks rename it.
+SEC("fexit/capable")
+int BPF_PROG(on_capable, int capability, bool granted) {
+  if (capability != CAP_IPC_LOCK || granted) return 0;
+  struct refusal_note note = {.check = CHECK_MEMLOCK, .pinned_pages = pinned_pages(current_task())};
+  leave_note(&note);
+  return 0;
+}
+
+SEC("fexit/rdmacg_try_charge")
+int BPF_PROG(on_cgroup_charge, void* charged, struct rdmacg_device* device, int resource) {
+  // The result comes after the arguments. The helper, where there is one, also copes with a further argument.
+  __u64 result = ctx[3];
+  if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_func_ret)) bpf_get_func_ret(ctx, &result);
+  if ((int)result != -EAGAIN || resource > 1) return 0;
+  struct refusal_note note = {.check = resource == 0 ? CHECK_CGROUP_HANDLES : CHECK_CGROUP_OBJECTS,
+                              .cgroup_level = -1};
+  find_full_cgroup(&note, current_task(), device);
+  leave_note(&note);
+  return 0;
+}
+
+// --- Telling the agent.
+
+static __always_inline void describe_process(struct failure_event* event, struct task_struct* task) {
+  event->uid = bpf_get_current_uid_gid();
+  event->pinned_pages = pinned_pages(task);
+  event->mappings = BPF_CORE_READ(task, mm, map_count);
+  event->memlock_limit = BPF_CORE_READ(task, signal, rlim[RLIMIT_MEMLOCK].rlim_cur);
+  event->open_files_limit = BPF_CORE_READ(task, signal, rlim[RLIMIT_NOFILE].rlim_cur);
+  BPF_CORE_READ_INTO(&event->comm, task, group_leader, comm);
+  const struct holder_key key = holder_key_of(event->key.device, kAllContexts);
+  const struct held_objects* held = bpf_map_lookup_elem(&holdings, &key);
+  event->held = held != NULL ? *held : (struct held_objects){};
+  add_cgroup_paths(event, task);
+}
+
+// A repeat is only counted, so that a process which fails in a loop cannot fill the ring.
+static __always_inline bool count_if_repeat(const struct failure_key* key) {
+  __u64* count = bpf_map_lookup_elem(&repeats, key);
+  if (count == NULL && bpf_map_update_elem(&repeats, key, &(__u64){0}, BPF_NOEXIST) == -EEXIST)
+    count = bpf_map_lookup_elem(&repeats, key);
+  if (count != NULL) __sync_fetch_and_add(count, 1);
+  return count != NULL;
+}
+
+static __noinline void report_failure(__u32 hook, const struct request* request, __u32 device, int error) {
+  struct failure_event* event = bpf_map_lookup_elem(&drafts, &hook);
+  if (event == NULL || is_probe(request, error)) return;
+  struct task_struct* task = current_task();
+  event->key = (struct failure_key){.start_ns = BPF_CORE_READ(task, group_leader, start_time),
+                                    .pid = current_pid(),
+                                    .device = device,
+                                    .call = request->call,
+                                    .error = error,
+                                    .devx_opcode = request->devx_opcode,
+                                    .firmware_status = request->firmware_status};
+  event->time_ns = bpf_ktime_get_ns();
+  take_note(event);
+  event->key.check = event->note.check;
+  if (count_if_repeat(&event->key)) return;
+
+  event->requested_bytes = request->bytes;
+  describe_process(event, task);
+  const __u64 bytes = offsetof(struct failure_event, cgroup_names) + (__u64)event->cgroup_names_bytes;
+  if (bytes <= sizeof *event && bpf_ringbuf_output(&events, event, bytes, 0) == 0) return;
+  bpf_map_delete_elem(&repeats, &event->key);
+  __u64* lost = bpf_map_lookup_elem(&dropped, &(__u32){0});
+  if (lost != NULL) __sync_fetch_and_add(lost, 1);
+}
+
+// --- The system calls. Each runs for every process on the node, and so first makes its cheapest test.
+
+static __always_inline bool is_error(long result) { return result < 0 && result >= -4095; }
+
+SEC("fexit/" SYSTEM_CALL("ioctl"))
+int BPF_PROG(on_ioctl, struct pt_regs* registers, long result) {
+  if ((__u32)SECOND_ARGUMENT(registers) != RDMA_VERBS_IOCTL) return 0;
+  struct verbs_ioctl ioctl = {.address = (const char*)THIRD_ARGUMENT(registers)};
+  if (bpf_probe_read_user(&ioctl.header, sizeof ioctl.header, ioctl.address) != 0) return 0;
+  struct request request = {};
+  classify_ioctl(&request, &ioctl);
+  if (result == 0 ? request.change == 0 : request.call == CALL_NONE) return 0;
+
+  const __u32 descriptor = FIRST_ARGUMENT(registers);
+  struct file* file = file_of(descriptor);
+  if (kind_of(file) != UVERBS_FILE) return 0;
+  const __u32 device = BPF_CORE_READ(file, f_inode, i_rdev);
+  if (result == 0) {
+    count_success(&request, device, descriptor);
+  } else if (is_error(result)) {
+    read_details(&request, &ioctl, -result);
+    report_failure(HOOK_IOCTL, &request, device, -result);
+  }
+  return 0;
+}
+
+// Most failed opens on a node are of files that do not exist, and libibverbs then looks in /dev/char.
+SEC("fexit/" SYSTEM_CALL("openat"))
+int BPF_PROG(on_open, struct pt_regs* registers, long result) {
+  if (!is_error(result) || result == -ENOENT) return 0;
+  char path[32] = {};
+  bpf_probe_read_user_str(path, sizeof path, (const char*)SECOND_ARGUMENT(registers));
+  if (!STARTS_WITH(path, "/dev/infiniband/")) return 0;
+  const char* name = path + sizeof "/dev/infiniband";
+  struct request request = {.call = STARTS_WITH(name, "rdma_cm") ? CALL_CM_OPEN_FILE : CALL_OPEN_FILE};
+  __u32 number = 0;
+  if (request.call == CALL_OPEN_FILE) {
+    if (!STARTS_WITH(name, "uverbs")) return 0;
+    const char* digits = name + sizeof "uverbs" - 1;
+    for (int index = 0; index < 5 && digits[index] != '\0'; ++index)
+      number = 10 * number + (digits[index] - '0');
+  }
+  report_failure(HOOK_OPEN, &request, number, -result);
+  return 0;
+}
+
+SEC("fexit/vm_mmap_pgoff")
+int BPF_PROG(on_mmap, struct file* file, unsigned long address, unsigned long bytes, unsigned long protection,
+             unsigned long flags, unsigned long offset, long result) {
+  if (!is_error(result) || kind_of(file) != UVERBS_FILE) return 0;
+  const struct request request = {.call = CALL_MMAP, .bytes = bytes};
+  report_failure(HOOK_MMAP, &request, BPF_CORE_READ(file, f_inode, i_rdev), -result);
+  return 0;
+}
+
+// Only with failures.write_abi. Successes are not counted here: that would slow every write on the node.
+SEC("fexit/" SYSTEM_CALL("write"))
+int BPF_PROG(on_write, struct pt_regs* registers, long result) {
+  if (!is_error(result)) return 0;
+  struct file* file = file_of(FIRST_ARGUMENT(registers));
+  const enum device_file kind = kind_of(file);
+  const __u64 address = SECOND_ARGUMENT(registers);
+  __u32 command = 0;
+  if (kind == OTHER_FILE || bpf_probe_read_user(&command, sizeof command, (const void*)address) != 0)
+    return 0;
+  struct request request = {};
+  if (kind == CM_FILE) {
+    request.call = classify_cm_command(command);
+  } else {
+    classify_command(&request, command);
+  }
+  if (request.call == CALL_NONE) return 0;
+  if (request.call == CALL_REG_MR) read_mr_length(&request, address + sizeof(struct ib_uverbs_cmd_hdr));
+  report_failure(HOOK_WRITE, &request, BPF_CORE_READ(file, f_inode, i_rdev), -result);
+  return 0;
+}

@@ -1,0 +1,194 @@
+// Tells what a verbs request asks for. Only the user ABI is read, which is the same on every kernel and
+// vendor stack. Of a request's content, no more is taken than a length and a firmware opcode and status.
+#pragma once
+
+#include <asm-generic/errno.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <stdbool.h>
+
+#include "collectors/failures/bpf/event.h"
+
+// Of <rdma/ib_user_ioctl_verbs.h> and of later versions of the headers above.
+enum { kDriverMlx5 = 1, kMethodRegMr = 5, kAttributeRegMrLength = 5 };
+
+enum { kMostAttributes = 16 };
+
+struct request {
+  enum verbs_call call;  // CALL_NONE if it creates nothing.
+  enum held_kind kind;
+  int change;  // To the number of that kind, if it succeeds.
+  __u64 bytes;
+  __u16 devx_opcode;
+  __u8 firmware_status;
+  bool is_mlx5;
+};
+
+static __always_inline void creates(struct request* request, enum verbs_call call, enum held_kind kind) {
+  request->call = call;
+  request->kind = kind;
+  request->change = 1;
+}
+
+static __always_inline void destroys(struct request* request, enum held_kind kind) {
+  request->kind = kind;
+  request->change = -1;
+}
+
+// A command of the old ABI, whether it came by write() or wrapped in an ioctl.
+static __always_inline void classify_command(struct request* request, __u32 command) {
+  // clang-format off
+  switch (command & IB_USER_VERBS_CMD_COMMAND_MASK) {
+    case IB_USER_VERBS_CMD_GET_CONTEXT:         return creates(request, CALL_GET_CONTEXT, HELD_CONTEXT);
+    case IB_USER_VERBS_CMD_ALLOC_PD:            return creates(request, CALL_ALLOC_PD, HELD_PD);
+    case IB_USER_VERBS_CMD_CREATE_CQ:           return creates(request, CALL_CREATE_CQ, HELD_CQ);
+    case IB_USER_VERBS_CMD_CREATE_QP:           return creates(request, CALL_CREATE_QP, HELD_QP);
+    case IB_USER_VERBS_CMD_CREATE_SRQ:
+    case IB_USER_VERBS_CMD_CREATE_XSRQ:         return creates(request, CALL_CREATE_SRQ, HELD_SRQ);
+    case IB_USER_VERBS_CMD_REG_MR:              return creates(request, CALL_REG_MR, HELD_MR);
+    case IB_USER_VERBS_CMD_DEALLOC_PD:          return destroys(request, HELD_PD);
+    case IB_USER_VERBS_CMD_DESTROY_CQ:          return destroys(request, HELD_CQ);
+    case IB_USER_VERBS_CMD_DESTROY_QP:          return destroys(request, HELD_QP);
+    case IB_USER_VERBS_CMD_DESTROY_SRQ:         return destroys(request, HELD_SRQ);
+    case IB_USER_VERBS_CMD_DEREG_MR:            return destroys(request, HELD_MR);
+    case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: request->call = CALL_CREATE_COMP_CHANNEL; return;
+    case IB_USER_VERBS_CMD_RESIZE_CQ:           request->call = CALL_RESIZE_CQ; return;
+    case IB_USER_VERBS_CMD_CREATE_AH:           request->call = CALL_CREATE_AH; return;
+    case IB_USER_VERBS_CMD_REREG_MR:            request->call = CALL_REREG_MR; return;
+    case IB_USER_VERBS_CMD_ALLOC_MW:            request->call = CALL_ALLOC_MW; return;
+    case IB_USER_VERBS_CMD_OPEN_XRCD:           request->call = CALL_OPEN_XRCD; return;
+    case IB_USER_VERBS_EX_CMD_CREATE_FLOW:      request->call = CALL_CREATE_FLOW; return;
+    case IB_USER_VERBS_EX_CMD_CREATE_WQ:        request->call = CALL_CREATE_WQ; return;
+  }
+  // clang-format on
+}
+
+#define METHOD(object, method) ((__u32)(object) << 16 | (method))
+
+// ibv_alloc_dm is left out: UCX asks for the little device memory that there is, and does without.
+static __always_inline void classify_method(struct request* request, __u32 method) {
+  // clang-format off
+  switch (method) {
+    case METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT): return creates(request, CALL_GET_CONTEXT, HELD_CONTEXT);
+    case METHOD(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE):       return creates(request, CALL_CREATE_CQ, HELD_CQ);
+    case METHOD(UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE):       return creates(request, CALL_CREATE_QP, HELD_QP);
+    case METHOD(UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE):     return creates(request, CALL_CREATE_SRQ, HELD_SRQ);
+    case METHOD(UVERBS_OBJECT_MR, kMethodRegMr):                  return creates(request, CALL_REG_MR, HELD_MR);
+    case METHOD(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR):   return creates(request, CALL_REG_DMABUF_MR, HELD_MR);
+    case METHOD(UVERBS_OBJECT_PD, UVERBS_METHOD_PD_DESTROY):      return destroys(request, HELD_PD);
+    case METHOD(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY):      return destroys(request, HELD_CQ);
+    case METHOD(UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY):      return destroys(request, HELD_QP);
+    case METHOD(UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY):    return destroys(request, HELD_SRQ);
+    case METHOD(UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY):      return destroys(request, HELD_MR);
+    case METHOD(UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_CREATE):       request->call = CALL_CREATE_WQ; return;
+    case METHOD(UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC): request->call = CALL_OPEN_EVENT_FILE; return;
+  }
+  // Each driver gives its own meaning to the numbers from 0x1000 on.
+  if (!request->is_mlx5) return;
+  switch (method) {
+    case METHOD(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC):        return creates(request, CALL_ALLOC_UAR, HELD_UAR);
+    case METHOD(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY):      return destroys(request, HELD_UAR);
+    case METHOD(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG):  request->call = CALL_DEVX_UMEM_REG; return;
+    case METHOD(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE): request->call = CALL_DEVX_OBJ_CREATE; return;
+  }
+  // clang-format on
+}
+
+// An ioctl's argument is a header and then its attributes. An attribute's `data` is a value of up to eight
+// bytes, or else points to one.
+struct verbs_ioctl {
+  const char* address;
+  struct ib_uverbs_ioctl_hdr header;
+};
+
+// 0 if there is no such attribute.
+static __noinline __u64 attribute_data(const struct verbs_ioctl* ioctl, __u16 id) {
+  for (__u32 index = 0; index < kMostAttributes && index < ioctl->header.num_attrs; ++index) {
+    struct ib_uverbs_attr attribute;
+    const char* address = ioctl->address + sizeof ioctl->header + index * sizeof attribute;
+    if (bpf_probe_read_user(&attribute, sizeof attribute, address) != 0) return 0;
+    if (attribute.attr_id == id) return attribute.data;
+  }
+  return 0;
+}
+
+static __always_inline bool wraps_command(const struct verbs_ioctl* ioctl) {
+  return ioctl->header.object_id == UVERBS_OBJECT_DEVICE &&
+         ioctl->header.method_id == UVERBS_METHOD_INVOKE_WRITE;
+}
+
+static __always_inline void classify_ioctl(struct request* request, const struct verbs_ioctl* ioctl) {
+  request->is_mlx5 = ioctl->header.driver_id == kDriverMlx5;
+  if (wraps_command(ioctl)) return classify_command(request, attribute_data(ioctl, UVERBS_ATTR_WRITE_CMD));
+  classify_method(request, METHOD(ioctl->header.object_id, ioctl->header.method_id));
+}
+
+static __always_inline void read_mr_length(struct request* request, __u64 command_address) {
+  const struct ib_uverbs_reg_mr* command = (const void*)command_address;
+  bpf_probe_read_user(&request->bytes, sizeof request->bytes, &command->length);
+}
+
+// These are read only once a request has failed.
+static __always_inline void read_details(struct request* request, const struct verbs_ioctl* ioctl,
+                                         int error) {
+  if (request->call == CALL_REG_MR && wraps_command(ioctl)) {
+    read_mr_length(request, attribute_data(ioctl, UVERBS_ATTR_CORE_IN));
+  } else if (request->call == CALL_REG_MR) {
+    request->bytes = attribute_data(ioctl, kAttributeRegMrLength);
+  } else if (request->call == CALL_REG_DMABUF_MR) {
+    request->bytes = attribute_data(ioctl, UVERBS_ATTR_REG_DMABUF_MR_LENGTH);
+  } else if (request->call == CALL_DEVX_UMEM_REG) {
+    request->bytes = attribute_data(ioctl, MLX5_IB_ATTR_DEVX_UMEM_REG_LEN);
+  } else if (request->call == CALL_DEVX_OBJ_CREATE) {
+    // A firmware command begins with its opcode, and the reply with its status.
+    __u16 opcode = 0;
+    bpf_probe_read_user(&opcode, sizeof opcode,
+                        (const void*)attribute_data(ioctl, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN));
+    request->devx_opcode = bpf_ntohs(opcode);
+    if (error != EREMOTEIO) return;  // Only then has the kernel copied the reply.
+    bpf_probe_read_user(&request->firmware_status, sizeof request->firmware_status,
+                        (const void*)attribute_data(ioctl, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT));
+  }
+}
+
+// The numbers of <rdma/rdma_user_cm.h>, which needs the C library's headers.
+static __always_inline enum verbs_call classify_cm_command(__u32 command) {
+  // clang-format off
+  switch (command) {
+    case 0:          return CALL_CM_CREATE_ID;
+    case 2: case 20: return CALL_CM_BIND;
+    case 3: case 21: return CALL_CM_RESOLVE_ADDR;
+    case 6:          return CALL_CM_CONNECT;
+    case 7:          return CALL_CM_LISTEN;
+    case 8:          return CALL_CM_ACCEPT;
+    default:         return CALL_NONE;
+  }
+  // clang-format on
+}
+
+// Whether libraries fail such a call on purpose, to learn what the kernel and the device can do.
+static __always_inline bool is_probe(const struct request* request, int error) {
+  // libibverbs then falls back to an older command, and UCX to another kind of QP, UAR or MR.
+  if (error == EOPNOTSUPP || error == EPROTONOSUPPORT || error == ENOTTY || error == ENOSYS) return true;
+  enum { kCreateCq = 0x400, kCreateQp = 0x500, kLimitsExceeded = 0x8, kNoResources = 0xf };
+  const bool ran_out = error == ENOMEM || error == EAGAIN || request->firmware_status == kLimitsExceeded ||
+                       request->firmware_status == kNoResources;
+  switch (request->call) {
+    case CALL_GET_CONTEXT:  // libmlx5 tries with DEVX, and then with older forms of the request.
+      return request->is_mlx5 && (error == EINVAL || error == EPERM);
+    case CALL_REG_DMABUF_MR:  // UCX and NCCL pass the descriptor -1.
+      return error == EBADF;
+    case CALL_REG_MR:  // All of the address space, paged on demand.
+      return request->bytes == ~0ULL;
+    case CALL_MMAP:  // Providers try each kind of doorbell and clock page in turn.
+      return error == EINVAL || error == EPERM;
+    case CALL_DEVX_OBJ_CREATE:  // UCX tries memory keys and general objects until the firmware takes one.
+      return !ran_out && request->devx_opcode != kCreateQp && request->devx_opcode != kCreateCq;
+    default:
+      return false;
+  }
+}

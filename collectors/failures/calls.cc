@@ -1,0 +1,161 @@
+#include "collectors/failures/calls.h"
+
+#include <sys/resource.h>
+#include <sys/sysmacros.h>
+
+#include <cstring>
+
+#include "collectors/base/find_by.h"
+#include "collectors/base/text.h"
+
+namespace verbscope {
+namespace {
+
+struct CallName {
+  verbs_call id;
+  std::string_view call;  // The function that a program called.
+  std::string_view resource;
+};
+
+// clang-format off
+constexpr auto kCallNames = std::to_array<CallName>({
+  {CALL_OPEN_FILE,           kOpenDeviceCall,             "context"},
+  {CALL_GET_CONTEXT,         kOpenDeviceCall,             "context"},
+  {CALL_OPEN_EVENT_FILE,     kOpenDeviceCall,             "context"},
+  {CALL_CREATE_COMP_CHANNEL, "ibv_create_comp_channel",   "other"},
+  {CALL_ALLOC_PD,            "ibv_alloc_pd",              "pd"},
+  {CALL_CREATE_CQ,           "ibv_create_cq",             "cq"},
+  {CALL_RESIZE_CQ,           "ibv_resize_cq",             "other"},
+  {CALL_CREATE_QP,           "ibv_create_qp",             "qp"},
+  {CALL_CREATE_SRQ,          "ibv_create_srq",            "srq"},
+  {CALL_CREATE_WQ,           "ibv_create_wq",             "other"},
+  {CALL_CREATE_AH,           "ibv_create_ah",             "ah"},
+  {CALL_CREATE_FLOW,         "ibv_create_flow",           "other"},
+  {CALL_OPEN_XRCD,           "ibv_open_xrcd",             "other"},
+  {CALL_ALLOC_MW,            "ibv_alloc_mw",              "other"},
+  {CALL_REG_MR,              kRegisterCall,               "mr"},
+  {CALL_REREG_MR,            "ibv_rereg_mr",              "mr"},
+  {CALL_REG_DMABUF_MR,       "ibv_reg_dmabuf_mr",         "mr"},
+  {CALL_MMAP,                kMapCall,                    "other"},
+  {CALL_ALLOC_UAR,           kAllocUarCall,               "uar"},
+  {CALL_DEVX_UMEM_REG,       "mlx5dv_devx_umem_reg",      "mr"},
+  {CALL_DEVX_OBJ_CREATE,     "mlx5dv_devx_obj_create",    "other"},
+  {CALL_CM_OPEN_FILE,        "rdma_create_event_channel", "cm_id"},
+  {CALL_CM_CREATE_ID,        "rdma_create_id",            "cm_id"},
+  {CALL_CM_BIND,             "rdma_bind_addr",            "cm_id"},
+  {CALL_CM_RESOLVE_ADDR,     "rdma_resolve_addr",         "cm_id"},
+  {CALL_CM_LISTEN,           "rdma_listen",               "cm_id"},
+  {CALL_CM_CONNECT,          "rdma_connect",              "cm_id"},
+  {CALL_CM_ACCEPT,           "rdma_accept",               "cm_id"},
+});
+// clang-format on
+
+// The opcodes are those of include/linux/mlx5/mlx5_ifc.h.
+std::string_view resource_of_devx_opcode(uint16_t opcode) {
+  // clang-format off
+  switch (opcode) {
+    case 0x200:                                     return "mr";
+    case 0x400:                                     return "cq";
+    case 0x500: case 0x710:                         return "qp";  // And DC targets.
+    case 0x700: case 0x705: case 0x717: case 0x90c: return "srq";
+    case 0x800:                                     return "pd";
+    default:                                        return "other";
+  }
+  // clang-format on
+}
+
+Count unless_unlimited(uint64_t limit) { return limit == RLIM_INFINITY ? std::nullopt : Count(limit); }
+
+// "step_0\0job_7\0\0" is "/job_7/step_0". The root is "".
+std::string take_path(std::string_view& names) {
+  std::string path;
+  for (auto name = take_until(names, '\0'); !name.empty(); name = take_until(names, '\0'))
+    path.insert(0, "/" + std::string(name));
+  return path;
+}
+
+std::string ancestor_at(std::string_view path, int level) {
+  std::string ancestor;
+  for (const auto name : split(path, '/')) {
+    if (level-- > 0) ancestor.append("/").append(name);
+  }
+  return ancestor;
+}
+
+void add_cgroups(FailedCall& call, const failure_event& event) {
+  std::string_view names(event.cgroup_names,
+                         std::min<size_t>(event.cgroup_names_bytes, sizeof event.cgroup_names));
+  std::array<std::string, HIERARCHIES> paths;
+  for (std::string& path : paths) {
+    path = take_path(names);
+    if (!path.empty() && std::ranges::count(call.cgroups, path) == 0) call.cgroups.push_back(path);
+  }
+  const auto path_in = [&](hierarchy v1) { return paths.at(v1).empty() ? paths[IN_UNIFIED] : paths.at(v1); };
+  call.memory_cgroup = path_in(IN_MEMORY);
+
+  const refusal_note& note = event.note;
+  if (note.check != CHECK_CGROUP_HANDLES && note.check != CHECK_CGROUP_OBJECTS) return;
+  call.refused_by = note.check == CHECK_CGROUP_HANDLES ? LimitKind::CgroupHandles : LimitKind::CgroupObjects;
+  if (note.cgroup_level < 0) return;
+  call.quota = Quota{note.cgroup_used, note.cgroup_limit};
+  call.limiting_cgroup = ancestor_at(path_in(IN_RDMA), note.cgroup_level);
+}
+
+// The kernel asks for CAP_IPC_LOCK for other reasons too, so its refusal counts only if the sum was over the
+// limit. That sum had the request in it: 2,056 pages then and 8 after the call mean a request of 2,048.
+void add_memlock(FailedCall& call, const failure_event& event, uint64_t page_bytes) {
+  const uint64_t limit = event.memlock_limit;
+  const bool was_over = event.key.error == EPERM ? limit == 0 : event.note.pinned_pages > limit / page_bytes;
+  if (event.note.check != CHECK_MEMLOCK || !was_over) return;
+  call.refused_by = LimitKind::Memlock;
+  call.quota = Quota{event.pinned_pages * page_bytes, limit};
+  const uint64_t asked_for = minus(event.note.pinned_pages, event.pinned_pages) * page_bytes;
+  if (!call.requested_bytes && asked_for > 0) call.requested_bytes = asked_for;
+}
+
+void add_held(FailedCall& call, const failure_event& event) {
+  static_assert(static_cast<int>(Resource::Uar) == HELD_UAR && static_cast<int>(Resource::Mr) == HELD_MR);
+  // A process that is older than the agent may have destroyed more than it was seen to create.
+  for (size_t kind = 0; kind < HELD_KINDS; ++kind)
+    call.held.values.at(kind) = static_cast<uint64_t>(std::max(event.held.counts[kind], 0));
+}
+
+}  // namespace
+
+std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t page_bytes) {
+  failure_event event{};
+  if (bytes.size() < offsetof(failure_event, cgroup_names) || bytes.size() > sizeof event)
+    return std::nullopt;
+  std::memcpy(&event, bytes.data(), bytes.size());
+  const failure_key& key = event.key;
+  const CallName* name = find_by(kCallNames, &CallName::id, key.call);
+  if (name == nullptr) return std::nullopt;
+
+  const char* error = strerrorname_np(key.error);
+  SeenCall seen{.key = key, .seconds = static_cast<double>(event.time_ns) / 1e9};
+  FailedCall& call = seen.call = {
+      .call = std::string(name->call),
+      .resource = std::string(key.call == CALL_DEVX_OBJ_CREATE ? resource_of_devx_opcode(key.devx_opcode)
+                                                               : name->resource),
+      .error = error == nullptr ? std::to_string(key.error) : error,
+      .pid = key.pid,
+      .uid = event.uid,
+      .comm = std::string(event.comm, strnlen(event.comm, sizeof event.comm)),
+      .open_files_limit = unless_unlimited(event.open_files_limit),
+      .mappings = event.mappings};
+  if (event.requested_bytes > 0) call.requested_bytes = event.requested_bytes;
+  if (key.firmware_status != 0) call.firmware_status = key.firmware_status;
+  add_cgroups(call, event);
+  add_memlock(call, event, page_bytes);
+  if (key.call != CALL_DEVX_OBJ_CREATE) add_held(call, event);  // Objects of DEVX are not counted.
+
+  constexpr unsigned kMinorBits = 20;
+  if (key.call == CALL_OPEN_FILE) {
+    seen.uverbs_name = "uverbs" + std::to_string(key.device);
+  } else if (name->resource != "cm_id") {
+    seen.uverbs_number = makedev(key.device >> kMinorBits, key.device & ((1U << kMinorBits) - 1));
+  }
+  return seen;
+}
+
+}  // namespace verbscope
