@@ -1,9 +1,12 @@
 """Things that several tests do in the guest, and ways to pick the agent's answers apart."""
 
+import shlex
+from collections.abc import Mapping
 from typing import Any
 
 from tests.lab.harness import Guest
 
+STATE_FOLDER = "/var/lib/verbscope"
 MANY_FILES = "ulimit -n 8192"
 AS_USER = "setpriv --reuid=1000 --regid=1000 --clear-groups"
 AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
@@ -39,3 +42,22 @@ def one(rows: list[Any], **wanted: object) -> Any:
     if len(matches) != 1:
         raise AssertionError(f"{len(matches)} rows have {wanted}, among {rows}")
     return matches[0]
+
+
+def picked(row: Mapping[str, Any], *keys: str) -> tuple[Any, ...]:
+    """Some values of a JSON object, with None for those that are absent."""
+    return tuple(map(row.get, keys))
+
+
+def job_owner(job: int) -> dict[str, str]:
+    return {"scope": "process", "slurm_job_id": str(job)}
+
+
+def alone_with(device: str) -> str:
+    """A wrapper under which a program sees only this device, and has a /tmp and a /dev/shm of its own."""
+    script = f"""node=$(grep -lx {device} /sys/class/infiniband_verbs/*/ibdev | cut -d/ -f5)
+        mkdir -p /dev/shm /dev/pts; mount -t devpts none /dev/pts
+        mount -t tmpfs none /dev/shm; mount -t tmpfs none /tmp
+        mkdir /tmp/nodes; cp -a /dev/infiniband/$node /tmp/nodes; mount --bind /tmp/nodes /dev/infiniband
+        hostname localhost; exec "$@" """
+    return f"unshare --mount --uts bash -ec {shlex.quote(script)} -"

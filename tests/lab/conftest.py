@@ -3,11 +3,11 @@
 import os
 import platform
 import shutil
-from pathlib import PurePosixPath
 
 import pytest
 
 from tests.lab.harness import AGENT_PORT, DEFAULT_KERNEL, Agent, agent_binary, boot
+from tests.lab.scene import scene_in
 
 pytest.register_assert_rewrite("tests.lab.oracles")
 
@@ -24,11 +24,19 @@ FULL_KERNELS = os.environ.get("LAB_KERNELS", DEFAULT_KERNEL).split()
 CORE_KERNELS = [name for name in os.environ.get("LAB_CORE_KERNELS", "").split() if name not in FULL_KERNELS]
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "one_kernel(name): a lab test that runs only on that kernel, or on the last of LAB_KERNELS"
+    )
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """On the core kernels, only the tests that are marked `core` run."""
+    """Leaves out the tests that are not for a kernel, by the marks `one_kernel` and `core`."""
 
     def is_wanted(item: pytest.Item) -> bool:
         kernel = item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
+        if mark := item.get_closest_marker("one_kernel"):
+            return kernel in (mark.args or FULL_KERNELS[-1:])
         return kernel not in CORE_KERNELS or item.get_closest_marker("core") is not None
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
@@ -47,29 +55,31 @@ def lab_can_run() -> None:
 
 
 @pytest.fixture(scope="session")
-def booted_guest(kernel, tmp_path_factory):
-    with boot(
-        tmp_path_factory.mktemp(f"linux-{kernel}-"),
-        kernel=kernel,
-        adapters=ADAPTERS,
-        ports=[AGENT_PORT],
-        programs={"verbscope": agent_binary()},
-    ) as guest:
+def boot_guest(kernel, tmp_path_factory):
+    """For a module that needs other adapters, or cannot undo what it does: it overrides `booted_guest`."""
+
+    def start(adapters, **how):
+        work, programs = tmp_path_factory.mktemp(f"linux-{kernel}-"), {"verbscope": agent_binary()}
+        return boot(work, kernel=kernel, adapters=adapters, ports=[AGENT_PORT], programs=programs, **how)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def booted_guest(boot_guest):
+    with boot_guest(ADAPTERS) as guest:
         yield guest
 
 
 @pytest.fixture
-def afterwards(booted_guest):
-    """Takes scripts to run, last first, once the test's processes are gone."""
-    scripts = ["rm -rf /run/verbscope /var/tmp/* /var/log/*"]
-    yield scripts.append
-    booted_guest.stop_all()
-    booted_guest.run("\n".join(reversed(scripts)))
+def scene(booted_guest):
+    with scene_in(booted_guest) as scene:
+        yield scene
 
 
 @pytest.fixture
-def guest(booted_guest, afterwards):
-    return booted_guest
+def guest(scene):
+    return scene.guest
 
 
 @pytest.fixture
@@ -78,30 +88,15 @@ def agent(guest):
 
 
 @pytest.fixture
-def cgroup(guest, afterwards):
-    """Makes a cgroup with some of its files set, and returns the shell line that joins it."""
-    root = PurePosixPath("/sys/fs/cgroup")
-    afterwards(
-        f"find {root} -mindepth 1 -type d ! -name lab -delete; echo -rdma >{root}/cgroup.subtree_control"
-    )
-
-    def make(path, settings=None):
-        lines = [f"mkdir -p {root / path}"]
-        for parent in reversed(PurePosixPath(path).parents):
-            lines.append(f"echo +rdma +memory >{root / parent}/cgroup.subtree_control")
-        lines += [f"echo '{value}' >{root / path / name}" for name, value in (settings or {}).items()]
-        guest.run("\n".join(lines))
-        return f"echo $$ >{root / path}/cgroup.procs"
-
-    return make
+def afterwards(scene):
+    return scene.afterwards
 
 
 @pytest.fixture
-def setting(guest, afterwards):
-    """Changes a kernel setting for the length of the test."""
+def cgroup(scene):
+    return scene.cgroup
 
-    def change(path, value):
-        afterwards(f"echo {guest.read(path).strip()} >{path}")
-        guest.write(path, value)
 
-    return change
+@pytest.fixture
+def setting(scene):
+    return scene.setting

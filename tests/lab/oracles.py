@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from tests.lab.harness import Guest, Metrics, Process
+from tests.lab.acts import AS_NOBODY
+from tests.lab.harness import Guest, Metrics, Process, Server, hog
 
 PAGE = 4096
 MIB = 1 << 20
@@ -98,3 +99,24 @@ def assert_clean_exposition(text: str) -> None:
     # promtool lets duplicates pass, and Prometheus drops them silently.
     identities = [(name, *sorted(labels.items())) for name, labels, _ in Metrics(text).series]
     assert len(identities) == len(set(identities))
+
+
+def bpf_descriptors(guest: Guest, pid: int) -> int:
+    """The BPF programs, maps and links that a process holds."""
+    return guest.run(f"ls -l /proc/{pid}/fd").count("anon_inode:bpf")
+
+
+def assert_works_without_bpf(server: Server, reason: str) -> None:
+    """The missing BPF is no fault, it is logged once, and `why` gives the reason. The guest has rxe0."""
+    guest = server.process.guest
+    hog(guest, "-n healthy -q 7")
+    metrics = server.wait_for("owner_used", 7, resource="qp", comm="healthy")
+    assert bpf_descriptors(guest, server.process.pid) == 0
+    assert metrics.get("failures_dropped_total") is None
+    assert metrics.by("cause", "collector_problems", collector="failures") == {"unavailable": 1}
+    assert metrics.get("collector_success", collector="failures") == 1
+    assert ["level=info" in line for line in server.log().splitlines() if reason in line] == [True]
+
+    answer = guest.attempt(f"{AS_NOBODY} verbscope why")
+    assert answer.status == 3, answer
+    assert reason in answer.stdout

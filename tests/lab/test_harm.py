@@ -1,7 +1,7 @@
 """No job's call may fail, and no unload of a driver may be undone, because of the agent."""
 
 from tests.lab.acts import AS_NOBODY
-from tests.lab.harness import AGENT_PORT, Agent, agent_binary, boot, hog
+from tests.lab.harness import Agent, hog
 from tests.lab.oracles import growth, verbs_limits
 
 
@@ -37,17 +37,13 @@ def test_commands_take_the_maxima_from_a_running_agent(guest, agent):
         assert (opens, metrics.get("device_limit", device="mlx5_0", resource="qp")) == (0, limit)
 
 
-def test_unloaded_modules_stay_unloaded(kernel, tmp_path):
-    programs = {"verbscope": agent_binary()}
-    with boot(
-        tmp_path, kernel=kernel, adapters={"mlx4_0": "connectx3"}, ports=[AGENT_PORT], programs=programs
-    ) as guest:
+def test_unloaded_modules_stay_unloaded(boot_guest):
+    with boot_guest({"mlx4_0": "connectx3"}) as guest, guest.one_cpu():
 
         def is_loaded(module):
             return any(line.startswith(f"{module} ") for line in guest.read("/proc/modules").splitlines())
 
-        # QEMU can crash a kernel that patches its code beside a second CPU.
-        guest.run("""echo 0 >/sys/devices/system/cpu/cpu1/online; rdma link delete rxe0; rdma link delete rxe1
+        guest.run("""rdma link delete rxe0; rdma link delete rxe1
             rmmod rdma_ucm rdma_cm iw_cm ib_cm rdma_rxe mlx5_ib""")
         # With so long an interval, it is the polls that meet the unloaded modules first.
         server = Agent(guest).serve(interval="1h")

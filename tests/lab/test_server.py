@@ -20,7 +20,7 @@ def test_routes_gzip_a_busy_port_and_a_clean_stop(guest, agent):
     assert packed.headers["Content-Type"].startswith("text/plain; version=0.0.4")
     assert Metrics(gzip.decompress(packed.body).decode()).get("owner_used", comm="hog", resource="qp") == 3
 
-    second = guest.attempt("verbscope serve")
+    second = guest.attempt("verbscope serve --no-collector.failures")
     assert second.status == 1
     assert str(AGENT_PORT) in second.stderr
     assert "--web.listen-address" in second.stderr
@@ -54,7 +54,7 @@ def test_a_snapshot_replays_what_was_there(guest, agent):
 
 
 def test_an_unprivileged_server_follows_a_privileged_reader(guest, agent):
-    agent.start("snapshot --follow /var/tmp/live.json --sample.interval 1s")
+    agent.follow("/var/tmp/live.json")
     server = Agent(guest, f"{AS_NOBODY} verbscope").serve("--replay /var/tmp/live.json")
 
     workload = hog(guest, "-d mlx5_0 -c 2 -q 6")

@@ -113,7 +113,7 @@ def test_unlisted_queues_of_an_idle_device_are_remembered_apart_from_devx_queues
         return one(json.loads(guest.read(file))["devices"], name="mlx5_0")["firmware"]
 
     followed = "/var/tmp/followed.json"
-    agent.start(f"snapshot --follow {followed} --sample.interval 1s")
+    agent.follow(followed)
     wait_until(lambda: guest.attempt(f"test -e {followed}").status == 0, "the first snapshot")
     idle, ledger = firmware_facts(followed), guest.ledger("mlx5_0")
     unlisted = {queue: ledger[f"{queue}s"] - idle["listed"][queue] for queue in ("qp", "cq")}

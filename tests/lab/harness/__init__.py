@@ -1,11 +1,11 @@
 """Drives lab guests from the host: boots them, runs commands in them and reads the agent's output."""
 
-from .agent import AGENT_PORT, Agent, Server, agent_binary
+from .agent import AGENT_PORT, Agent, Server, agent_binary, agent_binary_without_bpf
 from .guest import DEFAULT_KERNEL, KERNELS, Guest, Process, boot
 from .metrics import Metrics, scrape
 from .network import free_port, http_get, is_ready, wait_until
 from .prometheus import Prometheus, prometheus
-from .workload import Hog, hog
+from .workload import Hog, Tally, hog
 
 __all__ = [
     "AGENT_PORT",
@@ -18,7 +18,9 @@ __all__ = [
     "Process",
     "Prometheus",
     "Server",
+    "Tally",
     "agent_binary",
+    "agent_binary_without_bpf",
     "boot",
     "free_port",
     "hog",

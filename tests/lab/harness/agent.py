@@ -11,10 +11,17 @@ from .metrics import Metrics, scrape
 from .network import Response, http_get, is_ready, wait_until
 
 AGENT_PORT = 14791
+NO_BPF = "--no-collector.failures"
 
 
 def agent_binary() -> Path:
     return Path(os.environ.get("VERBSCOPE_BINARY", LAB.parents[1] / "build/verbscope"))
+
+
+def agent_binary_without_bpf() -> Path:
+    """The program as a build without clang gives it."""
+    built = LAB.parents[1] / "build/tests/unit/verbscope-without-bpf"
+    return Path(os.environ.get("VERBSCOPE_BINARY_WITHOUT_BPF", built))
 
 
 @dataclass(frozen=True)
@@ -82,18 +89,45 @@ class Agent:
 
     def fit(self, flags: str) -> tuple[int | None, Any]:
         """The exit status and the answer."""
-        outcome = self.guest.attempt(f"{self.command} fit --json {flags}")
-        if not outcome.stdout:
-            raise AssertionError(f"fit gave no answer: {outcome}")
-        return outcome.status, json.loads(outcome.stdout)
+        return self._ask("fit", flags)
 
-    def start(self, arguments: str) -> Process:
-        return self.guest.start(f"exec {self.command} {arguments}")
+    def why(self, flags: str = "") -> tuple[int | None, Any]:
+        """The exit status and the answer."""
+        return self._ask("why", flags)
 
-    def serve(self, flags: str = "", interval: str = "1s", details: bool = True) -> Server:
-        """Starts the server and waits until it is ready. The guest must forward AGENT_PORT."""
+    def failures(self, flags: str = "") -> list[Any]:
+        return list(self.why(flags)[1]["failures"])
+
+    def wait_for_failures(self, flags: str = "") -> list[Any]:
+        return wait_until(lambda: self.failures(flags), f"`why {flags}` to find a failure")
+
+    def start(self, arguments: str, bpf: bool = False) -> Process:
+        return self.guest.start(f"exec {self.command} {arguments}", bpf)
+
+    def follow(self, file: str) -> Process:
+        """Starts `snapshot --follow`, with a sample every second and without BPF."""
+        return self.start(f"snapshot --follow {file} --sample.interval 1s {NO_BPF}")
+
+    def serve(self, flags: str = "", interval: str = "1s", details: bool = True, bpf: bool = False) -> Server:
+        """Starts the server and waits until it is ready. The guest must forward AGENT_PORT.
+
+        BPF is left out unless it is asked for, because loading it takes seconds under emulation.
+        """
         flags += f" --sample.interval {interval}" + (" --web.details" if details else "")
-        server = Server(self.start(f"serve {flags}"))
+        return self.serve_with_defaults(flags) if bpf else self._serve(f"{flags} {NO_BPF}", bpf=False)
+
+    def serve_with_defaults(self, flags: str = "") -> Server:
+        """Adds no flag, and waits until the BPF programs are attached or have been refused.
+
+        End this server with `process.stop`, or signal it within `Guest.one_cpu`.
+        """
+        with self.guest.one_cpu():
+            server = self._serve(flags, bpf=True)
+            server.wait_for("collector_problems", None, collector="failures", cause="deferred")
+        return server
+
+    def _serve(self, flags: str, bpf: bool) -> Server:
+        server = Server(self.start(f"serve {flags}", bpf))
 
         def ready() -> bool:
             if server.process.wait(0).status is not None:
@@ -102,3 +136,9 @@ class Agent:
 
         wait_until(ready, "the agent to be ready")
         return server
+
+    def _ask(self, command: str, flags: str) -> tuple[int | None, Any]:
+        outcome = self.guest.attempt(f"{self.command} {command} --json {flags}")
+        if not outcome.stdout:
+            raise AssertionError(f"{command} gave no answer: {outcome}")
+        return outcome.status, json.loads(outcome.stdout)

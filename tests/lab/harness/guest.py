@@ -20,6 +20,7 @@ LAB = Path(__file__).resolve().parents[1]
 KERNELS = ("5.10", "6.1", "6.12", "latest")
 DEFAULT_KERNEL = "6.12"
 FIRST_BOOT_SECONDS = 1800
+SECOND_CPU = "/sys/devices/system/cpu/cpu1/online"
 
 
 class GuestError(Exception):
@@ -71,7 +72,7 @@ class Process:
 
     def stop(self) -> None:
         """Kills it with its children; what they held is free when this returns."""
-        self.guest.request("stop", [self.pid])
+        self.guest.stop(self.pid)
 
 
 class Guest:
@@ -81,6 +82,7 @@ class Guest:
         self._channel = channel
         self._replies = channel.makefile("rb")
         self._host_ports = host_ports
+        self._bpf_holders: set[int] = set()
         self.work = work
 
     def request(self, name: str, *arguments: object, timeout: float = 0) -> Any:
@@ -105,12 +107,45 @@ class Guest:
             raise GuestError(f"`{script}`: {outcome}")
         return outcome.stdout
 
-    def start(self, script: str) -> Process:
-        """Starts a script in the background. End it with `exec` for the pid to be the program's."""
-        return Process(self, self.request("start", script))
+    def start(self, script: str, bpf: bool = False) -> Process:
+        """Starts a script in the background. End it with `exec` for the pid to be the program's.
+
+        One that attaches BPF programs must do so within `one_cpu`. With `bpf`, it is also stopped there.
+        """
+        process = Process(self, self.request("start", script))
+        if bpf:
+            self._bpf_holders.add(process.pid)
+        return process
+
+    def stop(self, pid: int) -> None:
+        with self.one_cpu() if pid in self._bpf_holders else contextlib.nullcontext():
+            self.request("stop", [pid])
+        self._bpf_holders.discard(pid)
 
     def stop_all(self, timeout: float = DEADLINE_SECONDS) -> None:
+        for pid in list(self._bpf_holders):
+            self.stop(pid)
         self.request("stop", None, timeout=timeout)
+
+    @contextlib.contextmanager
+    def one_cpu(self) -> Iterator[None]:
+        """QEMU 7.2 can crash a kernel that patches its code while another CPU runs it.
+
+        The kernel does that to attach or detach a BPF program, and to load or unload a module.
+        """
+        before = self.read(SECOND_CPU)
+        self.write(SECOND_CPU, 0)
+        try:
+            yield
+        finally:
+            self.write(SECOND_CPU, before)
+
+    def compile(self, source: Path, *flags: str, compiler: str = "gcc") -> str:
+        """Compiles a C file on the host, and returns the program's path in the guest."""
+        strict = ["-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE"]
+        subprocess.run([compiler, *strict, source, *flags, "-o", self.work / source.stem], check=True)
+        self.run(f"cp /mnt/{source.stem} /var/tmp/")
+        return f"/var/tmp/{source.stem}"
 
     def read(self, path: str) -> str:
         text: str = self.request("read", path)
