@@ -57,8 +57,8 @@ class Scene:
     ) -> Tally:
         """hog as an ordinary user's Slurm job. It exits at its first refusal, and its cgroup is removed."""
         join = self.cgroup(job_cgroup(job), {"rdma.max": rdma_max} if rdma_max else None)
-        limits = f"ulimit {ulimit}" if ulimit else ""
-        script = f"{join}\n{limits}\nexec {AS_USER} {wrapper} hog -x {flags}"
+        # The default limit of locked memory differs from kernel to kernel.
+        script = f"{join}; ulimit {ulimit or '-l unlimited'}; exec {AS_USER} {wrapper} hog -x {flags}"
         output = self.guest.run(f"bash -ec {shlex.quote(script)} || true; rmdir {CGROUPS / job_cgroup(job)}")
         got = Tally(**json.loads(output))
         if not got.failed:

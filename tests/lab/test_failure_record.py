@@ -1,0 +1,79 @@
+"""The record of failures under strain: many at once, very many in a row, a full disk, and the old ABI."""
+
+import json
+
+import pytest
+
+from tests.lab.acts import AS_USER, STATE_FOLDER, job_owner, one, picked
+from tests.lab.harness import Tally, hog, wait_until
+from tests.lab.oracles import MIB, rdma_summary
+from tests.lab.scene import job_cgroup
+
+OVER_MEMLOCK = {"flags": f"-d mlx4_0 -e -m 1 -s {4 * MIB}", "ulimit": "-l 2048"}
+
+
+@pytest.mark.one_kernel
+def test_storms_lose_nothing_and_push_nothing_out(scene, guest, agent):
+    server = agent.serve_with_defaults()
+    earlier = scene.doomed_job(1, **OVER_MEMLOCK)
+
+    # 24 ranks wait for a signal, and then register memory until they are refused.
+    setup = f"{scene.cgroup(job_cgroup(2))}; ulimit -l 2048"
+    job = hog(guest, f"-d mlx4_0 -s {4 * MIB} -g m", setup=setup, wrapper=AS_USER, processes=24)
+    pids = sorted(rank.pid for rank in job.ranks)
+    guest.run(f"kill -USR1 {' '.join(map(str, pids))}")
+    assert {Tally(**json.loads(line)).failed for line in job.process.lines(48)[24:]} == {"ibv_reg_mr"}
+    job.stop()
+    wait_until(lambda: len(agent.failures("--job 2")) >= 24, "24 records")
+    ranks = sorted(picked(failure, "pid", "wall", "count") for failure in agent.failures("--job 2"))
+    assert ranks == [(pid, "memlock", 1) for pid in pids]
+
+    memory = server.process.memory_bytes("RssAnon")
+    stored = int(guest.run(f"cat {STATE_FOLDER}/* | wc -c"))
+    logged = len(server.log().splitlines())
+    loop = scene.doomed_job(3, f"{OVER_MEMLOCK['flags']} -a 49999", OVER_MEMLOCK["ulimit"])
+    assert loop.refusals == 50_000
+    metrics = server.wait_for("device_failures_total", 50_025, device="mlx4_0", resource="mr")
+    assert metrics.by("slurm_job_id", "owner_recent_failures") == {"1": 1, "2": 24, "3": 50_000}
+    assert metrics.get("failures_dropped_total") == 0
+
+    wait_until(lambda: one(agent.failures(), pid=loop.pid)["count"] == 50_000, "the repeats to be stored")
+    assert [failure["pid"] for failure in agent.failures("--job 1")] == [earlier.pid]
+    assert len(agent.failures()) == 26
+    # Ten bytes of memory for each failure, or one byte of the file, would be too much.
+    assert server.process.memory_bytes("RssAnon") - memory < 500_000
+    assert int(guest.run(f"cat {STATE_FOLDER}/* | wc -c")) - stored < 50_000
+    assert len(server.log().splitlines()) - logged < 20
+
+
+@pytest.mark.one_kernel
+def test_a_full_disk_is_tried_again(scene, guest, agent):
+    guest.run(f"mkdir {STATE_FOLDER}; mount -t tmpfs -o size=64k,mode=755 none {STATE_FOLDER}")
+    scene.afterwards(f"umount {STATE_FOLDER}")
+    assert "No space" in guest.attempt(f"cat /dev/zero >{STATE_FOLDER}/ballast").stderr
+    server = agent.serve_with_defaults()
+
+    got = scene.doomed_job(1, **OVER_MEMLOCK)
+    server.wait_for("owner_recent_failures", 1, slurm_job_id="1")
+    wait_until(lambda: "No space" in server.log(), "the full disk to be logged")
+    assert agent.failures() == []
+
+    guest.run(f"rm {STATE_FOLDER}/ballast")
+    assert [picked(failure, "pid", "wall") for failure in agent.wait_for_failures()] == [(got.pid, "memlock")]
+
+
+@pytest.mark.core
+def test_the_old_abi_and_rdma_cm_are_seen_on_request(scene, guest, agent):
+    agent.serve_with_defaults("--failures.write-abi")
+    old = scene.doomed_job(1, f"-w {OVER_MEMLOCK['flags']}", OVER_MEMLOCK["ulimit"])
+    listen = "exec rping -s -a 192.0.2.1"
+    guest.start(listen)
+    wait_until(lambda: rdma_summary(guest)["rxe0"]["cm_id"], "rping to listen")
+    second = guest.start(f"{scene.cgroup(job_cgroup(2))}; {listen}")
+    assert "rdma_bind_addr: Address already in use" in second.wait().stderr
+
+    agent.wait_for_failures("--job 2")
+    assert [picked(failure, "owner", "pid", "call", "errno", "wall") for failure in agent.failures()] == [
+        (job_owner(2), second.pid, "rdma_bind_addr", "EADDRINUSE", None),
+        (job_owner(1), old.pid, "ibv_reg_mr", "ENOMEM", "memlock"),
+    ]
