@@ -1,4 +1,4 @@
-# Run at install time: installs the systemd unit for `final_prefix`, and the config file it names.
+# Run at install time: installs the systemd unit for `final_prefix`, and the config file and user that it names.
 set(program ${final_prefix}/${bindir}/verbscope)
 set(config /etc/verbscope/verbscope.yaml)
 if(CMAKE_INSTALL_COMPONENT STREQUAL "service_in_opt")
@@ -18,3 +18,5 @@ endif()
 
 configure_file(${CMAKE_CURRENT_LIST_DIR}/verbscope.service.in ${package_build}/verbscope.service @ONLY)
 file(INSTALL ${package_build}/verbscope.service DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/systemd/system)
+file(INSTALL ${CMAKE_CURRENT_LIST_DIR}/verbscope.sysusers RENAME verbscope.conf
+     DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/sysusers.d)

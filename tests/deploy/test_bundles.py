@@ -62,7 +62,15 @@ def test_the_tarball_runs_from_any_folder_and_loads_nothing_of_the_hosts(guest, 
 
 def test_bundled_libraries_come_with_their_licences(tarball):
     licences = re.findall(r"bundled/(.+)\.copyright", run("tar", "-tf", tarball))
-    assert {"libc6", "libibverbs1", "ibverbs-providers"} <= set(licences)
+    assert {"libc6", "libibverbs1", "ibverbs-providers", "libbpf1", "libelf1"} <= set(licences)
+
+
+def test_the_rpm_declares_the_user_that_its_unit_names(rpm_root):
+    need("systemd-sysusers")
+    unit = (rpm_root / "usr/lib/systemd/system/verbscope.service").read_text()
+    run("systemd-sysusers", f"--root={rpm_root}", "verbscope.conf")
+    users = [line.partition(":")[0] for line in (rpm_root / "etc/passwd").read_text().splitlines()]
+    assert users == re.findall(r"^User=(.*)", unit, flags=re.M) == ["_verbscope"]
 
 
 def test_an_rpm_upgrade_keeps_the_config(rpm, rpm_root):

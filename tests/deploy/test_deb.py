@@ -10,21 +10,27 @@ import pytest
 
 from tests.deploy.support.busy_node import start_workloads
 from tests.deploy.support.tools import ROOT, need, run
-from tests.lab.harness import AGENT_PORT, Metrics, Process, boot, hog, is_ready, scrape, wait_until
+from tests.lab.acts import AS_NOBODY, AS_USER
+from tests.lab.harness import AGENT_PORT, Agent, Metrics, Process, boot, hog, is_ready, scrape, wait_until
 from tests.lab.oracles import verbs_limits
 
 IN_ROOT = "nsenter --mount --target 1"
 ADAPTERS = {"mlx4_0": "connectx3", "mlx5_0": "connectx6", "mlx5_1": "connectx6"}
 # These describe the agent's own run, or count from its start.
 OWN_METRICS = ("agent_", "collector_duration", "sample_age", "device_used_peak", "kernel_log_lines")
-DAC_READ_SEARCH, SYS_PTRACE, SYS_ADMIN, SYSLOG = (1 << bit for bit in (2, 19, 21, 34))
+OWN_METRICS += ("device_failures", "failures_dropped")
+DAC_READ_SEARCH, SYS_PTRACE, SYS_ADMIN, SYSLOG, PERFMON, BPF = (1 << bit for bit in (2, 19, 21, 34, 38, 39))
+ALWAYS_NEEDED = DAC_READ_SEARCH | SYS_PTRACE | SYSLOG | PERFMON | BPF
+SUPPORT = Path(__file__).parent / "support"
+MANUAL = (ROOT / "docs/packages.md").read_text()
 
 
 @pytest.fixture(scope="module")
 def clean_root(deb, tmp_path_factory):
     need("mmdebstrap", root=True)
     root = tmp_path_factory.mktemp("debian") / "root"
-    install = f"--include=systemd,{deb}"
+    # With libnss-systemd, as on most hosts, a dynamic user has a name that others can look up.
+    install = f"--include=systemd,libnss-systemd,{deb}"
     automount = "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount"
     keep_package = f"--customize-hook=upload {deb} /root/verbscope.deb"
     run("mmdebstrap", "--variant=essential", install, automount, keep_package, "bookworm", root)
@@ -34,16 +40,53 @@ def clean_root(deb, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def guest(clean_root, tmp_path_factory):
-    with boot(tmp_path_factory.mktemp("guest"), adapters=ADAPTERS, ports=[AGENT_PORT]) as guest:
+    work = tmp_path_factory.mktemp("guest")
+    # One CPU throughout, because systemd and dpkg decide when the service attaches and detaches its hooks.
+    with boot(work, adapters=ADAPTERS, ports=[AGENT_PORT]) as guest, guest.one_cpu():
         guest.run("rdma system set netns exclusive")
-        script = Path(__file__).parent / "support/boot-systemd"
-        guest.write("/run/lab/init", f"unshare --mount {script} {clean_root}\n")
+        guest.write("/run/lab/init", f"unshare --mount {SUPPORT}/boot-systemd {clean_root}\n")
         wait_for_the_service(guest)
         yield guest
 
 
 def wait_for_the_service(guest):
     wait_until(lambda: is_ready(guest.address(AGENT_PORT)), "the service", 300, 1)
+
+
+def wait_for_the_hooks(guest):
+    wait_for_the_service(guest)
+    wait_until(lambda: scrape_service(guest).get("failures_dropped_total") == 0, "the hooks", pause=1)
+
+
+def override_from_the_manual(guest, setting):
+    """Overrides the unit with the manual's example that has this setting."""
+    (drop_in,) = (text for text in re.findall(r"```ini\n(.*?)```", MANUAL, flags=re.S) if setting in text)
+    folder = "/proc/1/root/etc/systemd/system/verbscope.service.d"
+    guest.run(f"mkdir -p {folder}")
+    guest.write(f"{folder}/override.conf", drop_in)
+
+
+def forget_the_user(guest):
+    guest.run("cd /proc/1/root/etc; sed -i /^_verbscope:/d passwd shadow group gshadow")
+
+
+def ordinary_user(guest):
+    return Agent(guest, f"{IN_ROOT} {AS_NOBODY} verbscope")
+
+
+def die_of_memlock(guest):
+    """Returns the pid of a process that has come and gone, once an ordinary user can see why it failed."""
+    flags = "-d mlx5_0 -m 1 -s 8388608 -x"
+    pid = hog(guest, flags, setup="ulimit -l 1024", wrapper=AS_USER, may_fail=True).pid
+    (failure,) = ordinary_user(guest).wait_for_failures(f"--pid {pid}")
+    assert (failure["call"], failure["errno"], failure["wall"]) == ("ibv_reg_mr", "ENOMEM", "memlock")
+    return pid
+
+
+@pytest.fixture(scope="module")
+def dead_job(guest):
+    wait_for_the_hooks(guest)
+    return die_of_memlock(guest)
 
 
 def service_property(guest, name):
@@ -80,9 +123,9 @@ def test_the_package_holds_what_an_operator_looks_for(clean_root):
 
 def test_the_service_starts_at_boot_under_its_restrictions(guest):
     fields = service_status(guest)
-    assert "0" not in fields["Uid"].split()
+    assert set(fields["Uid"].split()) == {guest.run(f"{IN_ROOT} id -u _verbscope").strip()} != {"0"}
     assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
-    assert int(fields["CapBnd"], 16) == DAC_READ_SEARCH | SYS_PTRACE | SYS_ADMIN | SYSLOG
+    assert int(fields["CapBnd"], 16) == ALWAYS_NEEDED | SYS_ADMIN
 
 
 def test_the_service_gives_the_same_figures_as_root_does(guest):
@@ -122,12 +165,41 @@ def test_the_service_gives_the_same_figures_as_root_does(guest):
 
 
 def test_an_ordinary_user_can_read_what_the_service_keeps(guest):
-    as_nobody = f"{IN_ROOT} setpriv --reuid=65534 --regid=65534 --clear-groups"
-    assert "mlx5_0" in guest.run(f"{as_nobody} verbscope status --replay")
-    assert "mlx5_0" in guest.run(f"{as_nobody} cat /run/verbscope/peak.json.maxima")
+    assert "mlx5_0" in ordinary_user(guest).run("status --replay")
+    assert "mlx5_0" in guest.run(f"{IN_ROOT} {AS_NOBODY} cat /run/verbscope/peak.json.maxima")
 
 
-def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_config(guest):
+def test_an_ordinary_user_still_has_the_failure_and_its_moment_after_a_restart(guest, dead_job):
+    user = ordinary_user(guest)
+    incidents = f"{IN_ROOT} {AS_NOBODY} find /run/verbscope -name '*-failed.json'"
+    (incident,) = wait_until(lambda: guest.run(incidents).split(), "the failure's snapshot", pause=1)
+    restarted_at = float(guest.run("date +%s.%N"))
+    guest.run(f"{IN_ROOT} systemctl restart verbscope")
+    wait_for_the_hooks(guest)
+
+    status, answer = user.why(f"--pid {dead_job}")
+    assert (status, answer["recording"], len(answer["failures"])) == (0, True, 1)
+    for file in ("", incident):
+        assert user.status(f"--replay {file}")["taken_at"] < restarted_at
+
+
+def test_a_site_can_keep_the_record_to_one_group(guest, dead_job):
+    override_from_the_manual(guest, "StateDirectoryMode")
+    guest.run(f"{IN_ROOT} sh -ec 'systemctl daemon-reload; systemctl restart verbscope'")
+    wait_for_the_service(guest)
+
+    status, answer = ordinary_user(guest).why()
+    assert (status, answer["failures"]) == (3, [])
+    assert "denied" in guest.attempt(f"{ordinary_user(guest).command} status --replay").stderr.lower()
+    member = Agent(guest, f"{IN_ROOT} setpriv --reuid=65534 --regid=65534 --groups=_verbscope verbscope")
+    assert [failure["pid"] for failure in member.failures()] == [dead_job]
+    assert "mlx5_0" in member.run("status --replay")
+    guest.run("rm -r /proc/1/root/etc/systemd/system/verbscope.service.d")
+
+
+def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_config_and_record(
+    guest, dead_job
+):
     config = "/etc/verbscope/verbscope.yaml"
     guest.write(f"/proc/1/root{config}", "devices: {include: [rxe1]}\n")
     guest.run(f"{IN_ROOT} dpkg --remove verbscope")
@@ -138,22 +210,44 @@ def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_conf
     assert scrape_service(guest).by("device", "device_info") == {"rxe1": 1}
     # A command reads the same file without being told to.
     assert Metrics(guest.run(f"{IN_ROOT} verbscope metrics")).by("device", "device_info") == {"rxe1": 1}
+    assert [failure["pid"] for failure in ordinary_user(guest).failures()] == [dead_job]
 
+
+def test_an_upgrade_takes_over_from_a_running_service_with_a_dynamic_user(guest):
+    guest.run(f"""
+        {IN_ROOT} systemctl stop verbscope
+        cp {SUPPORT}/dynamic-user.service /proc/1/root/usr/lib/systemd/system/verbscope.service
+        cd /proc/1/root; rm -r var/lib/verbscope run/verbscope; : >etc/verbscope/verbscope.yaml""")
+    forget_the_user(guest)
+    guest.run(f"{IN_ROOT} sh -ec 'systemctl daemon-reload; systemctl start verbscope'")
+    wait_for_the_service(guest)
+    # That unit forbids the bpf system call, which is no fault.
+    metrics = scrape_service(guest)
+    assert metrics.get("collector_problems", collector="failures", cause="unavailable") == 1
+    assert set(metrics.by("collector", "collector_success").values()) == {1}
+
+    guest.run(f"{IN_ROOT} dpkg --install /root/verbscope.deb")
+    wait_for_the_hooks(guest)
+    die_of_memlock(guest)
+    # What the dynamic user left in /run is the new user's to replace.
+    assert guest.run(f"{IN_ROOT} find /run/verbscope ! -user _verbscope") == ""
+
+
+def test_a_purge_leaves_no_file(guest):
     guest.run(f"{IN_ROOT} dpkg --purge verbscope")
-    assert guest.run(f"{IN_ROOT} find /etc /usr/bin /lib/systemd -name 'verbscope*'") == ""
+    assert guest.run(f"{IN_ROOT} find /etc /usr/bin /lib/systemd /lib/sysusers.d -name 'verbscope*'") == ""
+    assert guest.run(f"{IN_ROOT} find /var/lib /run -maxdepth 1 -name verbscope") == ""
 
 
 def test_the_tarball_runs_under_its_unit_as_the_manual_installs_it(guest, tarball):
-    manual = (ROOT / "docs/packages.md").read_text()
-    commands = re.search(r"^tar -C /opt .*?\n\n", manual, flags=re.M | re.S)[0]
-    drop_in = re.search(r"```ini\n(.*?)```", manual, flags=re.S)[1]
-    folder = "/proc/1/root/etc/systemd/system/verbscope.service.d"
-    guest.run(f"mkdir {folder}; cp {tarball} /proc/1/root/")
-    guest.write(f"{folder}/override.conf", drop_in)
+    commands = re.search(r"^tar -C /opt .*?\n\n", MANUAL, flags=re.M | re.S)[0]
+    forget_the_user(guest)
+    override_from_the_manual(guest, "~CAP_SYS_ADMIN")
+    guest.run(f"cp {tarball} /proc/1/root/; ln -s /opt/verbscope/bin/verbscope /proc/1/root/usr/bin/")
     guest.run(f"{IN_ROOT} sh -ec {shlex.quote(commands)}", timeout=300)
-    wait_for_the_service(guest)
+    wait_for_the_hooks(guest)
 
-    assert int(service_status(guest)["CapBnd"], 16) == DAC_READ_SEARCH | SYS_PTRACE | SYSLOG
+    assert int(service_status(guest)["CapBnd"], 16) == ALWAYS_NEEDED
     hog(guest, "-d mlx4_0 -c 7 -i", wrapper="setpriv --reuid=1001")
     limit = verbs_limits(guest, "mlx4_0")["qp"]
 
@@ -163,3 +257,4 @@ def test_the_tarball_runs_under_its_unit_as_the_manual_installs_it(guest, tarbal
         return (idle, metrics.get("device_limit", device="mlx4_0", resource="qp")) == (7, limit)
 
     wait_until(sees_it, "another user's contexts, and the device's limit", 120, 1)
+    die_of_memlock(guest)

@@ -33,4 +33,5 @@ def test_a_clone_installs_and_runs_without_the_checkout(tmp_path):
     unit = (prefix / "lib/systemd/system/verbscope.service").read_text()
     command = shlex.split(re.search(r"^ExecStart=(.*)", unit, flags=re.M)[1])
     assert command == [f"{prefix}/bin/verbscope", "serve", f"--config.file={config}"]
+    assert "\nu _verbscope " in (prefix / "lib/sysusers.d/verbscope.conf").read_text()
     assert Metrics(run(command[0], "metrics", command[2])).get("build_info") == 1
