@@ -35,7 +35,9 @@ data:
       pod_logs: /host/pod-logs
       sysfs: /host/sys
     peak:
-      file: /run/verbscope/peak.json
+      file: /var/lib/verbscope/peak.json
+    state:
+      dir: /var/lib/verbscope
 ---
 # Source: verbscope/templates/daemonset.yaml
 apiVersion: apps/v1
@@ -63,7 +65,7 @@ spec:
         app.kubernetes.io/name: verbscope
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: 9e94a172b20feea15196598f962cd64e997fcb255387aeeffa1b7e1969a7d0b9
+        checksum/config: 45ca5d8c96b1f7705ef452ca3328847cb8782edd55473aa80be1983836941fcd
     spec:
       serviceAccountName: "verbscope"
       automountServiceAccountToken: false
@@ -98,6 +100,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/verbscope, readOnly: true}
             - {name: snapshots, mountPath: /run/verbscope}
+            - {name: state, mountPath: /var/lib/verbscope}
             - {name: sys, mountPath: /host/sys, readOnly: true, mountPropagation: HostToContainer}
             - {name: dev, mountPath: /dev, readOnly: true}
             - {name: pod-logs, mountPath: /host/pod-logs, readOnly: true}
@@ -144,12 +147,15 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/verbscope, readOnly: true}
             - {name: snapshots, mountPath: /run/verbscope, readOnly: true}
+            - {name: state, mountPath: /var/lib/verbscope, readOnly: true}
           terminationMessagePolicy: FallbackToLogsOnError
       volumes:
         - name: config
           configMap: {name: "verbscope"}
         - name: snapshots
           emptyDir: {medium: Memory}
+        - name: state
+          hostPath: {path: "/var/lib/verbscope", type: DirectoryOrCreate}
         # With debugfs and the cgroup tree, which a container's own /sys lacks.
         - name: sys
           hostPath: {path: /sys, type: Directory}

@@ -11,11 +11,13 @@ from tests.deploy.support.chart import CHART, helm, render
 from tests.deploy.support.dashboards import DASHBOARDS
 from tests.deploy.support.rules import ALERT_NAMES, ALERTS, RULE_GROUPS
 from tests.deploy.support.tools import ROOT, CommandError, kubernetes_bin, run
+from tests.lab.acts import one
 from tests.lab.harness import agent_binary
 
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
 OWN_SETTINGS = {
-    "peak": {"file": "/run/verbscope/peak.json"},
+    "state": {"dir": "/var/lib/verbscope"},
+    "peak": {"file": "/var/lib/verbscope/peak.json"},
     "path": {"sysfs": "/host/sys", "pod_logs": "/host/pod-logs", "container_logs": "/host/container-logs"},
 }
 TLS = {"enabled": True, "secretName": "certificate"}
@@ -46,7 +48,7 @@ def test_the_defaults_need_no_operator():
 
 
 @pytest.mark.parametrize("values", [{}, {"tls": TLS}], ids=["plain", "tls"])
-def test_no_container_that_listens_has_a_privilege_or_a_host_mount(values):
+def test_no_container_that_listens_has_a_privilege_or_a_host_mount_but_the_state(values):
     spec = pod_spec(**values)
     assert (spec["hostNetwork"], spec["automountServiceAccountToken"]) == (False, False)
     collector, *listeners = spec["containers"]
@@ -57,7 +59,9 @@ def test_no_container_that_listens_has_a_privilege_or_a_host_mount(values):
         security = container["securityContext"]
         assert security["runAsNonRoot"] and not security["allowPrivilegeEscalation"]
         assert security["capabilities"] == {"drop": ["ALL"]} and "privileged" not in security
-        assert all(m["readOnly"] and m["name"] not in host_volumes for m in container["volumeMounts"])
+        assert all(mount["readOnly"] for mount in container["volumeMounts"])
+        from_host = host_volumes & {mount["name"] for mount in container["volumeMounts"]}
+        assert from_host == ({"state"} if container["name"] == "server" else set())
     assert all("memory" in container["resources"]["limits"] for container in spec["containers"])
 
 
@@ -75,9 +79,9 @@ def test_the_config_reaches_the_agent_and_a_change_restarts_it(tmp_path):
 @pytest.mark.parametrize(
     "config",
     [
-        {"peak": {"keep": "2h", "file": ""}, "path": {"sysfs": "/sys"}},
+        {"peak": {"keep": "2h", "file": ""}, "path": {"sysfs": "/sys"}, "state": {"dir": ""}},
         {"Peak": {"Keep": "2h"}, "path": {"pod-logs": "/logs"}},
-        {"peak.keep": "2h", "path.container-logs": "/logs", "path": None},
+        {"peak.keep": "2h", "path.container-logs": "/logs", "path": None, "State.Dir": "/state"},
     ],
     ids=["nested", "spelt-otherwise", "dotted"],
 )
@@ -89,6 +93,25 @@ def test_the_charts_paths_replace_the_users_however_they_are_spelt(config: dict[
 def test_the_config_is_where_commands_look_and_its_paths_are_mounted() -> None:
     mounts = {mount["mountPath"] for mount in pod_spec()["containers"][0]["volumeMounts"]}
     assert {"/etc/verbscope", "/run/verbscope", *OWN_SETTINGS["path"].values()} <= mounts
+
+
+@pytest.mark.parametrize(
+    ("host_paths", "source"),
+    [
+        ({}, {"hostPath": {"path": "/var/lib/verbscope", "type": "DirectoryOrCreate"}}),
+        # Helm drops a null, which leaves the values that `--reuse-values` brings from an older release.
+        ({"state": None}, {"hostPath": {"path": "/var/lib/verbscope", "type": "DirectoryOrCreate"}}),
+        ({"state": "/data/rdma"}, {"hostPath": {"path": "/data/rdma", "type": "DirectoryOrCreate"}}),
+        ({"state": ""}, {"emptyDir": {}}),
+    ],
+    ids=["default", "absent", "moved", "off"],
+)
+def test_the_collector_writes_the_state_folder_and_the_server_reads_it(host_paths, source):
+    spec = pod_spec(hostPaths=host_paths)
+    assert one(spec["volumes"], name="state") == {"name": "state", **source}
+    mount = {"name": "state", "mountPath": OWN_SETTINGS["state"]["dir"]}
+    mounts = [one(container["volumeMounts"], name="state") for container in spec["containers"]]
+    assert mounts == [mount, mount | {"readOnly": True}]
 
 
 def test_a_digest_wins_over_a_tag():
@@ -149,6 +172,7 @@ def test_the_packaged_chart_holds_the_dashboards_and_rules(tmp_path):
         ({"monitr": {"enabled": True}}, "monitr"),
         ({"monitor": {"kind": "Probe"}}, "kind"),
         ({"port": 80}, "port"),
+        ({"hostPaths": {"state": "verbscope"}}, "state"),
         ({"config": {"path": "/sys"}}, "config.path"),
         ({"prometheusRule": {"thresholds": {"deviceWarningRatio": 80}}}, "deviceWarningRatio"),
         ({"prometheusRule": {"enabled": True, "disabledAlerts": ["VerbscopePort"]}}, "VerbscopePort"),

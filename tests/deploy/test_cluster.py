@@ -1,6 +1,7 @@
 """The chart and the image on a real kubelet, scraped by a real Prometheus.
 
-The tests are one story, in order: the node starts with no RDMA driver, gets adapters, and is filled.
+The tests are one story, in order: the node starts with no RDMA driver, gets adapters, is filled,
+sees a pod die, and has its agent replaced.
 """
 
 import json
@@ -17,7 +18,7 @@ from tests.deploy.support.cluster import API_PORT, NODE, Cluster, eventually, ma
 from tests.deploy.support.images import build_image, image_of_host_files
 from tests.deploy.support.prometheus_operator import define_resources, scrape_config
 from tests.deploy.support.tools import ROOT, kubernetes_bin, need, run
-from tests.lab.acts import one
+from tests.lab.acts import AS_USER, one
 from tests.lab.harness import AGENT_PORT, Metrics, Process, Prometheus, boot, is_ready
 from tests.lab.oracles import verbs_limits
 
@@ -26,6 +27,8 @@ PROMETHEUS_PORT = 9090
 ADAPTERS = {"mlx4_0": "connectx3,uar_mib=1", "mlx5_0": "connectx6"}
 OPENS, HELD = 126, 122
 MR_LIMIT = 4242
+TOO_MANY_BYTES = 32 << 20
+SERVER = "verbscope serve --repla[y]"
 OPENS_LEFT = 'verbscope_device_headroom{device="mlx4_0", resource="context"}'
 PATIENT = {"periodSeconds": 5, "timeoutSeconds": 120, "failureThreshold": 100}
 VALUES = {
@@ -104,7 +107,10 @@ def server(cluster, agent_pod):
 
 @pytest.fixture(scope="module")
 def adapters(cluster, server):
-    cluster.guest.run("modprobe -a mlx4_ib mlx5_ib")
+    # The first device makes the collector attach its hooks.
+    with cluster.guest.one_cpu():
+        cluster.guest.run("modprobe -a mlx4_ib mlx5_ib")
+        wait_for_the_hooks(cluster)
     eventually(
         lambda: len(server.query('verbscope_device_limit{resource="qp"}')) == 2, "both devices' limits"
     )
@@ -115,10 +121,27 @@ def workload(cluster, server, adapters):
     """A pod that holds nearly all opens of mlx4_0, under an rdma cgroup limit."""
     assert alerts(server, "VerbscopeDeviceOpenLimitNear") == []
     cluster.create_namespace("ml")
+    start_hog_pod(cluster, "train-0", f"-d mlx4_0 -c {HELD} -i -g c")
+    uid = cluster.wait_for("pod", "ml")["metadata"]["uid"]
+    cluster.guest.write(f"/sys/fs/cgroup/kubepods/besteffort/pod{uid}/rdma.max", "mlx4_0 hca_handle=150")
+    eventually(lambda: tallies(cluster), "the workload to open the device")
+    return uid
+
+
+@pytest.fixture(scope="module")
+def dead_pod(cluster, workload):
+    """A pod that asks for more than the 8 MiB that it may lock, and exits at once."""
+    start_hog_pod(cluster, "dies-0", f"-d mlx4_0 -m 1 -s {TOO_MANY_BYTES} -x")
+    last_words = "grep -q ENOMEM /var/log/pods/ml_dies-0_*/main/0.log"
+    eventually(lambda: cluster.guest.attempt(last_words).status == 0, "the pod to fail")
+    return "ml/dies-0"
+
+
+def start_hog_pod(cluster, name, flags):
     container = {
         "name": "main",
         "image": "localhost/hog:lab",
-        "args": f"-d mlx4_0 -c {HELD} -i -g c".split(),
+        "args": flags.split(),
         # Privileged in place of a device plugin; not root, so that its memlock limit binds.
         "securityContext": {"privileged": True, "runAsUser": 1000},
     }
@@ -126,13 +149,29 @@ def workload(cluster, server, adapters):
         "containers": [container],
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 1,
+        "restartPolicy": "Never",
     }
-    metadata = {"name": "train-0", "namespace": "ml"}
+    metadata = {"name": name, "namespace": "ml"}
     cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-    uid = cluster.wait_for("pod", "ml")["metadata"]["uid"]
-    cluster.guest.write(f"/sys/fs/cgroup/kubepods/besteffort/pod{uid}/rdma.max", "mlx4_0 hca_handle=150")
-    eventually(lambda: tallies(cluster), "the workload to open the device")
-    return uid
+
+
+def wait_for_the_hooks(cluster, port=AGENT_PORT):
+    """Asks the server container, which is quicker than waiting for Prometheus to scrape it."""
+    metrics = f"nsenter --net --target $(pgrep -f '{SERVER}') curl -fsS 127.0.0.1:{port}/metrics"
+    eventually(
+        lambda: "\nverbscope_failures_dropped_total" in cluster.guest.attempt(metrics).stdout, "the hooks"
+    )
+
+
+def command_from_the_notes(cluster, name):
+    notes = cluster.helm("get", "notes", "verbscope", "-n", "monitoring")
+    (command,) = (line.split()[1:] for line in notes.splitlines() if f" -- verbscope {name}" in line)
+    return command
+
+
+def why(cluster, container, pod):
+    command = f"-n monitoring exec daemonset/verbscope -c {container} -- verbscope why --json --pod {pod}"
+    return json.loads(cluster.kubectl(*command.split()))
 
 
 def alerts(server, name, state=None):
@@ -169,7 +208,7 @@ def test_the_manuals_job_finds_the_pod(server):
 
 
 def test_the_process_that_listens_has_no_privilege(cluster, agent_pod):
-    pid = cluster.guest.run("pgrep -f 'verbscope serve --repla[y]'").strip()
+    pid = cluster.guest.run(f"pgrep -f '{SERVER}'").strip()
     status = Process(cluster.guest, int(pid)).status_fields()
     assert status["Name"] == "verbscope"
     assert set(status["Uid"].split()) == {"65532"}
@@ -204,8 +243,7 @@ def test_a_workload_is_named_with_its_walls(cluster, server, workload):
 
 
 def test_status_can_be_had_with_the_command_in_the_charts_notes(cluster, workload):
-    notes = cluster.helm("get", "notes", "verbscope", "-n", "monitoring")
-    (command,) = (line.split()[1:] for line in notes.splitlines() if line.strip().startswith("kubectl"))
+    command = command_from_the_notes(cluster, "status")
     assert eventually(lambda: "train-0" in cluster.kubectl(*command), "status to name the pod")
 
 
@@ -249,13 +287,40 @@ def test_the_device_open_alert_fires_before_the_first_refusal_and_clears(cluster
     assert [rule for rule in rules if rule["health"] == "err"] == []
 
 
+def test_why_explains_a_pod_that_died_at_once_in_either_container(cluster, dead_pod):
+    answer = why(cluster, "collector", dead_pod)
+    (failure,) = answer["failures"]
+    wanted = {"call": "ibv_reg_mr", "device": "mlx4_0", "errno": "ENOMEM", "wall": "memlock", "uid": 1000}
+    assert answer["recording"] and failure.items() >= wanted.items()
+    assert (failure["owner"]["container_name"], failure["requested_bytes"]) == ("main", TOO_MANY_BYTES)
+
+    text = cluster.kubectl(*command_from_the_notes(cluster, "why"), "--pod", dead_pod)
+    assert "ibv_reg_mr" in text and dead_pod in text
+
+
+def test_the_alert_for_a_pod_that_died_at_once_goes_to_its_namespace(server, dead_pod):
+    labels = 'pod_namespace="ml", pod_name="dies-0", resource="mr", errno="ENOMEM", wall="memlock"'
+    wait_for_value(server, f"verbscope_owner_recent_failures{{{labels}}}", 1)
+    wait_for_value(server, 'verbscope_device_failures_total{device="mlx4_0", resource="mr"}', 1)
+
+    def firing():
+        found = alerts(server, "VerbscopeCallsFailed", "firing")
+        return [alert for alert in found if alert["labels"].get("pod_name") == "dies-0"]
+
+    (alert,) = eventually(firing, "the alert to fire")
+    assert (alert["labels"]["namespace"], alert["annotations"]["owner"]) == ("ml", f"pod {dead_pod}")
+    assert f"1 mr allocation failed with ENOMEM on mlx4_0 on {NODE}" in alert["annotations"]["description"]
+
+
 def test_the_api_server_accepts_the_plain_manifest(cluster):
     cluster.create_namespace("verbscope")
     accepted = cluster.kubectl("apply", "--dry-run=server", "-f", ROOT / "deploy/kubernetes/verbscope.yaml")
     assert "daemonset.apps/verbscope created" in accepted
 
 
-def test_the_sidecar_serves_tls_and_ipv6_to_clients_with_a_certificate(cluster, agent_pod):
+@pytest.fixture(scope="module")
+def pod_with_sidecar(cluster, agent_pod, adapters):
+    """Upgrades the release, which replaces the agent's pod."""
     keys = cluster.guest.work / "tls"
     keys.mkdir()
     make_certificate(keys, "verbscope")
@@ -271,9 +336,27 @@ def test_the_sidecar_serves_tls_and_ipv6_to_clients_with_a_certificate(cluster, 
         "ipv6": True,
         "image": image,
     }
-    cluster.helm("upgrade", "verbscope", CHART, "-n", "monitoring", values={**VALUES, "tls": tls})
-    eventually(lambda: len(restarts(cluster)) == 3, "the pod with the sidecar")
-    address = cluster.wait_for("pod", "monitoring")["status"]["podIP"]
+    # The old collector detaches its hooks, and the new one attaches its own.
+    with cluster.guest.one_cpu():
+        cluster.helm("upgrade", "verbscope", CHART, "-n", "monitoring", values={**VALUES, "tls": tls})
+        eventually(lambda: len(restarts(cluster)) == 3, "the pod with the sidecar")
+        wait_for_the_hooks(cluster, port=14792)
+    return cluster.wait_for("pod", "monitoring")
+
+
+def test_the_record_outlives_the_agents_pod_and_can_be_kept_from_the_nodes_users(
+    cluster, dead_pod, pod_with_sidecar
+):
+    manual = (ROOT / "docs/kubernetes.md").read_text()
+    cluster.guest.run(re.search(r"^install -d .*", manual, flags=re.M)[0])
+    assert "denied" in cluster.guest.attempt(f"{AS_USER} cat /var/lib/verbscope/failures.jsonl").stderr
+
+    answer = why(cluster, "server", dead_pod)
+    assert (answer["recording"], [failure["wall"] for failure in answer["failures"]]) == (True, ["memlock"])
+
+
+def test_the_sidecar_serves_tls_and_ipv6_to_clients_with_a_certificate(cluster, pod_with_sidecar):
+    address = pod_with_sidecar["status"]["podIP"]
 
     def curl(arguments, wrapper=""):
         return cluster.guest.attempt(f"{wrapper} curl -fsS --cacert tls/cert.pem {arguments}")

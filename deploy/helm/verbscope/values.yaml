@@ -15,17 +15,20 @@ podLabels: {}
 podAnnotations: {}
 
 # The agent's config file, as config/verbscope.yaml describes it; both containers get it, and so does a
-# command run by `kubectl exec`. The chart itself sets web.listen_address, peak.file, path.sysfs,
-# path.pod_logs and path.container_logs.
+# command run by `kubectl exec`. The chart itself sets web.listen_address, state.dir, peak.file,
+# path.sysfs, path.pod_logs and path.container_logs.
 config: {}
 
 port: 14791
 hostNetwork: false
 
-# Where the kubelet keeps logs. Only the names in these folders are read, to name pods.
 hostPaths:
+  # Where the kubelet keeps logs. Only the names in these folders are read, to name pods.
   podLogs: /var/log/pods
   containerLogs: /var/log/containers
+  # Where the collector keeps the record of failures and the peak files, so that they outlive the pod. It is made
+  # if it is missing. With "", nothing is written to the host's folders, and the record ends with the pod.
+  state: /var/lib/verbscope
 
 # Reads the host, and listens on nothing.
 collector:
@@ -35,12 +38,13 @@ collector:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
   # Only a privileged container may open the uverbs node of a device that no plugin granted it.
+  # That also covers what the BPF hooks need: CAP_BPF, CAP_PERFMON and the bpf system call.
   securityContext:
     privileged: true
     runAsUser: 0
     readOnlyRootFilesystem: true
 
-# Serves what the collector wrote, and sees nothing of the host's files.
+# Serves what the collector wrote, and of the host's files sees only hostPaths.state, read-only.
 server:
   extraArgs: []
   extraVolumeMounts: []

@@ -7,7 +7,8 @@ twice. So the user's keys are brought to the first form's nesting and the second
 */}}
 {{- define "verbscope.config" -}}
 {{- $own := dict
-  "peak" (dict "file" "/run/verbscope/peak.json")
+  "state" (dict "dir" "/var/lib/verbscope")
+  "peak" (dict "file" "/var/lib/verbscope/peak.json")
   "path" (dict "sysfs" "/host/sys" "pod_logs" "/host/pod-logs" "container_logs" "/host/container-logs") }}
 {{- $config := deepCopy $own }}
 {{- range $key, $value := .Values.config }}

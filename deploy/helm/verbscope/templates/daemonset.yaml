@@ -4,6 +4,8 @@
 {{- end }}
 {{- $image := include "verbscope.image" (list .Values.image .Chart.AppVersion) }}
 {{- $probePort := ternary $tls.probePort .Values.port $tls.enabled | int }}
+{{- /* `helm upgrade --reuse-values` from a chart that had no such value brings no default for it. */}}
+{{- $stateFolder := dig "state" "/var/lib/verbscope" .Values.hostPaths }}
 {{- $checksum := include (print .Template.BasePath "/configmap.yaml") . | sha256sum -}}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -51,6 +53,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/verbscope, readOnly: true}
             - {name: snapshots, mountPath: /run/verbscope}
+            - {name: state, mountPath: /var/lib/verbscope}
             - {name: sys, mountPath: /host/sys, readOnly: true, mountPropagation: HostToContainer}
             - {name: dev, mountPath: /dev, readOnly: true}
             - {name: pod-logs, mountPath: /host/pod-logs, readOnly: true}
@@ -90,6 +93,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/verbscope, readOnly: true}
             - {name: snapshots, mountPath: /run/verbscope, readOnly: true}
+            - {name: state, mountPath: /var/lib/verbscope, readOnly: true}
             {{- with .Values.server.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -112,6 +116,12 @@ spec:
           configMap: {name: {{ include "verbscope.fullname" . | quote }}}
         - name: snapshots
           emptyDir: {medium: Memory}
+        - name: state
+          {{- if $stateFolder }}
+          hostPath: {path: {{ quote $stateFolder }}, type: DirectoryOrCreate}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
         # With debugfs and the cgroup tree, which a container's own /sys lacks.
         - name: sys
           hostPath: {path: /sys, type: Directory}
