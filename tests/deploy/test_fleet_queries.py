@@ -15,6 +15,7 @@ from tests.deploy.support.fleet import (
     scrape_busy_node,
 )
 from tests.deploy.support.rules import RULE_GROUPS, RULES
+from tests.deploy.support.tools import ROOT
 from tests.lab.harness import Metrics, Prometheus
 
 NODES = range(770, 790)
@@ -31,8 +32,9 @@ def server(node: Metrics, tmp_path_factory: pytest.TempPathFactory) -> Iterator[
         yield server
 
 
-def test_a_node_with_16_devices_and_8_pods_has_few_series(node: Metrics) -> None:
-    assert live_series(node) <= 1200
+def test_a_node_with_16_devices_and_8_pods_has_as_few_series_as_the_manual_says(node: Metrics) -> None:
+    assert live_series(node) <= 1350
+    assert f"| **{live_series(node):,}** |" in (ROOT / "docs/scale.md").read_text()
 
 
 def test_rules_find_the_one_troubled_node_with_bounded_work(server: Prometheus, node: Metrics) -> None:

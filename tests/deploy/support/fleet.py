@@ -99,7 +99,7 @@ def _load_fleet(address: str, real: Metrics, numbers: range) -> None:
 
 def scrape_busy_node(work: Path) -> Metrics:
     with busy_node(work) as guest:
-        return Agent(guest).serve().scrape()
+        return Agent(guest).serve(bpf=True).scrape()
 
 
 def live_series(real: Metrics) -> int:
