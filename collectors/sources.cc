@@ -31,8 +31,8 @@ std::vector<SourceType> all_sources() {
   const std::array others{
       process_source(),
       host_source(),
-      cgroup_source(),        // Needs the processes.
       cgroup_event_source(),
+      cgroup_source(),        // Needs the processes, and the cgroups that had refusals.
       pod_source(),           // Needs their true cgroup paths.
       kernel_log_source(),
       debug_switch_source(),  // Needs the log's rates.

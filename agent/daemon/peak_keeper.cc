@@ -37,6 +37,8 @@ Result<void> PeakKeeper::keep_incidents(const Snapshot& snapshot, const Fullness
   std::vector<std::pair<const Incident*, KeptIncident*>> risen;
   for (const auto& [key, incident] : fullness.incidents) {
     KeptIncident& kept = incidents_[key];
+    // A failure's score is its time, which falls if the clock is set back.
+    if (incident.has_failed) kept.score = std::min(kept.score, incident.score);
     if (incident.score > kept.score) risen.emplace_back(&incident, &kept);
   }
   if (risen.empty()) return {};

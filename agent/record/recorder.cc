@@ -27,13 +27,15 @@ void FailureRecorder::claim_folder() {
   is_unsaved_ = true;
   auto stored = read_stored_record(folder_);
   if (stored ? stored->unreadable_lines > 0 : stored.error().cause != Cause::Absent) {
+    const auto aside = writer_->set_aside();
+    if (!aside) {
+      writer_ = fail(aside.error());
+      return;
+    }
+    const std::string fault =
+        stored ? "some of its lines are damaged, or of a newer format" : stored.error().message;
     log(LogLevel::Warn,
-        fmt::format("{} The file is kept as it was in {}.",
-                    stored
-                        ? fmt::format("{} lines of the record of failures are damaged, or of a newer format.",
-                                      stored->unreadable_lines)
-                        : "The record of failures is begun anew: " + stored.error().message + ".",
-                    writer_->set_aside()));
+        fmt::format("The record of failures is kept as it was in {}, because {}.", *aside, fault));
   }
   if (!stored) return;
   // Beside an agent that it was to replace, this one has seen the same failures as that did.

@@ -68,12 +68,10 @@ Result<RecordWriter> RecordWriter::claim(const std::string& folder) {
 
 bool RecordWriter::still_has_claim() const { return inode_of(lock_file_in(folder_)) == lock_inode_; }
 
-std::string RecordWriter::set_aside() const {
+Result<std::string> RecordWriter::set_aside() const {
   const std::string path = record_file_in(folder_);
   std::string aside = path + ".damaged";
-  std::error_code ignored;
-  std::filesystem::remove(aside, ignored);
-  std::filesystem::create_hard_link(path, aside, ignored);
+  if (rename(path.c_str(), aside.c_str()) != 0) return fail_errno(errno, "rename", path);
   return aside;
 }
 

@@ -27,8 +27,8 @@ class RecordWriter {
   // False once the folder has been removed, or emptied.
   bool still_has_claim() const;
 
-  // Keeps the present file under a second name, so that the next write loses nothing of it. Returns that.
-  std::string set_aside() const;
+  // Gives the present file another name, so that the next write loses nothing of it. Returns that.
+  Result<std::string> set_aside() const;
 
   Result<void> write(const FailureRecord& record) const;
 

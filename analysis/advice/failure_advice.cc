@@ -96,9 +96,10 @@ std::string what_failed(const RecordedFailure& failure) {
   const std::string place = failure.device.empty() ? "" : " on " + failure.device;
   if (failure.call.empty())
     return fmt::format("An allocation of {} was refused{}", objects_of(failure), place);
-  return fmt::format(
-      "{}{} failed with {}{}", failure.call == kAllocUarCall ? "Allocating a UAR" : failure.call,
-      failure.requested_bytes ? " of " + bytes_text(*failure.requested_bytes) : "", failure.error, place);
+  std::string call = failure.call == kAllocUarCall ? "Allocating a UAR" : failure.call;
+  if (failure.requested_bytes) call += " of " + bytes_text(*failure.requested_bytes);
+  if (failure.call == kDevxCreateCall) call += fmt::format(" for {}", objects_of(failure));
+  return fmt::format("{} failed with {}{}", call, failure.error, place);
 }
 
 std::string why_it_failed(const RecordedFailure& failure) {

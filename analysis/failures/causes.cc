@@ -1,26 +1,11 @@
 #include "analysis/failures/causes.h"
 
-#include <cmath>
-
 #include "analysis/failures/exhaustion.h"
+#include "analysis/failures/shared_limits.h"
 #include "analysis/limits/process_limits.h"
 
 namespace verbscope {
 namespace {
-
-// Two traces of failures of one kind that are this close are taken to be of the same incident.
-constexpr double kSameIncidentSeconds = 60;
-
-// A sample that comes later than this after a failure no longer shows its moment.
-constexpr double kLongestLagSeconds = 5;
-
-bool reaches(uint64_t used, Count limit, double ratio) {
-  return limit && static_cast<double>(used) >= ratio * static_cast<double>(*limit);
-}
-
-bool is_near_in_time(const RecordedFailure& failure, double time) {
-  return time >= failure.time - kSameIncidentSeconds && time <= failure.last_time + kSameIncidentSeconds;
-}
 
 void blame(RecordedFailure& failure, LimitKind wall, Evidence evidence, Count used, Count limit) {
   failure.wall = wall;
@@ -49,6 +34,7 @@ class Explainer {
     for (const Refusal& refusal : refusals_) {
       if (!is_known(refusal)) found_.failures.push_back(explain(refusal));
     }
+    found_.limits = shared_.learnt();
     return std::move(found_);
   }
 
@@ -67,12 +53,13 @@ class Explainer {
            std::ranges::any_of(snapshot_.record.failures, holds);
   }
 
-  // libmlx5 goes on without the UAR that it wanted at the open, and the kernel then refuses every CQ of that
-  // context with EINVAL.
+  // libmlx5 goes on if it cannot get or map the UAR that it wants at the open, and the kernel then refuses
+  // every CQ of that context with EINVAL.
   bool follows_a_refused_uar(const FailedCall& call) const {
     return call.resource == name_of(Resource::Cq) && call.error == "EINVAL" &&
            any_failure([&](const RecordedFailure& failure) {
-             return failure.pid == call.pid && failure.device == call.device && failure.call == kAllocUarCall;
+             return failure.pid == call.pid && failure.device == call.device &&
+                    (failure.call == kAllocUarCall || failure.call == kMapCall);
            });
   }
 
@@ -111,7 +98,7 @@ class Explainer {
     } else if (call.error == "EMFILE") {  // The kernel has no other reason for that errno.
       blame(failure, LimitKind::OpenFiles, Evidence::Proven, call.open_files_limit, call.open_files_limit);
     } else if (call.call == kMapCall && call.error == "ENOMEM" &&
-               reaches(call.mappings.value_or(0), now_.host.max_map_count, 1)) {
+               reaches(call.mappings, now_.host.max_map_count, 1)) {
       blame(failure, LimitKind::MapCount, Evidence::Inferred, call.mappings, now_.host.max_map_count);
     }
   }
@@ -122,7 +109,9 @@ class Explainer {
              refusal.resource == call.resource;
     };
     if (call.firmware_status) return means_exhaustion(*call.firmware_status);
-    return ran_out(call.error) && std::ranges::any_of(refusals_, is_its_refusal);
+    // Before Linux 5.18, DEVX turns those statuses into ENOMEM and EAGAIN, and nothing counts them.
+    return ran_out(call.error) &&
+           (call.call == kDevxCreateCall || std::ranges::any_of(refusals_, is_its_refusal));
   }
 
   void blame_device(RecordedFailure& failure, const FailedCall& call, const DeviceReport& device) {
@@ -131,11 +120,12 @@ class Explainer {
     const bool wanted_uar = call.call == kAllocUarCall ||
                             (call.call == kOpenDeviceCall && device.driver->uar_bar && !was_refused);
     if (wanted_uar && ran_out(call.error))
-      return blame_shared_limit(failure, device, Resource::Uar, !call.is_repeat);
+      return shared_.blame(failure, device, Resource::Uar, !call.is_repeat);
     const auto resource = resource_named(call.resource);
-    if (was_refused) return blame_shared_limit(failure, device, resource, !call.is_repeat);
+    if (was_refused) return shared_.blame(failure, device, resource, !call.is_repeat);
 
-    const Moment* moment = resource && !wanted_uar ? moment_at(device, *resource, call.time) : nullptr;
+    const Moment* moment =
+        resource && !wanted_uar ? shared_.moment_at(device, *resource, call.time) : nullptr;
     if (moment == nullptr) return;
     // Soft-RoCE says EINVAL at its maxima, and so has mlx5 some 300 short of max_qp. As that is also the
     // errno of a bad argument, it counts only at the very top.
@@ -144,7 +134,7 @@ class Explainer {
     const bool may_be_exhaustion = call.error == "EINVAL" || call.error == "EREMOTEIO";
     if (ran_out(call.error) ? reaches(moment->used_with_earlier, limit, kFullRatio)
                             : may_be_exhaustion && reaches(moment->used, limit, kTopRatio)) {
-      blame_shared_limit(failure, device, resource, !call.is_repeat && ran_out(call.error));
+      shared_.blame(failure, device, resource, !call.is_repeat && ran_out(call.error));
     }
   }
 
@@ -180,7 +170,7 @@ class Explainer {
     if (call.mappings && call.mappings < now_.host.max_map_count) kinds.push_back(LimitKind::MapCount);
     const auto had_room = [&](std::optional<Resource> resource) {
       const Moment* moment =
-          device != nullptr && resource ? moment_at(*device, *resource, call.time) : nullptr;
+          device != nullptr && resource ? shared_.moment_at(*device, *resource, call.time) : nullptr;
       return moment != nullptr && moment->is_exact && device->resources[*resource].limit &&
              !reaches(moment->used_with_earlier, device->resources[*resource].limit, kFullRatio);
     };
@@ -228,100 +218,22 @@ class Explainer {
     const DeviceReport* device = device_named(refusal.device);
     if (!refusal.wall || device == nullptr) return failure;
     if (is_shared(*refusal.wall)) {
-      blame_shared_limit(failure, *device, resource_named(refusal.resource), true);
+      shared_.blame(failure, *device, resource_named(refusal.resource), true);
       return failure;
     }
     blame(failure, *refusal.wall, Evidence::Proven, std::nullopt, std::nullopt);
+    // Of several limits above the cgroup, rdma.events does not tell which one was met.
+    const ProcessReport member{.facts = {.rdma_cgroup = refusal.cgroup}, .shares = {{refusal.device, {}}}};
+    auto limits = cgroup_limits(member, now_.cgroups, true);
+    std::erase_if(limits, [&](const LimitUse& use) { return use.kind != refusal.wall; });
+    if (const auto quota = limits.size() == 1 ? limits.front().quota : std::nullopt) {
+      failure.used = failure.limit = quota->limit;
+      failure.cgroup = limits.front().cgroup;
+    }
     failure.owner = owner_of({.cgroups = {refusal.cgroup}}, snapshot_.pods);
     if (failure.owner == Owner()) failure.owner.scope = Scope::Unknown;
     failure.launcher = launcher_of({refusal.cgroup});
     return failure;
-  }
-
-  // --- A limit of the device.
-
-  // Null if the resource is not counted, or if nothing is left of that time.
-  const Moment* moment_at(const DeviceReport& device, Resource resource, double time) {
-    const double second = std::floor(time);
-    const auto [cached, is_new] = moments_.try_emplace({&device, resource, second});
-    if (is_new) {
-      std::vector<const Victim*> at_once;
-      for (const Victim& victim : victims_) {
-        const FailedCall& call = *victim.call;
-        if (!call.is_repeat && call.device == device.name && std::abs(std::floor(call.time) - second) <= 1)
-          at_once.push_back(&victim);
-      }
-      const bool is_late = now_.taken_at - time > kLongestLagSeconds;
-      if (!is_late || !at_once.empty()) cached->second = moment_of(device, resource, at_once, now_, earlier_);
-      if (is_late && cached->second) cached->second->is_exact = false;
-    }
-    return cached->second ? &*cached->second : nullptr;
-  }
-
-  void blame_shared_limit(RecordedFailure& failure, const DeviceReport& device,
-                          std::optional<Resource> resource, bool may_teach) {
-    blame(failure, resource == Resource::Uar ? LimitKind::Uar : LimitKind::Device, Evidence::Inferred, {},
-          {});
-    failure.identity = device.identity;
-    const Moment* moment = resource ? moment_at(device, *resource, failure.time) : nullptr;
-    if (moment == nullptr) return;
-    const Figure& figure = device.resources[*resource];
-    failure.limit = figure.limit;
-    failure.limit_is_configured = figure.basis == Basis::Configured;
-    if (may_teach && is_a_new_limit(failure, device, *resource, *moment)) learn(device, *resource, *moment);
-    for (const ObservedLimit& learnt : found_.limits) {
-      if (learnt.device == device.name && learnt.resource == name_of(*resource)) failure.limit = learnt.count;
-    }
-
-    // The count is given only if it accounts for the refusal. Its parts are not of one instant, so it is
-    // capped.
-    const bool is_complete = reaches(moment->used, failure.limit, kFullRatio);
-    const uint64_t used = is_complete ? moment->used : moment->used_with_earlier;
-    failure.holders = is_complete ? moment->holders : moment->holders_with_earlier;
-    if (reaches(used, failure.limit, kFullRatio) ||
-        (moment->is_exact && failure.source == FailureSource::Call))
-      failure.used = std::min(used, failure.limit.value_or(used));
-  }
-
-  bool is_a_new_limit(const RecordedFailure& failure, const DeviceReport& device, Resource resource,
-                      const Moment& moment) const {
-    const Figure& figure = device.resources[resource];
-    const bool is_settled =
-        figure.basis == Basis::Configured ||
-        (figure.limit && figure.basis == Basis::Derived && !device.uar_room_is_upper_bound);
-    // A device that refuses its fifth MR has run out of something other than MRs.
-    constexpr uint64_t kFewestObjects = 100;
-    const bool is_too_few =
-        resource != Resource::Uar && resource != Resource::Context && moment.used < kFewestObjects;
-    if (!moment.is_exact || is_settled || is_too_few || moment.used == 0) return false;
-
-    // With no call to go by, only a rise shows that the job which was refused is still there.
-    if (failure.source != FailureSource::Call) {
-      uint64_t before = 0;
-      for (const OwnerReport& owner : earlier_.owners) {
-        const auto usage = owner.usage.find(device.name);
-        if (usage != owner.usage.end()) before += usage->second.used[resource].value_or(0);
-      }
-      if (!earlier_.refusals.contains(device.name) || figure.used <= before || figure.used < figure.peak)
-        return false;
-    }
-    // After an incident's first refusal, processes have begun to exit.
-    return std::ranges::none_of(snapshot_.record.failures, [&](const RecordedFailure& known) {
-      return known.device == device.name && exhausted_resource(known) == resource &&
-             is_near_in_time(known, failure.time) && known.used > moment.used;
-    });
-  }
-
-  void learn(const DeviceReport& device, Resource resource, const Moment& moment) {
-    const Figure& figure = device.resources[resource];
-    const uint64_t count = std::max(moment.used, highest_use(device, resource).value_or(0));
-    const std::string name(name_of(resource));
-    const auto is_the_same = [&](const ObservedLimit& limit) {
-      return limit.device == device.name && limit.resource == name;
-    };
-    const bool is_lower = !figure.limit || count < *figure.limit || figure.basis == Basis::Observed;
-    if (is_lower && std::ranges::none_of(found_.limits, is_the_same))
-      found_.limits.push_back({device.name, device.identity, name, count, now_.taken_at});
   }
 
   const Snapshot& snapshot_;
@@ -330,7 +242,7 @@ class Explainer {
   const EarlierSample& earlier_;
   std::map<Pid, const ProcessReport*> processes_;
   std::vector<Victim> victims_;
-  std::map<std::tuple<const DeviceReport*, Resource, double>, std::optional<Moment>> moments_;
+  SharedLimits shared_{now_, earlier_, snapshot_.record, victims_};
   Explanations found_;
 };
 

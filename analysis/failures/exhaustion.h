@@ -8,6 +8,17 @@ namespace verbscope {
 // From this share of a limit on, a refusal is put down to it.
 inline constexpr double kFullRatio = 0.9;
 
+inline bool reaches(Count part, Count whole, double ratio) {
+  return part && whole && static_cast<double>(*part) >= ratio * static_cast<double>(*whole);
+}
+
+// Two traces of one kind of failure that are this close are taken to be of the same incident.
+inline constexpr double kSameIncidentSeconds = 60;
+
+inline bool is_near_in_time(const RecordedFailure& failure, double time) {
+  return time >= failure.time - kSameIncidentSeconds && time <= failure.last_time + kSameIncidentSeconds;
+}
+
 // Whether the errno says that something ran out. Otherwise the call had a bad argument, or no permission.
 inline bool ran_out(std::string_view error) {
   return error == "ENOMEM" || error == "EAGAIN" || error == "ENOSPC";

@@ -1,9 +1,10 @@
 #include "analysis/failures/summary.h"
 
+#include "analysis/failures/exhaustion.h"
+
 namespace verbscope {
 
 std::vector<FailureGroup> group_failures(std::span<const RecordedFailure> failures) {
-  constexpr double kLongestGapSeconds = 60;
   const auto kind_of = [](const RecordedFailure& it) {
     return std::tie(it.owner, it.uid, it.source, it.device, it.call, it.resource, it.error, it.wall);
   };
@@ -11,7 +12,7 @@ std::vector<FailureGroup> group_failures(std::span<const RecordedFailure> failur
   std::map<decltype(kind_of(failures.front())), size_t> open_groups;
   for (const RecordedFailure& failure : failures) {
     const auto [open, is_new] = open_groups.try_emplace(kind_of(failure), groups.size());
-    const bool is_apart = !is_new && (failure.time - groups[open->second].last_time > kLongestGapSeconds ||
+    const bool is_apart = !is_new && (failure.time - groups[open->second].last_time > kSameIncidentSeconds ||
                                       failure.pid == groups[open->second].first->pid);
     if (is_new || is_apart) {
       open->second = groups.size();

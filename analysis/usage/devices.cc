@@ -120,9 +120,6 @@ class Analysis {
 
   // Where the limit accounts for a refusal, limit less use is right as it stands.
   void mark_refusing(double near) {
-    const auto is_most_of = [](Count part, Count whole, double ratio) {
-      return part && whole && static_cast<double>(*part) >= ratio * static_cast<double>(*whole);
-    };
     for (const RecordedFailure& failure : record_.failures) {
       const auto resource = failure.device == report_.name ? exhausted_resource(failure) : std::nullopt;
       if (!resource) continue;
@@ -130,9 +127,9 @@ class Analysis {
       const Count count = whole_use(report_, *resource, figure.used);
       const Count used = failure.is_of_registered_bytes ? report_.registered_bytes : count;
       const bool is_accounted_for =
-          is_most_of(count, figure.limit, near) || figure.basis == Basis::Observed ||
-          (!failure.is_of_registered_bytes && is_most_of(failure.used, figure.limit, kFullRatio));
-      const bool has_eased = used && failure.used && !is_most_of(used, failure.used, kFullRatio);
+          reaches(count, figure.limit, near) || figure.basis == Basis::Observed ||
+          (!failure.is_of_registered_bytes && reaches(failure.used, figure.limit, kFullRatio));
+      const bool has_eased = used && failure.used && !reaches(used, failure.used, kFullRatio);
       figure.is_refusing |= !is_accounted_for && !has_eased;
     }
   }

@@ -39,7 +39,7 @@ constexpr auto kCallNames = std::to_array<CallName>({
   {CALL_MMAP,                kMapCall,                    "other"},
   {CALL_ALLOC_UAR,           kAllocUarCall,               "uar"},
   {CALL_DEVX_UMEM_REG,       "mlx5dv_devx_umem_reg",      "mr"},
-  {CALL_DEVX_OBJ_CREATE,     "mlx5dv_devx_obj_create",    "other"},
+  {CALL_DEVX_OBJ_CREATE,     kDevxCreateCall,             "other"},
   {CALL_CM_OPEN_FILE,        "rdma_create_event_channel", "cm_id"},
   {CALL_CM_CREATE_ID,        "rdma_create_id",            "cm_id"},
   {CALL_CM_BIND,             "rdma_bind_addr",            "cm_id"},

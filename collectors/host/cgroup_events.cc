@@ -94,9 +94,11 @@ class CgroupEventSource final : public Source {
         [walk = walk_, sysfs = sample.options.paths.sysfs] {
           return Result<std::vector<Refusal>>(walk->read(sysfs));
         },
-        [&snapshot = sample.snapshot](std::vector<Refusal> refusals) {
+        [&sample](std::vector<Refusal> refusals) {
+          Snapshot& snapshot = sample.snapshot;
           for (Refusal& refusal : refusals) {
             refusal.time = snapshot.taken_at;
+            sample.other_cgroups.insert(refusal.cgroup);
             if (find_by(snapshot.devices, &Device::name, refusal.device) != nullptr)
               snapshot.refusals.push_back(std::move(refusal));
           }

@@ -24,6 +24,7 @@ std::optional<Refusal> parse_mlx5_refusal(std::string_view line) {
   return Refusal{.device = std::string(between(line, " ", ": ")),
                  .resource = std::string(name_of(*resource)),
                  .wall = resource == Resource::Uar ? LimitKind::Uar : LimitKind::Device,
+                 .log_line = std::string(line.substr(line.find("): ") + 3)),  // A page may not show the pid.
                  .is_kernels = thread == 0U,
                  .thread = thread > 0U ? std::optional(static_cast<Pid>(*thread)) : std::nullopt};
 }
@@ -63,7 +64,9 @@ std::optional<Refusal> parse_refusal(std::string_view line) {
 std::optional<Refusal> parse_logged_refusal(std::string_view line) {
   constexpr size_t kMostKept = 256;
   auto refusal = parse_refusal(line);
-  if (refusal) refusal->log_line = line.substr(0, kMostKept);
+  if (refusal)
+    refusal->log_line =
+        std::string(refusal->log_line.empty() ? line : refusal->log_line).substr(0, kMostKept);
   return refusal;
 }
 

@@ -20,6 +20,7 @@ inline constexpr double kRecentSeconds = 15 * 60;
 inline constexpr std::string_view kOpenDeviceCall = "ibv_open_device";
 inline constexpr std::string_view kRegisterCall = "ibv_reg_mr";
 inline constexpr std::string_view kAllocUarCall = "alloc_uar";
+inline constexpr std::string_view kDevxCreateCall = "mlx5dv_devx_obj_create";
 inline constexpr std::string_view kMapCall = "mmap";
 
 // "Limits exceeded" and "no resources", of the statuses with which mlx5's firmware answers.

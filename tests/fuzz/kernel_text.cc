@@ -4,6 +4,7 @@
 #include "collectors/host/cgroups.h"
 #include "collectors/host/debug_switches.h"
 #include "collectors/host/kernel_log.h"
+#include "collectors/host/logged_refusals.h"
 #include "collectors/procfs/mappings.h"
 #include "collectors/procfs/process.h"
 #include "collectors/sysfs/identity.h"
@@ -15,6 +16,7 @@ void verbscope::fuzz(std::string_view input) {
   parse_limits(input);
   parse_cgroups(input, reading.process);
   owner_of(reading.process, {});
+  launcher_of(reading.process.cgroups);
   parse_rdma_quotas(input, input);
   require(printable(printable(input)) == printable(input));
   for (const auto line : split(input, '\n')) {
@@ -25,6 +27,7 @@ void verbscope::fuzz(std::string_view input) {
     parse_port_rate(line);
     printing_module(line);
     accepts_gzip(line);
+    parse_logged_refusal(line);
     require(!contains(resolve_cgroup("/a/b", line) + "/", "/../"));
     if (const auto record = parse_log_record(line)) module_of_line(record->text, {"mlx5_core"});
   }

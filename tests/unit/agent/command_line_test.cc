@@ -60,7 +60,7 @@ TEST(CommandLine, AnEmptyValueLeavesTheNextArgumentAlone) {
 TEST(CommandLine, AnEmptyValueIsRefusedByNameWhereItMeansNothing) {
   std::vector<std::string> flags{"--qps-per-process", "--json", "--no-collector.verbs"};
   for (const Key& key : setting_keys()) {
-    if (key.name != "peak.file") flags.push_back("--" + key.flag());
+    if (key.name != "peak.file" && key.name != "state.dir") flags.push_back("--" + key.flag());
   }
   for (const std::string& flag : flags) {
     EXPECT_THAT(error_of(parse({"fit", (flag + "=").c_str(), "--like=1", "--processes=1"})),

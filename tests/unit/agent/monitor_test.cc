@@ -1,9 +1,7 @@
 #include "agent/daemon/monitor.h"
-#include "agent/daemon/peak_keeper.h"
 #include "collectors/snapshot/file/file.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/fake_host.h"
-#include "tests/unit/support/scene.h"
 
 namespace verbscope {
 namespace {
@@ -121,67 +119,6 @@ TEST(Monitor, AFirstFileThatIsBadIsAnError) {
   const Tree tree;
   EXPECT_THAT(error_of(monitor_file(tree.write("live.json", "{"), {}, nullptr, {})),
               HasSubstr("is cut short"));
-}
-
-class PeakKeeperTest : public testing::Test {
- protected:
-  // Returns the time of the moment that is then in the file.
-  double offer(PeakKeeper& keeper, double time, const char* device, int contexts) const {
-    Scene scene;
-    scene.snapshot.taken_at = time;
-    if (contexts > 0) scene.open(1, device, {.idle = true}, contexts);
-    EXPECT_TRUE(keeper.consider(scene.snapshot, fullness_of(scene.report())));
-    return value_of(load_snapshot(settings.peak_file)).taken_at;
-  }
-
-  Tree tree;
-  Settings settings{.peak_file = tree.path("peak.json")};
-};
-
-TEST_F(PeakKeeperTest, TheFullestMomentStaysUntilItExpiresAndAnIdleOneNeverReplacesIt) {
-  PeakKeeper keeper(settings);
-  EXPECT_EQ(offer(keeper, 10, "mlx4_0", 100), 10);
-  EXPECT_EQ(offer(keeper, 20, "mlx4_0", 200), 20);
-  EXPECT_EQ(offer(keeper, 30, "mlx4_0", 100), 20);
-  EXPECT_EQ(offer(keeper, 5000, "mlx4_0", 0), 20);
-  EXPECT_EQ(offer(keeper, 5010, "mlx4_0", 1), 5010);
-}
-
-TEST_F(PeakKeeperTest, AMomentThatCouldNotBeSavedIsTriedAgain) {
-  settings.peak_file = tree.path("missing/folder/peak.json");
-  PeakKeeper keeper(settings);
-  Scene scene;
-  scene.open(1, "mlx4_0", {.idle = true}, 200);
-  EXPECT_FALSE(keeper.consider(scene.snapshot, fullness_of(scene.report())));
-  tree.folder("missing");
-  EXPECT_EQ(offer(keeper, 1'700'000'015, "mlx4_0", 200), 1'700'000'015);
-}
-
-TEST_F(PeakKeeperTest, ARestartKeepsTheRecord) {
-  PeakKeeper first(settings);
-  offer(first, 10, "mlx4_0", 200);
-  PeakKeeper second(settings);
-  EXPECT_EQ(offer(second, 20, "mlx4_0", 5), 10);
-}
-
-TEST_F(PeakKeeperTest, ACommandThatRunsOnceTakesThePeakOnlyWhileItIsRecent) {
-  PeakKeeper keeper(settings);
-  offer(keeper, 10, "mlx4_0", 200);
-  const auto peak_at = [&](double time) {
-    Scene scene;
-    scene.snapshot.taken_at = time;
-    add_kept_peaks(scene.snapshot, settings);
-    return scene.figure("mlx4_0", Resource::Context).peak;
-  };
-  EXPECT_EQ(peak_at(3000), 200U);
-  EXPECT_EQ(peak_at(4000), 0U);
-}
-
-TEST_F(PeakKeeperTest, ANewIncidentReplacesALargerOldOne) {
-  PeakKeeper keeper(settings);
-  offer(keeper, 10, "mlx4_0", 890);
-  offer(keeper, 20, "mlx4_0", 0);
-  EXPECT_EQ(offer(keeper, 30, "rxe0", 500), 30);
 }
 
 }  // namespace

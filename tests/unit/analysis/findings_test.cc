@@ -90,7 +90,7 @@ TEST(Findings, APciAddressIsOneWordOfItsCommand) {
   scene.device("mlx5_0").identity.bar_bytes = {kMiB};
   scene.device("mlx5_0").identity.pci_address = "0; reboot #'";
   EXPECT_EQ(findings_of(scene.report()).at(0).fix.command,
-            R"(mlxconfig -d '0; reboot #'\''' set PF_LOG_BAR_SIZE=3)");
+            R"(mlxconfig -d '0; reboot #'\''' set PF_LOG_BAR_SIZE=5)");
 }
 
 Finding finding_for(Collector collector, Cause cause) {
@@ -118,7 +118,8 @@ TEST(Findings, EverySourceThatCannotBeReadHasAFix) {
       {"ports", of_device},
       {"debug_switches", of_device},
       {"counters", of_device},
-      {"qp_states", of_device}};
+      {"qp_states", of_device},
+      {"failures", {"--no-collector.failures", "Run as root"}}};
   for (const CollectorInfo& collector : kCollectors) {
     SCOPED_TRACE(collector.name);
     ASSERT_TRUE(wanted.contains(collector.name));

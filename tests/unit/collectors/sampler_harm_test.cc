@@ -39,7 +39,8 @@ TEST_F(SamplerHarm, ADeviceIsOpenedOnce) {
 }
 
 TEST_F(SamplerHarm, NothingSlowComesBetweenThePlanAndTheOpen) {
-  EXPECT_EQ(all_sources().front().collector, Collector::Verbs);
+  EXPECT_EQ(all_sources().at(0).collector, Collector::Failures);  // At that step it only looks at its queue.
+  EXPECT_EQ(all_sources().at(1).collector, Collector::Verbs);
 }
 
 TEST_F(SamplerHarm, ABusyDeviceIsNotOpenedUntilItsLimitIsKnown) {

@@ -26,7 +26,8 @@ TEST(Config, TheExampleNamesEveryKeyAtItsDefault) {
                       it.policy.near, it.policy.limits.size(), sampler.budget, sampler.timeout,
                       sampler.firmware_commands, sampler.peak_window, sampler.collectors, sampler.include,
                       sampler.exclude, sampler.paths.sysfs, sampler.paths.procfs, sampler.paths.pod_logs,
-                      sampler.paths.container_logs, sampler.paths.kernel_log);
+                      sampler.paths.container_logs, sampler.paths.kernel_log, it.state_dir, it.failures_keep,
+                      sampler.hooks_writes);
   };
   EXPECT_EQ(fields(value_of(parse_config(text, "example"))), fields(Settings()));
 }

@@ -54,6 +54,19 @@ TEST_F(Mlx5Test, RefusedCommandsMadeNothing) {
   EXPECT_EQ(reading.firmware.refusals[Resource::Uar], 7U);
 }
 
+TEST_F(Mlx5Test, OnlyStatusesThatMeanExhaustionAreRefusals) {
+  const auto refusals_after = [&](const std::string& command, int refused, int status) {
+    count(command, 100, refused);
+    host.write("mlx5/commands/" + command + "/last_failed_mbox_status", fmt::format("{}\n", status));
+    return commands().firmware.refusals[Resource::Qp];
+  };
+  EXPECT_EQ(refusals_after("CREATE_QP", 1, 0x3), 0U);
+  EXPECT_EQ(refusals_after("CREATE_QP", 3, 0x8), 2U);
+  EXPECT_EQ(refusals_after("CREATE_QP", 9, 0x3), 2U);
+  EXPECT_EQ(refusals_after("CREATE_DCT", 1, 0xf), 3U);
+  EXPECT_EQ(commands().live[Resource::Qp], 91U);
+}
+
 TEST_F(Mlx5Test, ACounterThatWasResetIsNeverTrustedAgain) {
   count("ALLOC_UAR", 100);
   count("CREATE_QP", 9);

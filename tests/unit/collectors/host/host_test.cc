@@ -104,9 +104,11 @@ TEST(KernelLog, TheCounterStartsAtZero) {
   const std::string line = "7,1,1000,-;rdma_rxe: noise\n SUBSYSTEM=infiniband\n";
   host.write("kmsg", line);
   KernelLogReader reader;
-  EXPECT_EQ(value_of(reader.read(host.options().paths, {"rdma_rxe"}, SteadyClock::now())).at(0).lines, 0U);
+  EXPECT_EQ(value_of(reader.read(host.options().paths, {"rdma_rxe"}, SteadyClock::now())).rates.at(0).lines,
+            0U);
   std::ofstream(host.path("kmsg"), std::ios::app) << line << line;
-  EXPECT_EQ(value_of(reader.read(host.options().paths, {"rdma_rxe"}, SteadyClock::now())).at(0).lines, 2U);
+  EXPECT_EQ(value_of(reader.read(host.options().paths, {"rdma_rxe"}, SteadyClock::now())).rates.at(0).lines,
+            2U);
 }
 
 }  // namespace

@@ -1,0 +1,245 @@
+#include <fmt/format.h>
+
+#include "analysis/advice/failure_advice.h"
+#include "analysis/failures/record.h"
+#include "analysis/limits/fit.h"
+#include "analysis/limits/headroom.h"
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/scene.h"
+
+namespace verbscope {
+namespace {
+
+class FailureCauses : public testing::Test {
+ protected:
+  FailureCauses() {
+    scene.snapshot.taken_at = 1000;
+    earlier = earlier_sample_of(scene.report());
+  }
+
+  static std::string cgroup_of_job(Pid job) {
+    return fmt::format("/system.slice/slurmstepd.scope/job_{}", job);
+  }
+
+  void open_as_job(Pid pid, const std::string& device, const Load& load, int times = 1) {
+    scene.open(pid, device, load, times);
+    scene.join(pid, cgroup_of_job(pid));
+  }
+
+  // Its process is in the Slurm job of the same number.
+  FailedCall& fail_call(Pid pid, const char* device, const char* call, const char* resource,
+                        const char* error) {
+    if (!scene.snapshot.calls) scene.snapshot.calls.emplace();
+    return scene.snapshot.calls->failed.emplace_back(FailedCall{.time = scene.snapshot.taken_at,
+                                                                .device = device,
+                                                                .call = call,
+                                                                .resource = resource,
+                                                                .error = error,
+                                                                .pid = pid,
+                                                                .cgroups = {cgroup_of_job(pid)},
+                                                                .mappings = 100,
+                                                                .held = {{0, 0, 0, 0, 0, 0, 0}}});
+  }
+
+  // Ends the sample, and gives its new failures.
+  std::vector<RecordedFailure> record() {
+    const Report report = scene.report();
+    std::vector<Refusal> refusals = std::exchange(scene.snapshot.refusals, {});
+    std::ranges::move(firmware_refusals(report, earlier), std::back_inserter(refusals));
+    auto firsts =
+        add_to_record(scene.snapshot.record, explain_failures(scene.snapshot, report, refusals, earlier));
+    earlier = earlier_sample_of(report);
+    scene.snapshot.calls.reset();
+    return firsts;
+  }
+
+  RecordedFailure only_failure() {
+    const auto failures = record();
+    EXPECT_THAT(failures, SizeIs(1));
+    return failures.at(0);
+  }
+
+  void refuse_in_firmware(Resource resource) {
+    Count& count = scene.device("mlx5_0").firmware.value().refusals[resource];
+    count = count.value_or(0) + 1;
+  }
+
+  Scene scene;
+  EarlierSample earlier;
+};
+
+TEST_F(FailureCauses, AProvenLimitIsGivenInWords) {
+  FailedCall& call = fail_call(42, "mlx5_0", "ibv_reg_mr", "mr", "ENOMEM");
+  call.requested_bytes = 38 * kMiB;
+  call.refused_by = LimitKind::Memlock;
+  call.quota = Quota{kMiB, 32 * kMiB};
+  const RecordedFailure failure = only_failure();
+  EXPECT_EQ(what_failed(failure), "ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0");
+  EXPECT_THAT(why_it_failed(failure),
+              AllOf(StartsWith("The process may lock 32 MiB of memory (ulimit -l), and had locked 1 MiB."),
+                    HasSubstr("proven")));
+  EXPECT_THAT(failure_fix(failure).sentence(), HasSubstr("slurmd"));
+}
+
+TEST_F(FailureCauses, TheCulpritIsNamedAndAVictimThatHasExitedIsCounted) {
+  open_as_job(1, "mlx4_0", {.idle = true}, 800);
+  fail_call(2, "mlx4_0", "ibv_open_device", "context", "ENOMEM").held[Resource::Context] = 94;
+  const RecordedFailure failure = only_failure();
+  EXPECT_EQ(failure.wall, LimitKind::Uar);
+  EXPECT_THAT(
+      why_it_failed(failure),
+      HasSubstr("896 of 896 were in use. Held: 800 by Slurm job 1; 94 by Slurm job 2; 2 by the kernel."));
+  EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
+}
+
+TEST_F(FailureCauses, ACulpritThatLeftSinceTheLastSampleIsStillNamed) {
+  Scene busy;
+  busy.open(1, "mlx4_0", {.idle = true}, 894);
+  busy.join(1, cgroup_of_job(1));
+  earlier = earlier_sample_of(busy.report());
+  fail_call(2, "mlx4_0", "ibv_open_device", "context", "ENOMEM");
+  EXPECT_THAT(why_it_failed(only_failure()), HasSubstr("894 by Slurm job 1"));
+}
+
+TEST_F(FailureCauses, OnMlx5TheRefusedUarStandsForTheCqAfterItAndForTheFirmwaresCount) {
+  fail_call(2, "mlx5_0", "alloc_uar", "uar", "ENOMEM");
+  fail_call(2, "mlx5_0", "ibv_create_cq", "cq", "EINVAL");
+  refuse_in_firmware(Resource::Uar);
+  EXPECT_EQ(only_failure().call, "alloc_uar");
+  fail_call(2, "mlx5_0", "ibv_create_cq", "cq", "EINVAL");
+  fail_call(3, "mlx5_0", "ibv_create_cq", "cq", "EINVAL");
+  EXPECT_EQ(only_failure().pid, 3U);
+  fail_call(4, "mlx5_0", "mmap", "other", "ENOMEM");
+  fail_call(4, "mlx5_0", "ibv_create_cq", "cq", "EINVAL");
+  EXPECT_EQ(only_failure().call, "mmap");
+}
+
+TEST_F(FailureCauses, ABadArgumentIsNoLimitAndCostsNoHeadroom) {
+  open_as_job(1, "rxe0", {.qps = 1});
+  const Count headroom = scene.figure("rxe0", Resource::Qp).headroom;
+  fail_call(1, "rxe0", "ibv_create_qp", "qp", "EINVAL");
+  const RecordedFailure failure = only_failure();
+  EXPECT_EQ(failure.wall, std::nullopt);
+  EXPECT_THAT(
+      why_it_failed(failure),
+      HasSubstr("Ruled out: memlock, cgroup_handles, cgroup_objects, open_files, map_count, device."));
+  EXPECT_EQ(scene.figure("rxe0", Resource::Qp).headroom, headroom);
+}
+
+TEST_F(FailureCauses, EinvalAtTheVeryMaximumIsTheDevicesLimit) {
+  fail_call(1, "rxe0", "ibv_create_qp", "qp", "EINVAL").held[Resource::Qp] =
+      scene.figure("rxe0", Resource::Qp).headroom;
+  EXPECT_EQ(only_failure().wall, LimitKind::Device);
+}
+
+TEST_F(FailureCauses, MappingsAndMemoryAreInferredFromTheirFigures) {
+  fail_call(1, "rxe0", "mmap", "other", "ENOMEM").mappings = scene.snapshot.host.max_map_count;
+  fail_call(2, "rxe0", "mmap", "other", "ENOMEM");
+  fail_call(3, "rxe0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes =
+      plus(scene.snapshot.host.available_memory_bytes, 1);
+  const auto failures = record();
+  EXPECT_EQ(failures.at(0).wall, LimitKind::MapCount);
+  EXPECT_EQ(failures.at(1).wall, std::nullopt);
+  EXPECT_EQ(failures.at(2).wall, LimitKind::Memory);
+}
+
+TEST_F(FailureCauses, AFullPageTableOfMlx4NamesTheHolderAndPromisesNoRoom) {
+  open_as_job(1, "mlx4_0", {.mrs = 10, .mr_bytes = 128 * kMiB});
+  fail_call(2, "mlx4_0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes = 128 * kMiB;
+  const RecordedFailure failure = only_failure();
+  EXPECT_THAT(why_it_failed(failure), HasSubstr("Held: 1.2 GiB by Slurm job 1."));
+  EXPECT_THAT(failure_fix(failure).sentence(), HasSubstr("log_mtts_per_seg"));
+
+  const Report report = scene.report();
+  EXPECT_EQ(scene.figure("mlx4_0", Resource::Mr).headroom, std::nullopt);
+  EXPECT_THAT(headroom_of(process_in(report, 1), report),
+              ElementsAre(testing::Field(&Headroom::resource, Resource::Qp)));
+  EXPECT_EQ(check_fit({process_in(report, 1), report}, report, {1}).fits, std::nullopt);
+
+  Scene after_the_job;
+  after_the_job.snapshot.record = scene.snapshot.record;
+  EXPECT_NE(after_the_job.figure("mlx4_0", Resource::Mr).headroom, std::nullopt);
+}
+
+TEST_F(FailureCauses, TheCountAtARefusalBecomesTheLimitUntilMoreIsGranted) {
+  open_as_job(1, "mlx5_0", {.qps = 1}, 14);
+  fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
+  EXPECT_EQ(only_failure().limit, 30U);
+  const Figure uars = scene.figure("mlx5_0", Resource::Uar);
+  EXPECT_EQ(std::tie(uars.limit, uars.basis, uars.headroom), std::tuple(30U, Basis::Observed, 0U));
+
+  Scene other_firmware = scene;
+  other_firmware.device("mlx5_0").identity.firmware = "newer";
+  EXPECT_EQ(other_firmware.figure("mlx5_0", Resource::Uar).basis, Basis::Derived);
+
+  open_as_job(2, "mlx5_0", {.qps = 1});
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).basis, Basis::Derived);
+  EXPECT_TRUE(prune_record(scene.snapshot.record, scene.report(), 1e6));
+  EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
+}
+
+TEST_F(FailureCauses, OneVictimThatHasExitedTeachesTheLimitButSeveralDoNot) {
+  for (const Pid pid : {1U, 2U})
+    fail_call(pid, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 5;
+  record();
+  EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Context).headroom, std::nullopt);
+  fail_call(3, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
+  record();
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).limit, 30U);
+}
+
+TEST_F(FailureCauses, WithoutACallOnlyARefusalBesideARiseTeachesTheLimit) {
+  refuse_in_firmware(Resource::Uar);
+  const RecordedFailure failure = only_failure();
+  EXPECT_EQ(std::tie(failure.source, failure.wall, failure.used),
+            std::tuple(FailureSource::Firmware, LimitKind::Uar, std::nullopt));
+  EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
+  open_as_job(1, "mlx5_0", {.qps = 1}, 14);
+  refuse_in_firmware(Resource::Uar);
+  record();
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).limit, 30U);
+}
+
+TEST_F(FailureCauses, OnlyAFirmwareStatusThatMeansExhaustionIsALimit) {
+  open_as_job(1, "mlx5_0", {.qps = 200});
+  fail_call(1, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "EREMOTEIO").firmware_status = 3;
+  EXPECT_EQ(only_failure().wall, std::nullopt);
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Qp).basis, Basis::Reported);
+  fail_call(1, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "EREMOTEIO").firmware_status = 8;
+  record();
+  EXPECT_EQ(scene.snapshot.record.failures.at(0).wall, LimitKind::Device);
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Qp).basis, Basis::Observed);
+}
+
+TEST_F(FailureCauses, OnOldKernelsTheErrnoOfDevxStandsForTheStatus) {
+  fail_call(1, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "ENOMEM").held = {};
+  EXPECT_EQ(only_failure().wall, LimitKind::Device);
+  EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
+}
+
+TEST_F(FailureCauses, ARefusalInRdmaEventsGetsItsJobAndItsLimit) {
+  scene.snapshot.cgroups = {{.path = cgroup_of_job(5), .rdma = {{"rxe0", Quota{0, 2}, Quota{3, 12}}}}};
+  scene.snapshot.refusals = {{.source = FailureSource::Cgroup,
+                              .time = 1000,
+                              .device = "rxe0",
+                              .resource = "other",
+                              .wall = LimitKind::CgroupObjects,
+                              .cgroup = cgroup_of_job(5) + "/step_0"}};
+  const RecordedFailure failure = only_failure();
+  EXPECT_EQ(std::tie(failure.owner.slurm_job_id, failure.limit, failure.cgroup),
+            std::tuple("5", 12U, cgroup_of_job(5)));
+}
+
+TEST_F(FailureCauses, ALogLineThatIsReadAgainIsNotCountedAgain) {
+  const Refusal line{.time = 900, .device = "mlx5_0", .resource = "mr", .wall = LimitKind::Device};
+  for (int run = 0; run < 2; ++run) {
+    earlier = {};
+    scene.snapshot.refusals = {line};
+    record();
+  }
+  EXPECT_EQ(scene.snapshot.record.failures.at(0).count, 1U);
+}
+
+}  // namespace
+}  // namespace verbscope

@@ -1,0 +1,61 @@
+#include "analysis/advice/fixes.h"
+
+#include "analysis/advice/findings.h"
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/scene.h"
+
+namespace verbscope {
+namespace {
+
+TEST(Fixes, MemlockAdviceIsForWhatStartedTheProcess) {
+  const std::string id(64, 'a');
+  const std::vector<std::pair<std::string, const char*>> cases{
+      {"/system.slice/docker-" + id + ".scope", "docker run --ulimit memlock=-1"},
+      {"/docker/" + id, "--cap-add IPC_LOCK"},
+      {"/system.slice/docker-" + id + ".scope/system.slice/app.service", "docker run"},
+      {"/user.slice/user-1000.slice/user@1000.service/user.slice/libpod-" + id + ".scope/container",
+       "podman run --ulimit"},
+      {"/kubepods.slice/kubepods-pod0f8fad5b_d9cb_469f_a165_70867728950e.slice/docker-" + id + ".scope",
+       "securityContext"},
+      {"/system.slice/slurmstepd.scope/job_7/step_0", "PropagateResourceLimitsExcept"},
+      {"/pbs_jobs.service/jobid/4001.head", "limits.pbs_mom"},
+      {"/system.slice/docker.service", "systemctl edit docker.service"},
+      {"/system.slice/a;b.service", "systemctl edit 'a;b.service'"},
+      {"/user.slice/user-1000.slice/session-3.scope", "`ulimit -l unlimited`"},
+  };
+  for (const auto& [cgroup, advice] : cases) {
+    Scene scene;
+    scene.open(1, "rxe0");
+    scene.join(1, cgroup);
+    scene.process(1).limits.value().memlock_bytes = 8 * kMiB;
+    const auto findings = findings_of(scene.report());
+    ASSERT_THAT(findings, SizeIs(1)) << cgroup;
+    EXPECT_THAT(findings[0].fix.sentence(), HasSubstr(advice)) << cgroup;
+  }
+}
+
+TEST(Fixes, AContainerIsNeverToldToChangeWhatOnlyItsHostCan) {
+  const auto fix = [](LimitKind kind) {
+    return own_limit_fix({.kind = kind, .cgroup = "/job", .quota = Quota{100, 100}}, {}, Launcher::Docker)
+        .sentence();
+  };
+  EXPECT_THAT(fix(LimitKind::OpenFiles), HasSubstr("docker run --ulimit nofile=200:200"));
+  EXPECT_THAT(fix(LimitKind::MapCount), HasSubstr("On the host"));
+  EXPECT_THAT(fix(LimitKind::Memory), HasSubstr("--memory"));
+}
+
+TEST(Fixes, TheSuggestedBarIsNeverBelowTheDefaultNorAboveWhatIsKnownToWork) {
+  const auto fix = [](uint64_t bar_mib, uint64_t factor) {
+    return uar_fix(
+        {.driver = "mlx5", .pci_address = "0000:3b:00.0", .function = "pf", .bar_bytes = {bar_mib * kMiB}},
+        factor);
+  };
+  EXPECT_EQ(fix(1, 2).command, "mlxconfig -d 0000:3b:00.0 set PF_LOG_BAR_SIZE=5");
+  EXPECT_THAT(fix(32, 3).command, testing::EndsWith("=7"));
+  EXPECT_THAT(fix(32, 1000).sentence(),
+              AllOf(StartsWith("Free UARs first"), HasSubstr("=8`"), HasSubstr("may still be too small")));
+  EXPECT_EQ(fix(256, 2).command, "");
+}
+
+}  // namespace
+}  // namespace verbscope

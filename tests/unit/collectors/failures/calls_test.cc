@@ -1,0 +1,68 @@
+#include "collectors/failures/calls.h"
+
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/fake_hooks.h"
+
+namespace verbscope {
+namespace {
+
+SeenCall decoded(const failure_event& event) {
+  return decode_event(std::as_bytes(std::span(&event, 1)), 4096).value();
+}
+
+TEST(FailedCalls, MemlockIsProvenWithTheBytesThatWereAskedFor) {
+  failure_event event = event_of(7, CALL_CREATE_CQ, ENOMEM);
+  event.memlock_limit = 65536;
+  event.pinned_pages = 8;
+  event.note = {.pinned_pages = 2056, .check = CHECK_MEMLOCK};
+  const FailedCall call = decoded(event).call;
+  EXPECT_EQ(std::tie(call.call, call.resource, call.error), std::tuple("ibv_create_cq", "cq", "ENOMEM"));
+  EXPECT_EQ(call.refused_by, LimitKind::Memlock);
+  EXPECT_EQ(call.requested_bytes, 2048U * 4096);
+  EXPECT_EQ(call.quota.value().used, 8U * 4096);
+}
+
+TEST(FailedCalls, ACapabilityThatWasDeniedForAnotherReasonIsNoMemlock) {
+  failure_event event = event_of(7, CALL_REG_MR, ENOMEM);
+  event.memlock_limit = 65536;
+  event.note = {.pinned_pages = 16, .check = CHECK_MEMLOCK};
+  EXPECT_EQ(decoded(event).call.refused_by, std::nullopt);
+  event.key.error = EPERM;
+  EXPECT_EQ(decoded(event).call.refused_by, std::nullopt);
+  event.memlock_limit = 0;
+  EXPECT_EQ(decoded(event).call.refused_by, LimitKind::Memlock);
+}
+
+TEST(FailedCalls, TheLimitingCgroupIsFoundInEitherVersion) {
+  const auto limiting = [](const std::vector<std::string>& paths) {
+    failure_event event = event_of(7, CALL_GET_CONTEXT, EAGAIN, paths);
+    event.note = {.check = CHECK_CGROUP_HANDLES, .cgroup_level = 2, .cgroup_used = 4, .cgroup_limit = 4};
+    return decoded(event).call;
+  };
+  EXPECT_EQ(limiting({"/a/b/c"}).limiting_cgroup, "/a/b");
+  const FailedCall v1 = limiting({"", "/r/s/t", "/slurm/uid_1/job_2", "/slurm/uid_1/job_2"});
+  EXPECT_EQ(v1.limiting_cgroup, "/r/s");
+  EXPECT_EQ(v1.memory_cgroup, "/slurm/uid_1/job_2");
+  EXPECT_THAT(v1.cgroups, ElementsAre("/r/s/t", "/slurm/uid_1/job_2"));
+}
+
+TEST(FailedCalls, DevxIsNamedByItsOpcodeAndHasNoCountOfWhatWasHeld) {
+  failure_event event = event_of(7, CALL_DEVX_OBJ_CREATE, EREMOTEIO);
+  event.key.devx_opcode = 0x500;
+  event.key.firmware_status = 8;
+  const FailedCall call = decoded(event).call;
+  EXPECT_EQ(call.resource, "qp");
+  EXPECT_EQ(call.firmware_status, 8U);
+  EXPECT_EQ(call.held, Counts());
+}
+
+TEST(FailedCalls, EveryCallHasANameAndOtherBytesAreNoEvent) {
+  for (int call = CALL_NONE + 1; call <= CALL_CM_ACCEPT; ++call)
+    EXPECT_NE(decoded(event_of(7, static_cast<verbs_call>(call), EINVAL)).call.call, "");
+  const failure_event event = event_of(7, CALL_NONE, EINVAL);
+  EXPECT_FALSE(decode_event(std::as_bytes(std::span(&event, 1)), 4096));
+  EXPECT_FALSE(decode_event(std::as_bytes(std::span(&event.key, 1)), 4096));
+}
+
+}  // namespace
+}  // namespace verbscope

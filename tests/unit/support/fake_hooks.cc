@@ -1,0 +1,87 @@
+#include "tests/unit/support/fake_hooks.h"
+
+#include "collectors/base/text.h"
+
+namespace verbscope {
+namespace {
+
+std::string key_text(std::span<const std::byte> key) {
+  return {reinterpret_cast<const char*>(key.data()), key.size()};
+}
+
+}  // namespace
+
+failure_event event_of(Pid pid, verbs_call call, int error, const std::vector<std::string>& cgroups) {
+  failure_event event{
+      .key = {.pid = pid,
+              .device = 1 << 20 | 3,
+              .call = static_cast<uint16_t>(call),
+              .error = static_cast<uint16_t>(error)},
+      .time_ns = UINT64_MAX / 2,  // Whatever the test's clock says, it has only just happened.
+      .open_files_limit = 1024,
+      .uid = 1000,
+      .comm = "rank"};
+  std::string names;
+  for (size_t hierarchy = 0; hierarchy < HIERARCHIES; ++hierarchy) {
+    auto parts = split(hierarchy < cgroups.size() ? cgroups[hierarchy] : std::string_view(), '/');
+    for (auto part = parts.rbegin(); part != parts.rend(); ++part) names.append(*part).push_back('\0');
+    names.push_back('\0');
+  }
+  event.cgroup_names_bytes = static_cast<uint32_t>(names.copy(event.cgroup_names, sizeof event.cgroup_names));
+  return event;
+}
+
+class FakeKernelHooks::Attached final : public FailureHooks {
+ public:
+  explicit Attached(FakeKernelHooks& kernel) : kernel_(kernel) {}
+
+  void run(const Take& take, const std::stop_token& stop) override {
+    std::unique_lock lock(kernel_.mutex_);
+    while (kernel_.changed_.wait(lock, stop, [this] { return kernel_.in_flight_.has_value(); })) {
+      const failure_event event = kernel_.in_flight_.value();
+      lock.unlock();
+      take(std::as_bytes(std::span(&event, 1)));
+      lock.lock();
+      kernel_.in_flight_.reset();
+      kernel_.changed_.notify_all();
+    }
+  }
+
+  uint64_t repeats(std::span<const std::byte> key) override {
+    const std::lock_guard lock(kernel_.mutex_);
+    const auto count = kernel_.repeats_.find(key_text(key));
+    return count == kernel_.repeats_.end() ? 0 : count->second;
+  }
+
+  void forget(std::span<const std::byte> key) override {
+    const std::lock_guard lock(kernel_.mutex_);
+    kernel_.repeats_.erase(key_text(key));
+  }
+
+  uint64_t dropped() override { return 0; }
+
+ private:
+  FakeKernelHooks& kernel_;
+};
+
+HookAttacher FakeKernelHooks::attacher() {
+  return [this](const SamplerOptions& /*options*/) -> Result<std::unique_ptr<FailureHooks>> {
+    ++attachments;
+    if (refusal) return fail(*refusal);
+    return std::make_unique<Attached>(*this);
+  };
+}
+
+void FakeKernelHooks::send(const failure_event& event) {
+  std::unique_lock lock(mutex_);
+  const auto [count, is_first] = repeats_.try_emplace(key_text(std::as_bytes(std::span(&event.key, 1))), 0);
+  if (!is_first) {
+    ++count->second;
+    return;
+  }
+  in_flight_ = event;
+  changed_.notify_all();
+  changed_.wait(lock, [this] { return !in_flight_; });
+}
+
+}  // namespace verbscope

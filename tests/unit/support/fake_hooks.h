@@ -1,0 +1,34 @@
+// Stands in for the BPF program: events are sent by the test, and repeats are counted as in the kernel.
+#pragma once
+
+#include <condition_variable>
+
+#include "collectors/failures/bpf/event.h"
+#include "collectors/sampling/platform.h"
+#include "tests/unit/support/fake_host.h"
+
+namespace verbscope {
+
+// On the first device of a FakeHost. `cgroups` has a path for each hierarchy, from the first.
+failure_event event_of(Pid pid, verbs_call call, int error, const std::vector<std::string>& cgroups = {});
+
+class FakeKernelHooks {
+ public:
+  HookAttacher attacher();
+
+  // Returns once the agent's thread has taken the event.
+  void send(const failure_event& event);
+
+  std::atomic<int> attachments = 0;
+  std::optional<Error> refusal;
+
+ private:
+  class Attached;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::optional<failure_event> in_flight_;
+  std::map<std::string, uint64_t> repeats_;
+};
+
+}  // namespace verbscope
