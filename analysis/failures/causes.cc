@@ -84,7 +84,7 @@ class Explainer {
     blame_own_limit(failure, call);
     if (!failure.wall && device != nullptr) blame_device(failure, call, *device);
     if (!failure.wall) blame_memory(failure, call);
-    if (!failure.wall && device != nullptr) blame_registration_table(failure, *device);
+    if (!failure.wall && device != nullptr) blame_registration_table(failure, victim, *device);
     if (!failure.wall) failure.ruled_out = limits_ruled_out(call, device);
     return failure;
   }
@@ -149,17 +149,25 @@ class Explainer {
     }
   }
 
-  // The table's size cannot be read, so it gets the blame when all else has been ruled out.
-  void blame_registration_table(RecordedFailure& failure, const DeviceReport& device) const {
+  // The table's size cannot be read, so it gets the blame when all else has been ruled out and much may have
+  // been registered. How much a process had registered is not known once it has exited.
+  void blame_registration_table(RecordedFailure& failure, const Victim& victim,
+                                const DeviceReport& device) const {
     if (failure.call != kRegisterCall || failure.error != "ENOMEM") return;
+    constexpr uint64_t kLessThanAnyTableCovers = uint64_t{1} << 30;
+    const bool has_freed_some =
+        victim.call->held[Resource::Mr] > still_held_by(victim, device.name, Resource::Mr);
+    const Count registered = has_freed_some ? std::nullopt : device.registered_bytes;
+    const Count wanted = plus(registered, failure.requested_bytes);
     const Count configured = device.registered_limit_bytes;
-    const uint64_t wanted = device.registered_bytes.value_or(0) + failure.requested_bytes.value_or(0);
-    if (configured ? !reaches(wanted, configured, kFullRatio) : !device.driver->registration_table_fix())
-      return;
-    blame(failure, LimitKind::Device, Evidence::Inferred, device.registered_bytes, configured);
+    const bool may_be_full = configured ? reaches(wanted, configured, kFullRatio)
+                                        : device.driver->registration_table_fix() &&
+                                              (!wanted || wanted >= kLessThanAnyTableCovers);
+    if (!may_be_full) return;
+    blame(failure, LimitKind::Device, Evidence::Inferred, registered, configured);
     failure.is_of_registered_bytes = true;
     failure.limit_is_configured = configured.has_value();
-    failure.holders = holders_of_registered_bytes(device.name, now_);
+    if (registered) failure.holders = holders_of_registered_bytes(device.name, now_);
     failure.identity = device.identity;
   }
 

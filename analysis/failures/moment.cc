@@ -33,13 +33,13 @@ std::vector<OwnerShare> largest_of(const Shares& shares) {
   return largest;
 }
 
+}  // namespace
+
 uint64_t still_held_by(const Victim& victim, const std::string& device, Resource resource) {
   if (victim.process == nullptr) return 0;
   const auto share = victim.process->shares.find(device);
   return share == victim.process->shares.end() ? 0 : share->second.count(resource);
 }
-
-}  // namespace
 
 EarlierSample earlier_sample_of(const Report& report) {
   EarlierSample earlier{.owners = report.owners};

@@ -36,6 +36,8 @@ struct Victim {
   const ProcessReport* process;  // Null if it has exited.
 };
 
+uint64_t still_held_by(const Victim& victim, const std::string& device, Resource resource);
+
 // `victims` failed on the device at that moment. Empty if the resource is not counted.
 std::optional<Moment> moment_of(const DeviceReport& device, Resource resource,
                                 std::span<const Victim* const> victims, const Report& now,

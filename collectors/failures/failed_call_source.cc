@@ -23,7 +23,7 @@ class FailedCallSource final : public Source {
   void count(Sample& sample) override {
     if (sample.is_recount || !is_watching(sample)) return;
     Snapshot& snapshot = sample.snapshot;
-    CallWatch& watch = snapshot.calls.emplace(CallWatch{.dropped = watcher_->dropped()});
+    CallWatch& watch = snapshot.calls.emplace(CallWatch());
     const double seconds_now = Seconds(sample.now.time_since_epoch()).count();
     for (SeenCall& seen : watcher_->take_new_calls()) {
       const auto device = device_of(seen, sample);
@@ -33,6 +33,7 @@ class FailedCallSource final : public Source {
       call.time = snapshot.taken_at - (call.is_repeat ? 0 : std::max(seconds_now - seen.seconds, 0.0));
       sample.other_cgroups.insert(call.memory_cgroup);
     }
+    watch.dropped = watcher_->dropped();
   }
 
   void complete(Sample& sample, const Plan& /*plan*/) override {

@@ -43,9 +43,16 @@ void CallWatcher::admit(std::span<const std::byte> event) {
   if (has_room && queue_.push(std::move(*seen))) {
     ++waiting_[whose];
   } else {
-    dropped_ += 1 + hooks_->repeats(bytes_of(key));
-    hooks_->forget(bytes_of(key));
+    ++dropped_;
+    // While the kernel remembers it, its repeats are only counted, and so cannot keep this thread busy.
+    if (turned_away_.size() < kMostRepeatingFailures) return turned_away_.push_back(key);
+    drop_repeats_of(key);
   }
+}
+
+void CallWatcher::drop_repeats_of(const failure_key& key) {
+  dropped_ += hooks_->repeats(bytes_of(key));
+  hooks_->forget(bytes_of(key));
 }
 
 // A failure that was not repeated between two samples is forgotten, so that the next comes with new figures.
@@ -71,6 +78,7 @@ std::vector<SeenCall> CallWatcher::take_new_calls() {
     const std::lock_guard lock(mutex_);
     firsts = queue_.drain().events;
     waiting_.clear();
+    for (const failure_key& key : std::exchange(turned_away_, {})) drop_repeats_of(key);
   }
   for (SeenCall& seen : firsts) {
     const uint64_t repeats = hooks_->repeats(bytes_of(seen.key));

@@ -33,11 +33,13 @@ class CallWatcher {
   };
 
   void admit(std::span<const std::byte> event);
+  void drop_repeats_of(const failure_key& key);
   void add_repeats(std::vector<SeenCall>& calls);
 
   EventQueue<SeenCall> queue_;
   std::mutex mutex_;
   std::map<std::pair<uint32_t, std::vector<std::string>>, size_t> waiting_;  // By user and cgroup.
+  std::vector<failure_key> turned_away_;
   std::atomic<uint64_t> dropped_ = 0;
   std::vector<Repeating> repeating_;
   std::unique_ptr<FailureHooks> hooks_;

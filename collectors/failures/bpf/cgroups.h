@@ -18,7 +18,7 @@ enum { kMostCgroupLevels = 16, kMostLimitedLevels = 8, kMostDevicesInCgroup = 24
 
 static __always_inline struct cgroup_subsys_state* state_at(struct css_set* set, __u64 id) {
   struct cgroup_subsys_state* state = NULL;
-  bpf_probe_read_kernel(&state, sizeof state, &set->subsys[0] + id);
+  bpf_probe_read_kernel(&state, sizeof(void*), &set->subsys[0] + id);
   return state;
 }
 

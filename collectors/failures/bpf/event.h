@@ -45,7 +45,7 @@ enum held_kind { HELD_CONTEXT, HELD_UAR, HELD_PD, HELD_CQ, HELD_QP, HELD_SRQ, HE
 // The cgroup hierarchies that are read: v2, and those of v1 that tell an owner or a limit.
 enum hierarchy { IN_UNIFIED, IN_RDMA, IN_MEMORY, IN_FREEZER, IN_CPUSET, HIERARCHIES };
 
-enum { kCgroupNamesBytes = 2048, kCgroupNameBytes = 256 };
+enum { kCgroupNamesBytes = 2048, kCgroupNameBytes = 256, kMostRepeatingFailures = 4096 };
 
 // Failures with the same key are repeats. Only the first is sent, and the others are counted.
 struct failure_key {

@@ -42,7 +42,8 @@ struct {
   __uint(max_entries, 512 << 10);
 } events SEC(".maps");
 
-MAP(repeats, BPF_MAP_TYPE_HASH, 4096, struct failure_key, __u64);  // The agent removes the quiet ones.
+// The agent removes those that have gone quiet.
+MAP(repeats, BPF_MAP_TYPE_HASH, kMostRepeatingFailures, struct failure_key, __u64);
 MAP(dropped, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
 MAP(notes, BPF_MAP_TYPE_LRU_HASH, 4096, __u32, struct refusal_note);  // By thread.
 MAP(holdings, BPF_MAP_TYPE_LRU_HASH, 16384, struct holder_key, struct held_objects);
@@ -61,7 +62,7 @@ static __always_inline struct file* file_of(__u32 descriptor) {
   struct fdtable* table = BPF_CORE_READ(task, files, fdt);
   struct file* file = NULL;
   if (descriptor < BPF_CORE_READ(table, max_fds))
-    bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + descriptor);
+    bpf_probe_read_kernel(&file, sizeof(void*), BPF_CORE_READ(table, fd) + descriptor);
   return file;
 }
 
@@ -236,8 +237,8 @@ int BPF_PROG(on_ioctl, struct pt_regs* registers, long result) {
   if (result == 0) {
     count_success(&request, device, descriptor);
   } else if (is_error(result)) {
-    read_details(&request, &ioctl, -result);
-    report_failure(HOOK_IOCTL, &request, device, -result);
+    read_details(&request, &ioctl, (int)-result);
+    report_failure(HOOK_IOCTL, &request, device, (int)-result);
   }
   return 0;
 }
@@ -254,11 +255,14 @@ int BPF_PROG(on_open, struct pt_regs* registers, long result) {
   __u32 number = 0;
   if (request.call == CALL_OPEN_FILE) {
     if (!STARTS_WITH(name, "uverbs")) return 0;
+    // Anybody can make up names, and each is a failure of its own. Three digits keep their number small.
     const char* digits = name + sizeof "uverbs" - 1;
-    for (int index = 0; index < 5 && digits[index] != '\0'; ++index)
+    for (int index = 0; digits[index] != '\0'; ++index) {
+      if (index == 3 || digits[index] < '0' || digits[index] > '9') return 0;
       number = 10 * number + (digits[index] - '0');
+    }
   }
-  report_failure(HOOK_OPEN, &request, number, -result);
+  report_failure(HOOK_OPEN, &request, number, (int)-result);
   return 0;
 }
 
@@ -267,7 +271,7 @@ int BPF_PROG(on_mmap, struct file* file, unsigned long address, unsigned long by
              unsigned long flags, unsigned long offset, long result) {
   if (!is_error(result) || kind_of(file) != UVERBS_FILE) return 0;
   const struct request request = {.call = CALL_MMAP, .bytes = bytes};
-  report_failure(HOOK_MMAP, &request, BPF_CORE_READ(file, f_inode, i_rdev), -result);
+  report_failure(HOOK_MMAP, &request, BPF_CORE_READ(file, f_inode, i_rdev), (int)-result);
   return 0;
 }
 
@@ -289,6 +293,6 @@ int BPF_PROG(on_write, struct pt_regs* registers, long result) {
   }
   if (request.call == CALL_NONE) return 0;
   if (request.call == CALL_REG_MR) read_mr_length(&request, address + sizeof(struct ib_uverbs_cmd_hdr));
-  report_failure(HOOK_WRITE, &request, BPF_CORE_READ(file, f_inode, i_rdev), -result);
+  report_failure(HOOK_WRITE, &request, BPF_CORE_READ(file, f_inode, i_rdev), (int)-result);
   return 0;
 }

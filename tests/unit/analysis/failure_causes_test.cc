@@ -161,6 +161,14 @@ TEST_F(FailureCauses, AFullPageTableOfMlx4NamesTheHolderAndPromisesNoRoom) {
   EXPECT_NE(after_the_job.figure("mlx4_0", Resource::Mr).headroom, std::nullopt);
 }
 
+TEST_F(FailureCauses, ThePageTableIsNotBlamedForLittleNorGivenAFigureThatLacksTheVictims) {
+  fail_call(1, "mlx4_0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes = kMiB;
+  EXPECT_EQ(only_failure().wall, std::nullopt);
+  fail_call(2, "mlx4_0", "ibv_reg_mr", "mr", "ENOMEM").held[Resource::Mr] = 300;
+  const RecordedFailure failure = only_failure();
+  EXPECT_EQ(std::tie(failure.wall, failure.used), std::tuple(LimitKind::Device, std::nullopt));
+}
+
 TEST_F(FailureCauses, TheCountAtARefusalBecomesTheLimitUntilMoreIsGranted) {
   open_as_job(1, "mlx5_0", {.qps = 1}, 14);
   fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;

@@ -95,10 +95,11 @@ TEST_F(SamplerOfFailures, AFloodOfProcessesLosesOnlyItsOwnAndIsCounted) {
   start();
   for (Pid pid = 1; pid <= CallWatcher::kMostWaiting + 10; ++pid)
     hooks.send(event_of(kFakePid + pid, CALL_CREATE_QP, ENOMEM, {"/flood"}));
+  hooks.send(event_of(kFakePid + CallWatcher::kMostWaiting, CALL_CREATE_QP, ENOMEM, {"/flood"}));
   hooks.send(event_of(7, CALL_CREATE_QP, ENOMEM, {"/other"}));
   const CallWatch calls = sample().calls.value();
   EXPECT_EQ(calls.failed.back().pid, 7U);
-  EXPECT_EQ(calls.failed.size() + calls.dropped, CallWatcher::kMostWaiting + 11);
+  EXPECT_EQ(calls.failed.size() + calls.dropped, CallWatcher::kMostWaiting + 12);
 }
 
 // Each as "DEVICE RESOURCE COUNT CGROUP".
