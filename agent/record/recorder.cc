@@ -89,7 +89,7 @@ bool FailureRecorder::take_in(Snapshot& snapshot, const Report& report, TimePoin
   std::ranges::copy(snapshot.refusals, std::back_inserter(refusals));
   std::ranges::move(firmware_refusals(report, earlier_), std::back_inserter(refusals));
   Explanations news = explain_failures(snapshot, report, refusals, earlier_);
-  earlier_ = earlier_sample_of(report);
+  earlier_ = earlier_sample_of(report, earlier_);
   // A counter or a log line may have been read ahead of its call, which then comes with the next sample.
   if (may_hold_back) {
     std::erase_if(news.failures,

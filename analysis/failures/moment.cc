@@ -7,6 +7,9 @@ namespace {
 
 using Shares = std::map<Owner, uint64_t>;
 
+const Owner kKernel{.scope = Scope::Kernel};
+const Owner kUnknown{.scope = Scope::Unknown};
+
 Shares shares_among(const std::vector<OwnerReport>& owners, const std::string& device,
                     const auto& amount_of) {
   Shares shares;
@@ -33,6 +36,19 @@ std::vector<OwnerShare> largest_of(const Shares& shares) {
   return largest;
 }
 
+// The kernel's UARs are what is left of the device's count once the mapped ones are taken off. That is wrong
+// while a job maps or frees them, so a new figure must be seen twice.
+Count settled_kernel_uars(const DeviceReport& device, const Report& now, const EarlierSample& before) {
+  const auto uars_in = [](const Usage& usage) { return usage.used[Resource::Uar]; };
+  Shares shares = shares_among(now.owners, device.name, uars_in);
+  Shares earlier_shares = shares_among(before.owners, device.name, uars_in);
+  const auto settled = before.kernel_uars.find(device.name);
+  const Count known = settled == before.kernel_uars.end() ? std::nullopt : Count(settled->second);
+  const bool can_be_told = device.resources[Resource::Uar].used && shares[kUnknown] == 0;
+  const bool is_confirmed = !known || shares[kKernel] == earlier_shares[kKernel];
+  return can_be_told && is_confirmed ? Count(shares[kKernel] + device.uncounted_uars) : known;
+}
+
 }  // namespace
 
 uint64_t still_held_by(const Victim& victim, const std::string& device, Resource resource) {
@@ -41,29 +57,40 @@ uint64_t still_held_by(const Victim& victim, const std::string& device, Resource
   return share == victim.process->shares.end() ? 0 : share->second.count(resource);
 }
 
-EarlierSample earlier_sample_of(const Report& report) {
+EarlierSample earlier_sample_of(const Report& report, const EarlierSample& before) {
   EarlierSample earlier{.owners = report.owners};
   for (const DeviceReport& device : report.devices) {
     for (const Resource resource : kResources)
       earlier.refusals[device.name][resource] = device.resources[resource].refusals;
+    if (const Count uars = settled_kernel_uars(device, report, before))
+      earlier.kernel_uars[device.name] = *uars;
   }
   return earlier;
 }
 
-// With 128 UARs, the sample may find 2 of the kernel's, 26 of job 7, and 40 of no known process. If the
-// process that failed has exited and held 100, those 40 are what was left of it, and 2 + 26 + 100 were in
-// use.
+// With 128 UARs, the sample may find 26 of job 7, and 42 of no known process. Earlier samples put 2 of those
+// down to the kernel. If the process that failed has exited and held 100, the other 40 are what was left of
+// it, and 2 + 26 + 100 were in use.
 std::optional<Moment> moment_of(const DeviceReport& device, Resource resource,
                                 std::span<const Victim* const> victims, const Report& now,
                                 const EarlierSample& earlier) {
   if (!device.resources[resource].used) return std::nullopt;
   const auto count_in = [resource](const Usage& usage) { return usage.used[resource]; };
   Shares shares = shares_among(now.owners, device.name, count_in);
-  if (resource == Resource::Uar) shares[{.scope = Scope::Kernel}] += device.uncounted_uars;
+  bool knows_kernels_share = true;
+  if (resource == Resource::Uar) {
+    shares[kKernel] += device.uncounted_uars;
+    if (const auto settled = earlier.kernel_uars.find(device.name); settled != earlier.kernel_uars.end()) {
+      shares[kUnknown] = minus(shares[kUnknown] + shares[kKernel], settled->second);
+      shares[kKernel] = settled->second;
+    } else {
+      knows_kernels_share = shares[kUnknown] == 0;
+    }
+  }
 
   std::set<Pid> seen;
   bool all_still_hold = true;
-  bool all_are_counted = true;
+  bool all_are_counted = knows_kernels_share;
   for (const Victim* victim : victims) {
     const FailedCall& call = *victim->call;
     if (!seen.insert(call.pid).second) continue;
@@ -71,8 +98,7 @@ std::optional<Moment> moment_of(const DeviceReport& device, Resource resource,
     const uint64_t freed = minus(held.value_or(0), still_held_by(*victim, device.name, resource));
     all_still_hold &= victim->process != nullptr && freed == 0;
     all_are_counted &= held.has_value();
-    uint64_t& unknown = shares[{.scope = Scope::Unknown}];
-    unknown = minus(unknown, freed);
+    shares[kUnknown] = minus(shares[kUnknown], freed);
     shares[victim->owner] += freed;
   }
   Moment moment{.used = total_of(shares), .holders = largest_of(shares)};

@@ -14,10 +14,11 @@ namespace verbscope {
 // What is kept of one sample for the next.
 struct EarlierSample {
   std::vector<OwnerReport> owners;
-  std::map<std::string, Counts> refusals;  // By device.
+  std::map<std::string, Counts> refusals;       // By device.
+  std::map<std::string, uint64_t> kernel_uars;  // By device, as last seen while nothing moved.
 };
 
-EarlierSample earlier_sample_of(const Report& report);
+EarlierSample earlier_sample_of(const Report& report, const EarlierSample& before = {});
 
 struct Moment {
   uint64_t used = 0;

@@ -48,7 +48,7 @@ class FailureCauses : public testing::Test {
     std::ranges::move(firmware_refusals(report, earlier), std::back_inserter(refusals));
     auto firsts =
         add_to_record(scene.snapshot.record, explain_failures(scene.snapshot, report, refusals, earlier));
-    earlier = earlier_sample_of(report);
+    earlier = earlier_sample_of(report, earlier);
     scene.snapshot.calls.reset();
     return firsts;
   }
@@ -62,6 +62,13 @@ class FailureCauses : public testing::Test {
   void refuse_in_firmware(Resource resource) {
     Count& count = scene.device("mlx5_0").firmware.value().refusals[resource];
     count = count.value_or(0) + 1;
+  }
+
+  void leave_uars_of_an_exiting_process(Count mapped) {
+    Totals& now = scene.device("mlx5_0").now;
+    now.tracked[Resource::Context] = 10;
+    now.firmware[Resource::Uar] = 21;
+    now.doorbell_pages = mapped;
   }
 
   Scene scene;
@@ -195,6 +202,27 @@ TEST_F(FailureCauses, OneVictimThatHasExitedTeachesTheLimitButSeveralDoNot) {
   fail_call(3, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
   record();
   EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).limit, 30U);
+}
+
+// The firmware still counts some of its UARs, and its mappings can no longer be read, or are all gone.
+TEST_F(FailureCauses, AVictimThatIsHalfGoneNeitherHidesNorSwellsTheKernelsUars) {
+  for (const Count mapped : {Count(), Count(0)}) {
+    scene = {};
+    earlier = earlier_sample_of(scene.report());
+    leave_uars_of_an_exiting_process(mapped);
+    record();  // One such sample before the failure must not change what is known of the kernel.
+    fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
+    EXPECT_THAT(why_it_failed(only_failure()),
+                HasSubstr("30 of 30 were in use. Held: 28 by Slurm job 1; 2 by the kernel."));
+  }
+}
+
+TEST_F(FailureCauses, AVictimThatIsHalfGoneTeachesNothingWhileTheKernelsUarsAreUnknown) {
+  earlier = {};
+  leave_uars_of_an_exiting_process(std::nullopt);
+  fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
+  EXPECT_EQ(only_failure().wall, LimitKind::Uar);
+  EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
 }
 
 TEST_F(FailureCauses, WithoutACallOnlyARefusalBesideARiseTeachesTheLimit) {
