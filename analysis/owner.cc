@@ -65,9 +65,8 @@ Launcher launcher_in(std::string_view path) {
   if (!owner.pod_uid.empty()) return Launcher::Kubernetes;
   // user@UID.service is the manager of a user's session, and no program's own unit.
   const bool is_service = owner.unit.ends_with(".service") && !owner.unit.starts_with("user@");
-  Launcher launcher = !owner.slurm_job_id.empty() ? Launcher::Slurm
-                      : is_service                ? Launcher::Systemd
-                                                  : Launcher::Shell;
+  const Launcher manager = contains(path, "/user@") ? Launcher::UserSystemd : Launcher::Systemd;
+  Launcher launcher = !owner.slurm_job_id.empty() ? Launcher::Slurm : is_service ? manager : Launcher::Shell;
   for (const auto segment : split(path, '/')) {
     if (segment == "docker" || (segment.starts_with("docker-") && segment.ends_with(".scope")))
       return Launcher::Docker;

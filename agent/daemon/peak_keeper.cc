@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <filesystem>
+#include <set>
 
 #include "analysis/analyze.h"
 #include "collectors/peaks.h"
@@ -33,7 +34,16 @@ void PeakKeeper::take_up_earlier_run(const Snapshot& snapshot, const Fullness& f
 
 // Several incidents of one sample share its file, as its snapshot has them all.
 Result<void> PeakKeeper::keep_incidents(const Snapshot& snapshot, const Fullness& fullness) {
-  std::erase_if(incidents_, [&](const auto& known) { return !fullness.incidents.contains(known.first); });
+  std::set<std::string> files_of_ended;
+  std::erase_if(incidents_, [&](const auto& known) {
+    const bool has_ended = !fullness.incidents.contains(known.first);
+    if (has_ended) files_of_ended.insert(known.second.path);
+    return has_ended;
+  });
+  // Such a file is the ended incident's for good, so one that shared it goes on in a new file.
+  for (auto& [key, kept] : incidents_) {
+    if (files_of_ended.contains(kept.path)) kept.path.clear();
+  }
   std::vector<std::pair<const Incident*, KeptIncident*>> risen;
   for (const auto& [key, incident] : fullness.incidents) {
     KeptIncident& kept = incidents_[key];

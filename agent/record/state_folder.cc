@@ -71,7 +71,8 @@ bool RecordWriter::still_has_claim() const { return inode_of(lock_file_in(folder
 Result<std::string> RecordWriter::set_aside() const {
   const std::string path = record_file_in(folder_);
   std::string aside = path + ".damaged";
-  if (rename(path.c_str(), aside.c_str()) != 0) return fail_errno(errno, "rename", path);
+  unlink(aside.c_str());
+  if (link(path.c_str(), aside.c_str()) != 0) return fail_errno(errno, "keep a copy of", path);
   return aside;
 }
 

@@ -27,7 +27,8 @@ class RecordWriter {
   // False once the folder has been removed, or emptied.
   bool still_has_claim() const;
 
-  // Gives the present file another name, so that the next write loses nothing of it. Returns that.
+  // Gives the present file a second name, so that the next write loses nothing of it. Returns that. It keeps
+  // its first, as that write may fail.
   Result<std::string> set_aside() const;
 
   Result<void> write(const FailureRecord& record) const;

@@ -11,6 +11,14 @@ Fix unit_fix(std::string_view setting, const std::string& unit) {
   return {text + ":", "systemctl edit " + shell_word(unit), ", and restart it."};
 }
 
+// A user's services cannot exceed the limits of that user's own systemd.
+Fix user_unit_fix(std::string_view setting) {
+  return {
+      fmt::format("It is a user's own service. As root, add `{}` under `[Service]` with", setting),
+      "systemctl edit user@.service",
+      ". Once that user's systemd has restarted, add the same to the service with `systemctl --user edit`."};
+}
+
 Fix shell_fix(std::string command, std::string_view limits_line) {
   return {"Run", std::move(command),
           fmt::format(" before the program. If that is not permitted, have `{}` added to "
@@ -33,6 +41,8 @@ Fix memlock_fix(Launcher launcher, const std::string& unit) {
       return shell_fix("ulimit -l unlimited", "* - memlock unlimited");
     case Launcher::Systemd:
       return unit_fix("LimitMEMLOCK=infinity", unit);
+    case Launcher::UserSystemd:
+      return user_unit_fix("LimitMEMLOCK=infinity");
     case Launcher::Pbs:
       return pbs_fix("ulimit -l unlimited");
     case Launcher::Slurm:
@@ -64,6 +74,8 @@ Fix open_files_fix(Launcher launcher, const std::string& unit, uint64_t files) {
       return shell_fix(ulimit, fmt::format("* - nofile {}", files));
     case Launcher::Systemd:
       return unit_fix(setting, unit);
+    case Launcher::UserSystemd:
+      return user_unit_fix(setting);
     case Launcher::Pbs:
       return pbs_fix(ulimit);
     case Launcher::Slurm:

@@ -14,6 +14,12 @@ void blame(RecordedFailure& failure, LimitKind wall, Evidence evidence, Count us
   failure.limit = limit;
 }
 
+// A call that met a limit of its own process, or had a bad argument, used up nothing on the device.
+bool may_be_the_devices(const RecordedFailure& failure) {
+  if (failure.wall) return is_shared(*failure.wall);
+  return failure.source != FailureSource::Call || ran_out(failure.error);
+}
+
 class Explainer {
  public:
   Explainer(const Snapshot& snapshot, const Report& now, std::span<const Refusal> refusals,
@@ -83,9 +89,10 @@ class Explainer {
     const DeviceReport* device = device_named(call.device);
     blame_own_limit(failure, call);
     if (!failure.wall && device != nullptr) blame_device(failure, call, *device);
-    if (!failure.wall) blame_memory(failure, call);
+    if (!failure.wall) blame_memory(failure, victim);
     if (!failure.wall && device != nullptr) blame_registration_table(failure, victim, *device);
     if (!failure.wall) failure.ruled_out = limits_ruled_out(call, device);
+    if (!failure.wall && device != nullptr) note_use(failure, *device);
     return failure;
   }
 
@@ -138,12 +145,17 @@ class Explainer {
     }
   }
 
-  // Registering makes every page resident.
-  void blame_memory(RecordedFailure& failure, const FailedCall& call) const {
-    if (call.call != kRegisterCall || call.error != "ENOMEM") return;
+  // Registering makes every page resident. What the process has resident already may be that very buffer, so
+  // 40 GiB that it has filled need nothing of the 20 GiB that are free.
+  void blame_memory(RecordedFailure& failure, const Victim& victim) const {
+    const FailedCall& call = *victim.call;
+    if (call.call != kRegisterCall || call.error != "ENOMEM" || !call.requested_bytes) return;
+    const uint64_t resident =
+        victim.process == nullptr ? 0 : victim.process->facts.anonymous_bytes.value_or(0);
+    const uint64_t needed = minus(*call.requested_bytes, resident);
     for (const LimitUse& use :
          memory_limits({.memory_cgroup = call.memory_cgroup}, now_.cgroups, now_.host)) {
-      if (!use.quota || call.requested_bytes <= use.room()) continue;
+      if (!use.quota || needed <= use.room()) continue;
       blame(failure, LimitKind::Memory, Evidence::Inferred, use.quota->used, use.quota->limit);
       failure.cgroup = use.cgroup;
     }
@@ -160,15 +172,22 @@ class Explainer {
     const Count registered = has_freed_some ? std::nullopt : device.registered_bytes;
     const Count wanted = plus(registered, failure.requested_bytes);
     const Count configured = device.registered_limit_bytes;
-    const bool may_be_full = configured ? reaches(wanted, configured, kFullRatio)
-                                        : device.driver->registration_table_fix() &&
-                                              (!wanted || wanted >= kLessThanAnyTableCovers);
-    if (!may_be_full) return;
+    if (!configured && !device.driver->registration_table_fix()) return;
+    const bool had_room =
+        wanted && (configured ? !reaches(wanted, configured, kFullRatio) : wanted < kLessThanAnyTableCovers);
+    if (had_room) return;
     blame(failure, LimitKind::Device, Evidence::Inferred, registered, configured);
     failure.is_of_registered_bytes = true;
     failure.limit_is_configured = configured.has_value();
     if (registered) failure.holders = holders_of_registered_bytes(device.name, now_);
     failure.identity = device.identity;
+  }
+
+  // By this it can later be told that the device has been relieved.
+  void note_use(RecordedFailure& failure, const DeviceReport& device) {
+    const auto resource = exhausted_resource(failure);
+    const Moment* moment = resource ? shared_.moment_at(device, *resource, failure.time) : nullptr;
+    if (moment != nullptr && moment->is_exact) failure.used = moment->used;
   }
 
   std::vector<LimitKind> limits_ruled_out(const FailedCall& call, const DeviceReport* device) {
@@ -195,8 +214,9 @@ class Explainer {
       const bool is_of_its_kind =
           refusal.source == FailureSource::Cgroup
               ? failure.wall == refusal.wall
-              : failure.resource == refusal.resource ||
-                    (failure.wall == LimitKind::Uar && refusal.wall == LimitKind::Uar);
+              : may_be_the_devices(failure) &&
+                    (failure.resource == refusal.resource ||
+                     (failure.wall == LimitKind::Uar && refusal.wall == LimitKind::Uar));
       if (!is_of_its_kind || failure.source != refusal.source) return is_of_its_kind;
       // The log is read again from its start by a new agent, and by each command.
       return refusal.source == FailureSource::KernelLog && earlier_.refusals.empty() &&

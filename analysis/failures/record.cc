@@ -1,5 +1,7 @@
 #include "analysis/failures/record.h"
 
+#include <cmath>
+
 #include "analysis/failures/exhaustion.h"
 
 namespace verbscope {
@@ -13,7 +15,7 @@ bool is_repeat_of(const RecordedFailure& known, const RecordedFailure& next) {
   };
   const bool is_proven = known.evidence == Evidence::Proven || next.evidence == Evidence::Proven;
   return kind_of(known) == kind_of(next) && (!is_proven || known.wall == next.wall) &&
-         next.time - known.time < kRecentSeconds;
+         std::abs(next.time - known.time) < kRecentSeconds;
 }
 
 void merge_repeat(RecordedFailure& known, RecordedFailure next) {
@@ -97,21 +99,16 @@ bool prune_record(FailureRecord& record, const Report& now, double keep_seconds)
   changes += std::erase_if(record.limits, [&](const ObservedLimit& limit) {
     return limit.time < oldest || is_disproved(limit, now);
   });
-  // After the clock was set back, an entry would otherwise stay recent until the clock had caught up.
-  for (RecordedFailure& failure : record.failures) {
-    if (failure.last_time <= now.taken_at) continue;
-    failure.last_time = now.taken_at;
-    failure.time = std::min(failure.time, now.taken_at);
-    ++changes;
-  }
   return changes > 0;
 }
 
+// Under a clock that is behind, as at boot before NTP has set it, entries seem to be from the future. They
+// are neither recent nor changed.
 FailureRecord recent_part_of(const FailureRecord& record, double now) {
   FailureRecord recent{.limits = record.limits, .recording = record.recording};
   std::ranges::copy_if(
       record.failures, std::back_inserter(recent.failures),
-      [&](const RecordedFailure& failure) { return now - failure.last_time < kRecentSeconds; });
+      [&](const RecordedFailure& failure) { return std::abs(now - failure.last_time) < kRecentSeconds; });
   return recent;
 }
 

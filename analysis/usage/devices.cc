@@ -126,8 +126,14 @@ class Analysis {
       Figure& figure = report_.resources[*resource];
       const Count count = whole_use(report_, *resource, figure.used);
       const Count used = failure.is_of_registered_bytes ? report_.registered_bytes : count;
+      // A limit that was learnt on an earlier day says nothing about why the device refuses now.
+      const auto was_learnt_since = [&](const ObservedLimit& limit) {
+        return limit.device == report_.name && limit.resource == name_of(*resource) &&
+               limit.time >= failure.time - kSameIncidentSeconds;
+      };
       const bool is_accounted_for =
-          reaches(count, figure.limit, near) || figure.basis == Basis::Observed ||
+          reaches(count, figure.limit, near) ||
+          (figure.basis == Basis::Observed && std::ranges::any_of(record_.limits, was_learnt_since)) ||
           (!failure.is_of_registered_bytes && reaches(failure.used, figure.limit, kFullRatio));
       const bool has_eased = used && failure.used && !reaches(used, failure.used, kFullRatio);
       figure.is_refusing |= !is_accounted_for && !has_eased;

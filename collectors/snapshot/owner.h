@@ -41,10 +41,10 @@ struct Owner {
 };
 
 // It decides where a limit is raised. A later one here can run within an earlier one.
-enum class Launcher { Shell, Systemd, Pbs, Slurm, Podman, Docker, Kubernetes };
+enum class Launcher { Shell, Systemd, UserSystemd, Pbs, Slurm, Podman, Docker, Kubernetes };
 
-inline constexpr std::array kLauncherNames{"shell",  "systemd", "pbs",       "slurm",
-                                           "podman", "docker",  "kubernetes"};
+inline constexpr std::array kLauncherNames{"shell", "systemd", "user_systemd", "pbs",
+                                           "slurm", "podman",  "docker",       "kubernetes"};
 constexpr std::string_view name_of(Launcher launcher) {
   return kLauncherNames.at(static_cast<size_t>(launcher));
 }

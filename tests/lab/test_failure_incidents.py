@@ -1,11 +1,13 @@
 """Jobs that die of a shared limit: who is blamed, and what `status` and the peak record say afterwards."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.lab.acts import AS_NOBODY, job_owner, one, picked
 from tests.lab.harness import Agent, wait_until
+from tests.lab.scene import job_cgroup
 
 pytestmark = pytest.mark.one_kernel
 
@@ -30,6 +32,16 @@ def test_the_culprit_is_named_beside_the_victim(scene, guest, agent):
         assert "Slurm job 1" in failure["text"]
     status, answer = agent.why("--job 1")
     assert (status, answer["recording"], answer["failures"]) == (1, True, [])
+
+
+def test_contexts_that_a_victim_had_closed_are_not_held_against_it(scene, guest, agent):
+    program = guest.compile(Path(__file__).parent / "programs/reopen.c", "-libverbs")
+    agent.serve_with_defaults()
+    scene.lasting_job(1, "-d mlx4_1 -c 100 -i")
+    held = int(guest.run(f"{scene.cgroup(job_cgroup(2))}; exec {program} mlx4_1"))
+
+    (failure,) = agent.wait_for_failures("--job 2")
+    assert {"owner": job_owner(2), "used": held} in failure["holders"]
 
 
 def test_jobs_that_die_at_once_show_everywhere_and_each_keeps_its_moment(scene, guest, agent):

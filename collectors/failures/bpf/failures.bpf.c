@@ -74,6 +74,8 @@ static __always_inline bool starts_with(const char* text, const char* prefix, in
 }
 #define STARTS_WITH(text, literal) starts_with(text, literal, sizeof(literal) - 1)
 
+static __always_inline __u32 device_of(struct file* file) { return BPF_CORE_READ(file, f_inode, i_rdev); }
+
 enum device_file { OTHER_FILE, UVERBS_FILE, CM_FILE };
 
 // By its name, as its major number may be dynamic. Only root can make a character device.
@@ -104,6 +106,13 @@ static __always_inline struct held_objects* held_by(const struct holder_key* key
   return bpf_map_lookup_elem(&holdings, key);
 }
 
+static __always_inline void forget_context(struct held_objects* all, struct held_objects* context) {
+  for (int each = 0; each < HELD_KINDS; ++each) {
+    __sync_fetch_and_add(&all->counts[each], -context->counts[each]);
+    context->counts[each] = 0;
+  }
+}
+
 static __noinline void count_success(const struct request* request, __u32 device, __u32 descriptor) {
   struct holder_key key = holder_key_of(device, kAllContexts);
   struct held_objects* all = held_by(&key);
@@ -112,14 +121,25 @@ static __noinline void count_success(const struct request* request, __u32 device
   const __u64 kind = request->kind;
   if (all == NULL || context == NULL || kind >= HELD_KINDS) return;
   // close() is not hooked. A new context on the same descriptor shows that the old one has gone.
-  if (kind == HELD_CONTEXT) {
-    for (int each = 0; each < HELD_KINDS; ++each) {
-      __sync_fetch_and_add(&all->counts[each], -context->counts[each]);
-      context->counts[each] = 0;
-    }
-  }
+  if (kind == HELD_CONTEXT) forget_context(all, context);
   __sync_fetch_and_add(&all->counts[kind], request->change);
   __sync_fetch_and_add(&context->counts[kind], request->change);
+}
+
+// Libraries open each device to query it and close it again, and other files then take those descriptors.
+// That happens as a program starts, and so among its first descriptors.
+static __noinline void forget_closed_contexts(const struct request* refused, __u32 device) {
+  enum { kFirstDescriptors = 128 };
+  struct holder_key key = holder_key_of(device, kAllContexts);
+  struct held_objects* all = bpf_map_lookup_elem(&holdings, &key);
+  if (all == NULL) return;
+  for (__u32 descriptor = 0; descriptor < kFirstDescriptors; ++descriptor) {
+    key.descriptor = descriptor;
+    struct held_objects* context = bpf_map_lookup_elem(&holdings, &key);
+    if (context == NULL) continue;
+    const bool is_unopened = refused->call == CALL_GET_CONTEXT && descriptor == refused->descriptor;
+    if (is_unopened || device_of(file_of(descriptor)) != device) forget_context(all, context);
+  }
 }
 
 // --- Why a call failed.
@@ -209,6 +229,7 @@ static __noinline void report_failure(__u32 hook, const struct request* request,
   if (count_if_repeat(&event->key)) return;
 
   event->requested_bytes = request->bytes;
+  if (hook == HOOK_IOCTL) forget_closed_contexts(request, device);
   describe_process(event, task);
   const __u64 bytes = offsetof(struct failure_event, cgroup_names) + (__u64)event->cgroup_names_bytes;
   if (bytes <= sizeof *event && bpf_ringbuf_output(&events, event, bytes, 0) == 0) return;
@@ -233,11 +254,12 @@ int BPF_PROG(on_ioctl, struct pt_regs* registers, long result) {
   const __u32 descriptor = FIRST_ARGUMENT(registers);
   struct file* file = file_of(descriptor);
   if (kind_of(file) != UVERBS_FILE) return 0;
-  const __u32 device = BPF_CORE_READ(file, f_inode, i_rdev);
+  const __u32 device = device_of(file);
   if (result == 0) {
     count_success(&request, device, descriptor);
   } else if (is_error(result)) {
     read_details(&request, &ioctl, (int)-result);
+    request.descriptor = descriptor;
     report_failure(HOOK_IOCTL, &request, device, (int)-result);
   }
   return 0;
@@ -271,7 +293,7 @@ int BPF_PROG(on_mmap, struct file* file, unsigned long address, unsigned long by
              unsigned long flags, unsigned long offset, long result) {
   if (!is_error(result) || kind_of(file) != UVERBS_FILE) return 0;
   const struct request request = {.call = CALL_MMAP, .bytes = bytes};
-  report_failure(HOOK_MMAP, &request, BPF_CORE_READ(file, f_inode, i_rdev), (int)-result);
+  report_failure(HOOK_MMAP, &request, device_of(file), (int)-result);
   return 0;
 }
 
@@ -293,6 +315,6 @@ int BPF_PROG(on_write, struct pt_regs* registers, long result) {
   }
   if (request.call == CALL_NONE) return 0;
   if (request.call == CALL_REG_MR) read_mr_length(&request, address + sizeof(struct ib_uverbs_cmd_hdr));
-  report_failure(HOOK_WRITE, &request, BPF_CORE_READ(file, f_inode, i_rdev), (int)-result);
+  report_failure(HOOK_WRITE, &request, device_of(file), (int)-result);
   return 0;
 }

@@ -115,6 +115,16 @@ TEST_F(PeakKeeperTest, EachIncidentKeepsItsFullestMomentAndTheLatestIsThePeak) {
   EXPECT_THAT(incident_times(), ElementsAre(11, 30));
 }
 
+TEST_F(PeakKeeperTest, AnIncidentThatGoesOnDoesNotOverwriteTheMomentThatItSharedWithAnEndedOne) {
+  PeakKeeper keeper(settings);
+  Scene both = with_contexts("mlx4_0", 800);
+  add_failure(both, 1, 10, "mlx5_0");
+  offer(keeper, 10, both);
+  offer(keeper, 20, "mlx4_0", 800);
+  offer(keeper, 30, "mlx4_0", 890);
+  EXPECT_THAT(incident_times(), ElementsAre(10, 30));
+}
+
 TEST_F(PeakKeeperTest, AProcessNearItsOwnLimitDoesNotReplaceAnIncident) {
   PeakKeeper keeper(settings);
   offer(keeper, 10, "mlx4_0", 750);

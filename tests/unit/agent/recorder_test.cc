@@ -117,6 +117,14 @@ TEST_F(RecorderTest, ADamagedFileIsKeptAsItWasAndItsGoodLinesAreTakenUp) {
   EXPECT_EQ(value_of(read_file(path + ".damaged")), text);
 }
 
+TEST_F(RecorderTest, TheGoodLinesOfADamagedFileStayReadableUntilItIsReplaced) {
+  tree.write("state/failures.jsonl",
+             "damaged\n" + encode_record({.failures = {{.time = 900, .last_time = 900, .resource = "qp"}}}));
+  const RecordWriter writer = value_of(RecordWriter::claim(settings.state_dir));
+  for (int run = 0; run < 2; ++run) EXPECT_TRUE(writer.set_aside());
+  EXPECT_THAT(stored().record.failures, SizeIs(1));
+}
+
 TEST_F(RecorderTest, ASecondAgentWritesOnlyOnceTheFirstHasGoneAndRepeatsNothing) {
   std::optional<FailureRecorder> first(settings);
   FailureRecorder second(settings);

@@ -150,6 +150,44 @@ TEST_F(FailureCauses, MappingsAndMemoryAreInferredFromTheirFigures) {
   EXPECT_EQ(failures.at(2).wall, LimitKind::Memory);
 }
 
+TEST_F(FailureCauses, ABufferThatIsResidentAlreadyIsNotShortOfMemory) {
+  const Count bytes = plus(scene.snapshot.host.available_memory_bytes, 1);
+  open_as_job(1, "mlx4_0", {.qps = 1});
+  scene.process(1).anonymous_bytes = bytes;
+  fail_call(1, "mlx4_0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes = bytes;
+  EXPECT_TRUE(only_failure().is_of_registered_bytes);
+}
+
+TEST_F(FailureCauses, AnUnexplainedRefusalCostsTheHeadroomOnlyUntilTheJobHasGone) {
+  open_as_job(1, "rxe0", {.qps = 200});
+  fail_call(1, "rxe0", "ibv_create_qp", "qp", "ENOMEM");
+  EXPECT_EQ(only_failure().wall, std::nullopt);
+  EXPECT_EQ(scene.figure("rxe0", Resource::Qp).headroom, std::nullopt);
+
+  Scene after_the_job;
+  after_the_job.snapshot.record = scene.snapshot.record;
+  EXPECT_NE(after_the_job.figure("rxe0", Resource::Qp).headroom, std::nullopt);
+}
+
+TEST_F(FailureCauses, ALimitThatWasLearntLongAgoPromisesNoRoomBesideANewRefusal) {
+  scene.snapshot.record.limits = {{"mlx5_0", scene.device("mlx5_0").identity, "qp", 50000, 10}};
+  EXPECT_NE(scene.figure("mlx5_0", Resource::Qp).headroom, std::nullopt);
+  fail_call(1, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "ENOMEM").held = {};
+  record();
+  const Figure qps = scene.figure("mlx5_0", Resource::Qp);
+  EXPECT_EQ(std::tie(qps.basis, qps.headroom), std::tuple(Basis::Observed, std::nullopt));
+}
+
+TEST_F(FailureCauses, AJobAtItsOwnLimitDoesNotHideTheFirmwaresRefusalOfAnother) {
+  earlier.refusals["mlx5_0"][Resource::Mr] = 0;
+  fail_call(1, "mlx5_0", "ibv_reg_mr", "mr", "ENOMEM").refused_by = LimitKind::Memlock;
+  fail_call(2, "mlx5_0", "ibv_reg_mr", "mr", "EINVAL");
+  refuse_in_firmware(Resource::Mr);
+  const auto failures = record();
+  ASSERT_THAT(failures, SizeIs(3));
+  EXPECT_EQ(failures.back().source, FailureSource::Firmware);
+}
+
 TEST_F(FailureCauses, AFullPageTableOfMlx4NamesTheHolderAndPromisesNoRoom) {
   open_as_job(1, "mlx4_0", {.mrs = 10, .mr_bytes = 128 * kMiB});
   fail_call(2, "mlx4_0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes = 128 * kMiB;

@@ -42,13 +42,15 @@ TEST(FailureRecord, AFloodOfProcessesOrOfJobsPushesOutOnlyItsOwn) {
   }
 }
 
-TEST(FailureRecord, OldEntriesGoAndAClockThatWasSetBackKeepsNoneRecentForEver) {
+TEST(FailureRecord, OldEntriesGoAndAClockThatIsBehindNeitherChangesNorRevivesOne) {
   FailureRecord record{.failures = {failure_in_job(1, 1, 10), failure_in_job(2, 2, 9e6)}};
   EXPECT_TRUE(prune_record(record, {.taken_at = 5000}, 3600));
   EXPECT_FALSE(prune_record(record, {.taken_at = 5001}, 3600));
-  EXPECT_THAT(record.failures, SizeIs(1));
-  EXPECT_THAT(recent_part_of(record, 5899).failures, SizeIs(1));
-  EXPECT_THAT(recent_part_of(record, 5900).failures, IsEmpty());
+  EXPECT_THAT(record.failures, ElementsAre(testing::Field(&RecordedFailure::time, 9e6)));
+  EXPECT_THAT(recent_part_of(record, 5001).failures, IsEmpty());
+  EXPECT_THAT(recent_part_of(record, 9e6 + 899).failures, SizeIs(1));
+  EXPECT_THAT(recent_part_of(record, 9e6 + 900).failures, IsEmpty());
+  EXPECT_THAT(add_to_record(record, {.failures = {failure_in_job(2, 2, 5002)}}), SizeIs(1));
 }
 
 TEST(FailureRecord, RanksAreGroupedAndOwnersBeyondTheBoundFoldWithoutLoss) {

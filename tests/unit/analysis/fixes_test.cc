@@ -20,6 +20,7 @@ TEST(Fixes, MemlockAdviceIsForWhatStartedTheProcess) {
       {"/system.slice/slurmstepd.scope/job_7/step_0", "PropagateResourceLimitsExcept"},
       {"/pbs_jobs.service/jobid/4001.head", "limits.pbs_mom"},
       {"/system.slice/docker.service", "systemctl edit docker.service"},
+      {"/user.slice/user-1000.slice/user@1000.service/app.slice/train.service", "systemctl --user edit"},
       {"/system.slice/a;b.service", "systemctl edit 'a;b.service'"},
       {"/user.slice/user-1000.slice/session-3.scope", "`ulimit -l unlimited`"},
   };
