@@ -7,11 +7,12 @@ from pathlib import Path
 
 from tests.lab.harness import AGENT_PORT, DEFAULT_KERNEL, KERNELS, agent_binary, boot
 
-from . import churn, firmware, peers, scaling
+from . import calls, churn, firmware, peers, scaling
 from .bench import NODE_EXPORTER_PORT, Bench
 
 PARTS = {
     "peers": peers.against_peers,
+    "calls": calls.hooks,
     "firmware": firmware.commands,
     "qps": scaling.qps,
     "mrs": scaling.mrs,

@@ -38,8 +38,10 @@ class Bench:
     def load(self, flags: str, processes: int = 1) -> Hog:
         return hog(self.guest, flags, processes=processes, timeout=self.patience)
 
-    def agent(self, interval: str = "1s") -> Server:
-        return Agent(self.guest).serve(interval=interval, details=False)
+    def agent(self, interval: str = "1s", details: bool = False) -> Server:
+        server = Agent(self.guest).serve(interval=interval, details=details, bpf=True)
+        server.wait_for("failures_dropped_total", 0)  # Without its BPF programs, it would look cheap.
+        return server
 
     def settled_agent(self, resource: str, held: int, interval: str = "1s") -> Server:
         """An agent that has seen all that the load holds: a cheap sample counts only if it is right."""

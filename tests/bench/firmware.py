@@ -4,7 +4,6 @@ import signal
 import statistics
 from collections.abc import Callable, Iterator
 
-from tests.lab.harness import Agent
 from tests.lab.oracles import growth
 
 from .bench import Bench
@@ -24,7 +23,7 @@ def commands(bench: Bench) -> Iterator[Row]:
     qps = bench.scaled(500)
     bench.load(f"-d mlx4_0 -q {qps} + -d mlx5_0 -q {qps}")
     bench.node_exporter()
-    server = Agent(bench.guest).serve()
+    server = bench.agent(details=True)
     server.next_sample(3)
 
     for device in ("mlx4_0", "mlx5_0"):

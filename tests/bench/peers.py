@@ -63,7 +63,7 @@ def slowdown(bench: Bench, server: Server) -> Row:
     return Row(
         f"Creating and destroying {laps:,} QPs, agent at 1 s",
         milliseconds(statistics.geometric_mean(watched)),
-        f"no agent: {milliseconds(statistics.geometric_mean(alone))}",
+        f"agent paused: {milliseconds(statistics.geometric_mean(alone))}",
         f"{times(ratio)} ± {error:.2f}",
         f"within the noise, {noise:.1%}",
         ratio <= 1 + noise,

@@ -23,6 +23,10 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:,.1f} ms"
 
 
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:,.2f} µs"
+
+
 def mebibytes(size: float) -> str:
     return f"{size / (1 << 20):.1f} MiB"
 
