@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "analysis/failures/exhaustion.h"
+
 namespace verbscope {
 namespace {
 
@@ -36,17 +38,35 @@ std::vector<OwnerShare> largest_of(const Shares& shares) {
   return largest;
 }
 
-// The kernel's UARs are what is left of the device's count once the mapped ones are taken off. That is wrong
-// while a job maps or frees them, so a new figure must be seen twice.
-Count settled_kernel_uars(const DeviceReport& device, const Report& now, const EarlierSample& before) {
-  const auto uars_in = [](const Usage& usage) { return usage.used[Resource::Uar]; };
-  Shares shares = shares_among(now.owners, device.name, uars_in);
-  Shares earlier_shares = shares_among(before.owners, device.name, uars_in);
-  const auto settled = before.kernel_uars.find(device.name);
-  const Count known = settled == before.kernel_uars.end() ? std::nullopt : Count(settled->second);
-  const bool can_be_told = device.resources[Resource::Uar].used && shares[kUnknown] == 0;
-  const bool is_confirmed = !known || shares[kKernel] == earlier_shares[kKernel];
-  return can_be_told && is_confirmed ? Count(shares[kKernel] + device.uncounted_uars) : known;
+Shares counts_among(const std::vector<OwnerReport>& owners, const std::string& device, Resource resource) {
+  return shares_among(owners, device, [resource](const Usage& usage) { return usage.used[resource]; });
+}
+
+Count kernel_share_in(const EarlierSample& earlier, const std::string& device, Resource resource) {
+  const auto shares = earlier.kernel_shares.find(device);
+  return shares == earlier.kernel_shares.end() ? std::nullopt : shares->second[resource];
+}
+
+// On mlx5, the kernel's UARs and some of its queues are the difference of two counts, such as the firmware's
+// UARs less the mapped ones. That is wrong while a job makes or frees them, so a new figure must be seen
+// twice.
+Count settled_kernel_share(const DeviceReport& device, Resource resource, const Report& now,
+                           const EarlierSample& before) {
+  Shares shares = counts_among(now.owners, device.name, resource);
+  const Count known = kernel_share_in(before, device.name, resource);
+  const bool can_be_told =
+      device.resources[resource].used && (resource != Resource::Uar || shares[kUnknown] == 0);
+  const bool is_confirmed =
+      !known || shares[kKernel] == counts_among(before.owners, device.name, resource)[kKernel];
+  return can_be_told && is_confirmed ? whole_use(device, resource, shares[kKernel]) : known;
+}
+
+// For a sample that was taken while a victim let go. What is left of the victim can pass for the kernel's
+// UARs, but not for its other objects, so a rise in those is real.
+void restore_kernel_share(Shares& shares, Resource resource, uint64_t settled) {
+  const uint64_t share = resource == Resource::Uar ? settled : std::max(settled, shares[kKernel]);
+  shares[kUnknown] = minus(shares[kUnknown] + shares[kKernel], share);
+  shares[kKernel] = share;
 }
 
 }  // namespace
@@ -60,10 +80,10 @@ uint64_t still_held_by(const Victim& victim, const std::string& device, Resource
 EarlierSample earlier_sample_of(const Report& report, const EarlierSample& before) {
   EarlierSample earlier{.owners = report.owners};
   for (const DeviceReport& device : report.devices) {
-    for (const Resource resource : kResources)
+    for (const Resource resource : kResources) {
       earlier.refusals[device.name][resource] = device.resources[resource].refusals;
-    if (const Count uars = settled_kernel_uars(device, report, before))
-      earlier.kernel_uars[device.name] = *uars;
+      earlier.kernel_shares[device.name][resource] = settled_kernel_share(device, resource, report, before);
+    }
   }
   return earlier;
 }
@@ -75,22 +95,13 @@ std::optional<Moment> moment_of(const DeviceReport& device, Resource resource,
                                 std::span<const Victim* const> victims, const Report& now,
                                 const EarlierSample& earlier) {
   if (!device.resources[resource].used) return std::nullopt;
-  const auto count_in = [resource](const Usage& usage) { return usage.used[resource]; };
-  Shares shares = shares_among(now.owners, device.name, count_in);
-  bool knows_kernels_share = true;
-  if (resource == Resource::Uar) {
-    shares[kKernel] += device.uncounted_uars;
-    if (const auto settled = earlier.kernel_uars.find(device.name); settled != earlier.kernel_uars.end()) {
-      shares[kUnknown] = minus(shares[kUnknown] + shares[kKernel], settled->second);
-      shares[kKernel] = settled->second;
-    } else {
-      knows_kernels_share = shares[kUnknown] == 0;
-    }
-  }
+  Shares shares = counts_among(now.owners, device.name, resource);
+  if (resource == Resource::Uar) shares[kKernel] += device.uncounted_uars;
 
   std::set<Pid> seen;
+  uint64_t all_freed = 0;
   bool all_still_hold = true;
-  bool all_are_counted = knows_kernels_share;
+  bool all_are_counted = true;
   for (const Victim* victim : victims) {
     const FailedCall& call = *victim->call;
     if (!seen.insert(call.pid).second) continue;
@@ -98,12 +109,18 @@ std::optional<Moment> moment_of(const DeviceReport& device, Resource resource,
     const uint64_t freed = minus(held.value_or(0), still_held_by(*victim, device.name, resource));
     all_still_hold &= victim->process != nullptr && freed == 0;
     all_are_counted &= held.has_value();
-    shares[kUnknown] = minus(shares[kUnknown], freed);
+    all_freed += freed;
     shares[victim->owner] += freed;
   }
+  if (const Count settled = kernel_share_in(earlier, device.name, resource); settled && !all_still_hold) {
+    restore_kernel_share(shares, resource, *settled);
+  } else {
+    all_are_counted &= shares[kUnknown] == 0;
+  }
+  shares[kUnknown] = minus(shares[kUnknown], all_freed);
   Moment moment{.used = total_of(shares), .holders = largest_of(shares)};
 
-  for (const auto& [owner, used] : shares_among(earlier.owners, device.name, count_in)) {
+  for (const auto& [owner, used] : counts_among(earlier.owners, device.name, resource)) {
     if (owner.scope == Scope::Process) shares[owner] = std::max(shares[owner], used);
   }
   moment.used_with_earlier = total_of(shares);

@@ -15,7 +15,7 @@ namespace verbscope {
 struct EarlierSample {
   std::vector<OwnerReport> owners;
   std::map<std::string, Counts> refusals;       // By device.
-  std::map<std::string, uint64_t> kernel_uars;  // By device, as last seen while nothing moved.
+  std::map<std::string, Counts> kernel_shares;  // By device, as last seen while nothing moved.
 };
 
 EarlierSample earlier_sample_of(const Report& report, const EarlierSample& before = {});

@@ -58,7 +58,7 @@ def lab_can_run() -> None:
 def boot_guest(kernel, tmp_path_factory):
     """For a module that needs other adapters, or cannot undo what it does: it overrides `booted_guest`."""
 
-    def start(adapters, **how):
+    def start(adapters=ADAPTERS, **how):
         work, programs = tmp_path_factory.mktemp(f"linux-{kernel}-"), {"verbscope": agent_binary()}
         return boot(work, kernel=kernel, adapters=adapters, ports=[AGENT_PORT], programs=programs, **how)
 
@@ -67,7 +67,7 @@ def boot_guest(kernel, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def booted_guest(boot_guest):
-    with boot_guest(ADAPTERS) as guest:
+    with boot_guest() as guest:
         yield guest
 
 

@@ -102,8 +102,8 @@ def assert_clean_exposition(text: str) -> None:
 
 
 def bpf_descriptors(guest: Guest, pid: int) -> int:
-    """The BPF programs, maps and links that a process holds."""
-    return guest.run(f"ls -l /proc/{pid}/fd").count("anon_inode:bpf")
+    """The BPF programs, maps and links that a process holds. Its other descriptors come and go meanwhile."""
+    return guest.run(f"test -d /proc/{pid}; readlink /proc/{pid}/fd/* || true").count("anon_inode:bpf")
 
 
 def assert_works_without_bpf(server: Server, reason: str) -> None:

@@ -100,6 +100,13 @@ def act_out(scene, job, case):
 
 
 @pytest.fixture(scope="module")
+def booted_guest(boot_guest):
+    """On Linux 5.10 a refusal stays in mlx5's counts and in the kernel log, where other tests would find it."""
+    with boot_guest() as guest:
+        yield guest
+
+
+@pytest.fixture(scope="module")
 def aftermath(request, kernel, booted_guest):
     """Acts out the cases that are selected for this kernel."""
     selected = [item.callspec.params for item in request.session.items if hasattr(item, "callspec")]

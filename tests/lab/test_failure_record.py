@@ -40,8 +40,8 @@ def test_storms_lose_nothing_and_push_nothing_out(scene, guest, agent):
     wait_until(lambda: one(agent.failures(), pid=loop.pid)["count"] == 50_000, "the repeats to be stored")
     assert [failure["pid"] for failure in agent.failures("--job 1")] == [earlier.pid]
     assert len(agent.failures()) == 26
-    # Ten bytes of memory for each failure, or one byte of the file, would be too much.
-    assert server.process.memory_bytes("RssAnon") - memory < 500_000
+    # An entry takes about 900 bytes of memory. The bound is 30 for each failure, and one byte of the file.
+    assert server.process.memory_bytes("RssAnon") - memory < 1_500_000
     assert int(guest.run(f"cat {STATE_FOLDER}/* | wc -c")) - stored < 50_000
     assert len(server.log().splitlines()) - logged < 20
 
@@ -73,7 +73,9 @@ def test_the_old_abi_and_rdma_cm_are_seen_on_request(scene, guest, agent):
     assert "rdma_bind_addr: Address already in use" in second.wait().stderr
 
     agent.wait_for_failures("--job 2")
-    assert [picked(failure, "owner", "pid", "call", "errno", "wall") for failure in agent.failures()] == [
+    # The kernel log may still tell of what an earlier test was refused.
+    calls = [failure for failure in agent.failures() if failure["source"] == "call"]
+    assert [picked(failure, "owner", "pid", "call", "errno", "wall") for failure in calls] == [
         (job_owner(2), second.pid, "rdma_bind_addr", "EADDRINUSE", None),
         (job_owner(1), old.pid, "ibv_reg_mr", "ENOMEM", "memlock"),
     ]

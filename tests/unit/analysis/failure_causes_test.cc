@@ -255,6 +255,21 @@ TEST_F(FailureCauses, AVictimThatIsHalfGoneNeitherHidesNorSwellsTheKernelsUars) 
   }
 }
 
+// Debugfs lists two queues of the kernel's that netlink does not, unless queues go between the two readings.
+TEST_F(FailureCauses, AVictimThatIsHalfGoneDoesNotHideTheKernelsQps) {
+  Device& device = scene.device("mlx5_0");
+  const uint64_t tracked = device.now.tracked[Resource::Qp].value();
+  device.firmware.value().listed[Resource::Qp] = tracked + 2;
+  earlier = earlier_sample_of(scene.report());
+  device.now.tracked[Resource::Context] = 1;
+  device.now.tracked[Resource::Qp] = tracked + 100;
+  device.firmware.value().listed[Resource::Qp] = tracked + 90;
+  FailedCall& call = fail_call(1, "mlx5_0", "ibv_create_qp", "qp", "ENOMEM");
+  call.held[Resource::Qp] = 200;
+  call.firmware_status = 8;
+  EXPECT_EQ(only_failure().limit, tracked + 2 + 200);
+}
+
 TEST_F(FailureCauses, AVictimThatIsHalfGoneTeachesNothingWhileTheKernelsUarsAreUnknown) {
   earlier = {};
   leave_uars_of_an_exiting_process(std::nullopt);
