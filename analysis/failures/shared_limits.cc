@@ -31,11 +31,11 @@ void SharedLimits::blame(RecordedFailure& failure, const DeviceReport& device,
   failure.wall = resource == Resource::Uar ? LimitKind::Uar : LimitKind::Device;
   failure.evidence = Evidence::Inferred;
   failure.identity = device.identity;
-  const Moment* moment = resource ? moment_at(device, *resource, failure.time) : nullptr;
-  if (moment == nullptr) return;
+  if (!resource) return;
 
+  const Moment* moment = moment_at(device, *resource, failure.time);
   const Figure& figure = device.resources[*resource];
-  if (may_teach && learnt_for(device, *resource) == nullptr &&
+  if (moment != nullptr && may_teach && learnt_for(device, *resource) == nullptr &&
       is_a_new_limit(failure, device, *resource, *moment)) {
     // Whatever was held lately was granted, so the limit is no lower than that.
     const uint64_t count = std::max(moment->used, highest_use(device, *resource).value_or(0));
@@ -46,6 +46,7 @@ void SharedLimits::blame(RecordedFailure& failure, const DeviceReport& device,
   const ObservedLimit* learnt = learnt_for(device, *resource);
   failure.limit = learnt != nullptr ? learnt->count : figure.limit;
   failure.limit_is_configured = figure.basis == Basis::Configured;
+  if (moment == nullptr) return;
 
   // The count is given only if it accounts for the refusal. Its parts are not of one instant, so it is
   // capped.

@@ -278,6 +278,14 @@ TEST_F(FailureCauses, AVictimThatIsHalfGoneTeachesNothingWhileTheKernelsUarsAreU
   EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
 }
 
+TEST_F(FailureCauses, TheLimitIsGivenEvenIfTheUseCannotBeCounted) {
+  leave_uars_of_an_exiting_process(std::nullopt);
+  scene.device("mlx5_0").now.firmware[Resource::Uar].reset();
+  fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM");
+  const RecordedFailure failure = only_failure();
+  EXPECT_EQ(std::tie(failure.used, failure.limit), std::tuple(std::nullopt, 1020U));
+}
+
 TEST_F(FailureCauses, WithoutACallOnlyARefusalBesideARiseTeachesTheLimit) {
   refuse_in_firmware(Resource::Uar);
   const RecordedFailure failure = only_failure();
