@@ -1,6 +1,5 @@
 """Under 64 processes of 500 QPs: the agent against `rdma resource`, node_exporter, and no agent."""
 
-import math
 import re
 import signal
 import statistics
@@ -9,7 +8,7 @@ from collections.abc import Iterator
 from tests.lab.harness import AGENT_PORT, Server
 
 from .bench import NODE_EXPORTER_PORT, Bench, ticks
-from .table import Row, mebibytes, milliseconds, times, times_less
+from .table import Row, mebibytes, milliseconds, paired_ratio, times, times_less
 
 DEFAULT_INTERVAL_SECONDS = 15
 PAIRS = 20
@@ -57,8 +56,7 @@ def slowdown(bench: Bench, server: Server) -> Row:
             server.process.signal(state)
             runs.append(bench.load(f"-l {laps} -x").got.seconds)
         turns.reverse()
-    ratios = [with_agent / without for with_agent, without in zip(watched, alone, strict=True)]
-    ratio, error = statistics.geometric_mean(ratios), 2 * statistics.stdev(ratios) / math.sqrt(PAIRS)
+    ratio, error = paired_ratio(watched, alone)
     noise = 2 * statistics.stdev(alone) / statistics.mean(alone)
     return Row(
         f"Creating and destroying {laps:,} QPs, agent at 1 s",

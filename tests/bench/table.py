@@ -1,5 +1,8 @@
 """The benchmark's result: a table in Markdown."""
 
+import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -17,6 +20,12 @@ class Row:
     def markdown(self) -> str:
         verdict = {True: "yes", False: "**no**", None: ""}[self.met]
         return f"| {' | '.join([self.work, self.measured, self.against, self.ratio, self.goal, verdict])} |"
+
+
+def paired_ratio(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:
+    """The geometric mean of the pairs' ratios, and two standard errors."""
+    ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
+    return statistics.geometric_mean(ratios), 2 * statistics.stdev(ratios) / math.sqrt(len(ratios))
 
 
 def milliseconds(seconds: float) -> str:

@@ -19,13 +19,16 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 enum hook { HOOK_IOCTL, HOOK_OPEN, HOOK_MMAP, HOOK_WRITE, HOOKS };
-enum { kAllContexts = -1 };
 
 struct holder_key {
   __u64 start_ns;
   __u32 pid;
+  __u32 number;  // Of a descriptor in `contexts`, and of a device in `holdings`.
+};
+
+struct context {
   __u32 device;
-  __s64 descriptor;  // Or kAllContexts.
+  struct held_objects held;
 };
 
 #define MAP(name, map_type, entries, key_type, value_type) \
@@ -46,7 +49,8 @@ struct {
 MAP(repeats, BPF_MAP_TYPE_HASH, kMostRepeatingFailures, struct failure_key, __u64);
 MAP(dropped, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
 MAP(notes, BPF_MAP_TYPE_LRU_HASH, 4096, __u32, struct refusal_note);  // By thread.
-MAP(holdings, BPF_MAP_TYPE_LRU_HASH, 16384, struct holder_key, struct held_objects);
+MAP(contexts, BPF_MAP_TYPE_LRU_HASH, 8192, struct holder_key, struct context);
+MAP(holdings, BPF_MAP_TYPE_LRU_HASH, 8192, struct holder_key, struct held_objects);  // The sum of contexts.
 // An event is too large for the stack. One hook can preempt another, so each has its own.
 MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, HOOKS, __u32, struct failure_event);
 
@@ -93,52 +97,60 @@ static __noinline enum device_file kind_of(struct file* file) {
 // A process that exits at its first refusal has freed everything before the agent can count. So its
 // creations and destructions are counted here, and a failure carries their sum.
 
-static __always_inline struct holder_key holder_key_of(__u32 device, __s64 descriptor) {
+static __always_inline struct holder_key holder_key_of(__u32 number) {
   struct task_struct* task = current_task();
-  return (struct holder_key){BPF_CORE_READ(task, group_leader, start_time), current_pid(), device,
-                             descriptor};
+  return (struct holder_key){BPF_CORE_READ(task, group_leader, start_time), current_pid(), number};
 }
 
-static __always_inline struct held_objects* held_by(const struct holder_key* key) {
-  struct held_objects* held = bpf_map_lookup_elem(&holdings, key);
+static __always_inline struct held_objects* held_on_device(struct holder_key key, __u32 device) {
+  key.number = device;
+  struct held_objects* held = bpf_map_lookup_elem(&holdings, &key);
   if (held != NULL) return held;
-  bpf_map_update_elem(&holdings, key, &(struct held_objects){}, BPF_NOEXIST);
-  return bpf_map_lookup_elem(&holdings, key);
+  bpf_map_update_elem(&holdings, &key, &(struct held_objects){}, BPF_NOEXIST);
+  return bpf_map_lookup_elem(&holdings, &key);
 }
 
-static __always_inline void forget_context(struct held_objects* all, struct held_objects* context) {
-  for (int each = 0; each < HELD_KINDS; ++each) {
-    __sync_fetch_and_add(&all->counts[each], -context->counts[each]);
-    context->counts[each] = 0;
-  }
+static __always_inline void forget_context(const struct holder_key* key, const struct context* context) {
+  struct held_objects* all = held_on_device(*key, context->device);
+  for (int kind = 0; all != NULL && kind < HELD_KINDS; ++kind)
+    __sync_fetch_and_add(&all->counts[kind], -context->held.counts[kind]);
+  bpf_map_delete_elem(&contexts, key);
 }
 
-static __noinline void count_success(const struct request* request, __u32 device, __u32 descriptor) {
-  struct holder_key key = holder_key_of(device, kAllContexts);
-  struct held_objects* all = held_by(&key);
-  key.descriptor = descriptor;
-  struct held_objects* context = held_by(&key);
+// This is on the path of every creation, so a descriptor's file is looked at only the first time.
+static __noinline void count_success(const struct request* request) {
   const __u64 kind = request->kind;
-  if (all == NULL || context == NULL || kind >= HELD_KINDS) return;
+  const struct holder_key key = holder_key_of(request->descriptor);
+  struct context* context = bpf_map_lookup_elem(&contexts, &key);
   // close() is not hooked. A new context on the same descriptor shows that the old one has gone.
-  if (kind == HELD_CONTEXT) forget_context(all, context);
+  if (context != NULL && kind == HELD_CONTEXT) {
+    forget_context(&key, context);
+    context = NULL;
+  }
+  if (context == NULL) {
+    struct file* file = file_of(request->descriptor);
+    if (kind_of(file) != UVERBS_FILE) return;
+    bpf_map_update_elem(&contexts, &key, &(struct context){.device = device_of(file)}, BPF_NOEXIST);
+    context = bpf_map_lookup_elem(&contexts, &key);
+    if (context == NULL) return;
+  }
+  struct held_objects* all = held_on_device(key, context->device);
+  if (all == NULL || kind >= HELD_KINDS) return;
   __sync_fetch_and_add(&all->counts[kind], request->change);
-  __sync_fetch_and_add(&context->counts[kind], request->change);
+  __sync_fetch_and_add(&context->held.counts[kind], request->change);
 }
 
 // Libraries open each device to query it and close it again, and other files then take those descriptors.
 // That happens as a program starts, and so among its first descriptors.
-static __noinline void forget_closed_contexts(const struct request* refused, __u32 device) {
+static __noinline void forget_closed_contexts(const struct request* refused) {
   enum { kFirstDescriptors = 128 };
-  struct holder_key key = holder_key_of(device, kAllContexts);
-  struct held_objects* all = bpf_map_lookup_elem(&holdings, &key);
-  if (all == NULL) return;
+  struct holder_key key = holder_key_of(0);
   for (__u32 descriptor = 0; descriptor < kFirstDescriptors; ++descriptor) {
-    key.descriptor = descriptor;
-    struct held_objects* context = bpf_map_lookup_elem(&holdings, &key);
+    key.number = descriptor;
+    const struct context* context = bpf_map_lookup_elem(&contexts, &key);
     if (context == NULL) continue;
     const bool is_unopened = refused->call == CALL_GET_CONTEXT && descriptor == refused->descriptor;
-    if (is_unopened || device_of(file_of(descriptor)) != device) forget_context(all, context);
+    if (is_unopened || device_of(file_of(descriptor)) != context->device) forget_context(&key, context);
   }
 }
 
@@ -197,7 +209,7 @@ static __always_inline void describe_process(struct failure_event* event, struct
   event->memlock_limit = BPF_CORE_READ(task, signal, rlim[RLIMIT_MEMLOCK].rlim_cur);
   event->open_files_limit = BPF_CORE_READ(task, signal, rlim[RLIMIT_NOFILE].rlim_cur);
   BPF_CORE_READ_INTO(&event->comm, task, group_leader, comm);
-  const struct holder_key key = holder_key_of(event->key.device, kAllContexts);
+  const struct holder_key key = holder_key_of(event->key.device);
   const struct held_objects* held = bpf_map_lookup_elem(&holdings, &key);
   event->held = held != NULL ? *held : (struct held_objects){};
   add_cgroup_paths(event, task);
@@ -229,7 +241,7 @@ static __noinline void report_failure(__u32 hook, const struct request* request,
   if (count_if_repeat(&event->key)) return;
 
   event->requested_bytes = request->bytes;
-  if (hook == HOOK_IOCTL) forget_closed_contexts(request, device);
+  if (hook == HOOK_IOCTL) forget_closed_contexts(request);
   describe_process(event, task);
   const __u64 bytes = offsetof(struct failure_event, cgroup_names) + (__u64)event->cgroup_names_bytes;
   if (bytes <= sizeof *event && bpf_ringbuf_output(&events, event, bytes, 0) == 0) return;
@@ -247,21 +259,15 @@ int BPF_PROG(on_ioctl, struct pt_regs* registers, long result) {
   if ((__u32)SECOND_ARGUMENT(registers) != RDMA_VERBS_IOCTL) return 0;
   struct verbs_ioctl ioctl = {.address = (const char*)THIRD_ARGUMENT(registers)};
   if (bpf_probe_read_user(&ioctl.header, sizeof ioctl.header, ioctl.address) != 0) return 0;
-  struct request request = {};
+  struct request request = {.descriptor = FIRST_ARGUMENT(registers)};
   classify_ioctl(&request, &ioctl);
-  if (result == 0 ? request.change == 0 : request.call == CALL_NONE) return 0;
+  if (result == 0 && request.change != 0) count_success(&request);
+  if (!is_error(result) || request.call == CALL_NONE) return 0;
 
-  const __u32 descriptor = FIRST_ARGUMENT(registers);
-  struct file* file = file_of(descriptor);
+  struct file* file = file_of(request.descriptor);
   if (kind_of(file) != UVERBS_FILE) return 0;
-  const __u32 device = device_of(file);
-  if (result == 0) {
-    count_success(&request, device, descriptor);
-  } else if (is_error(result)) {
-    read_details(&request, &ioctl, (int)-result);
-    request.descriptor = descriptor;
-    report_failure(HOOK_IOCTL, &request, device, (int)-result);
-  }
+  read_details(&request, &ioctl, (int)-result);
+  report_failure(HOOK_IOCTL, &request, device_of(file), (int)-result);
   return 0;
 }
 

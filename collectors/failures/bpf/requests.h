@@ -22,7 +22,7 @@ struct request {
   enum verbs_call call;  // CALL_NONE if it creates nothing.
   enum held_kind kind;
   int change;        // To the number of that kind, if it succeeds.
-  __u32 descriptor;  // Only of an ioctl that failed.
+  __u32 descriptor;  // Only of an ioctl.
   __u64 bytes;
   __u16 devx_opcode;
   __u8 firmware_status;
