@@ -38,14 +38,15 @@ class Bench:
     def load(self, flags: str, processes: int = 1) -> Hog:
         return hog(self.guest, flags, processes=processes, timeout=self.patience)
 
-    def agent(self, interval: str = "1s", details: bool = False) -> Server:
-        server = Agent(self.guest).serve(interval=interval, details=details, bpf=True)
-        server.wait_for("failures_dropped_total", 0)  # Without its BPF programs, it would look cheap.
+    def agent(self, interval: str = "1s", details: bool = False, bpf: bool = True) -> Server:
+        server = Agent(self.guest).serve(interval=interval, details=details, bpf=bpf)
+        if bpf:
+            server.wait_for("failures_dropped_total", 0)  # Exported only while they are attached.
         return server
 
-    def settled_agent(self, resource: str, held: int, interval: str = "1s") -> Server:
+    def settled_agent(self, resource: str, held: int, interval: str = "1s", bpf: bool = True) -> Server:
         """An agent that has seen all that the load holds: a cheap sample counts only if it is right."""
-        server = self.agent(interval)
+        server = self.agent(interval, bpf=bpf)
 
         def settled() -> bool:
             metrics = server.scrape()
@@ -70,7 +71,8 @@ class Bench:
         return (server.process.cpu_seconds() - start) / samples
 
     def cost(self, resource: str, held: int) -> Cost:
-        server = self.settled_agent(resource, held)
+        """Without BPF, whose loading takes a fixed time and memory that would hide the growth."""
+        server = self.settled_agent(resource, held, bpf=False)
         start_seconds = server.process.cpu_seconds()
         cost = Cost(start_seconds, self.sample_seconds(server), server.process.memory_bytes("VmHWM"))
         server.process.stop()

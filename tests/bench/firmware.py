@@ -43,7 +43,7 @@ def commands(bench: Bench) -> Iterator[Row]:
     qps = bench.scaled(5000)
     bench.load(f"-d mlx5_0 -q {qps} + -d mlx4_0 -q 1")
     before = bench.guest.ledger("mlx5_0")
-    bench.agent(interval="1h")
+    bench.agent(interval="1h", bpf=False)  # The hooks wake the sampler again if they are slow to load.
     sent = growth(before, bench.guest.ledger("mlx5_0")).get("command.QUERY_QP", 0)
     work = f"Firmware queries of a sample as a job makes {qps:,} QPs, mlx5"
     yield Row(work, f"{sent:,}", goal=f"at most {DEFAULT_BUDGET:,}", met=sent <= DEFAULT_BUDGET)

@@ -101,7 +101,7 @@ def act_out(scene, job, case):
 
 @pytest.fixture(scope="module")
 def booted_guest(boot_guest):
-    """On Linux 5.10 a refusal stays in mlx5's counts and in the kernel log, where other tests would find it."""
+    """On Linux 5.10 a refusal stays in mlx5's counts and in the log, where other tests find it."""
     with boot_guest() as guest:
         yield guest
 

@@ -140,18 +140,22 @@ static __noinline void count_success(const struct request* request) {
   __sync_fetch_and_add(&context->held.counts[kind], request->change);
 }
 
+// It is not static, so that the kernel verifies it once, and not anew for each turn of the loop below.
+__noinline int forget_if_closed(__u32 descriptor, int is_unopened) {
+  const struct holder_key key = holder_key_of(descriptor);
+  const struct context* context = bpf_map_lookup_elem(&contexts, &key);
+  if (context != NULL && (is_unopened || device_of(file_of(descriptor)) != context->device))
+    forget_context(&key, context);
+  return 0;
+}
+
 // Libraries open each device to query it and close it again, and other files then take those descriptors.
 // That happens as a program starts, and so among its first descriptors.
-static __noinline void forget_closed_contexts(const struct request* refused) {
+static __always_inline void forget_closed_contexts(const struct request* refused) {
   enum { kFirstDescriptors = 128 };
-  struct holder_key key = holder_key_of(0);
-  for (__u32 descriptor = 0; descriptor < kFirstDescriptors; ++descriptor) {
-    key.number = descriptor;
-    const struct context* context = bpf_map_lookup_elem(&contexts, &key);
-    if (context == NULL) continue;
-    const bool is_unopened = refused->call == CALL_GET_CONTEXT && descriptor == refused->descriptor;
-    if (is_unopened || device_of(file_of(descriptor)) != context->device) forget_context(&key, context);
-  }
+  if (refused->call == CALL_GET_CONTEXT) forget_if_closed(refused->descriptor, true);
+  for (__u32 descriptor = 0; descriptor < kFirstDescriptors; ++descriptor)
+    forget_if_closed(descriptor, false);
 }
 
 // --- Why a call failed.
