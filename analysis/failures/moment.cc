@@ -42,6 +42,14 @@ Shares counts_among(const std::vector<OwnerReport>& owners, const std::string& d
   return shares_among(owners, device, [resource](const Usage& usage) { return usage.used[resource]; });
 }
 
+uint64_t count_of(const Owner& owner, const std::vector<OwnerReport>& owners, const std::string& device,
+                  Resource resource) {
+  const OwnerReport* report = find_by(owners, &OwnerReport::owner, owner);
+  if (report == nullptr) return 0;
+  const auto usage = report->usage.find(device);
+  return usage == report->usage.end() ? 0 : usage->second.used[resource].value_or(0);
+}
+
 Count kernel_share_in(const EarlierSample& earlier, const std::string& device, Resource resource) {
   const auto shares = earlier.kernel_shares.find(device);
   return shares == earlier.kernel_shares.end() ? std::nullopt : shares->second[resource];
@@ -52,13 +60,13 @@ Count kernel_share_in(const EarlierSample& earlier, const std::string& device, R
 // twice.
 Count settled_kernel_share(const DeviceReport& device, Resource resource, const Report& now,
                            const EarlierSample& before) {
-  Shares shares = counts_among(now.owners, device.name, resource);
+  const uint64_t share = count_of(kKernel, now.owners, device.name, resource);
   const Count known = kernel_share_in(before, device.name, resource);
   const bool can_be_told =
-      device.resources[resource].used && (resource != Resource::Uar || shares[kUnknown] == 0);
-  const bool is_confirmed =
-      !known || shares[kKernel] == counts_among(before.owners, device.name, resource)[kKernel];
-  return can_be_told && is_confirmed ? whole_use(device, resource, shares[kKernel]) : known;
+      device.resources[resource].used &&
+      (resource != Resource::Uar || count_of(kUnknown, now.owners, device.name, resource) == 0);
+  const bool is_confirmed = !known || share == count_of(kKernel, before.owners, device.name, resource);
+  return can_be_told && is_confirmed ? whole_use(device, resource, share) : known;
 }
 
 // For a sample that was taken while a victim let go. What is left of the victim can pass for the kernel's

@@ -126,7 +126,7 @@ class Analysis {
       Figure& figure = report_.resources[*resource];
       const Count count = whole_use(report_, *resource, figure.used);
       const Count used = failure.is_of_registered_bytes ? report_.registered_bytes : count;
-      // A limit that was learnt on an earlier day says nothing about why the device refuses now.
+      // A limit that was learnt before this incident says nothing about why the device refuses now.
       const auto was_learnt_since = [&](const ObservedLimit& limit) {
         return limit.device == report_.name && limit.resource == name_of(*resource) &&
                limit.time >= failure.time - kSameIncidentSeconds;

@@ -158,6 +158,29 @@ TEST_F(FailureCauses, ABufferThatIsResidentAlreadyIsNotShortOfMemory) {
   EXPECT_TRUE(only_failure().is_of_registered_bytes);
 }
 
+TEST_F(FailureCauses, AConfiguredLimitOfRegisteredBytesIsBlamedOnlyWhenItIsNearlyUsedUp) {
+  scene.policy.limits = {{.device = "rxe0", .registered_bytes = 100 * kMiB}};
+  open_as_job(1, "rxe0", {.mrs = 80});
+  fail_call(2, "rxe0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes = kMiB;
+  fail_call(3, "rxe0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes = 30 * kMiB;
+  const auto failures = record();
+  EXPECT_EQ(failures.at(0).wall, std::nullopt);
+  EXPECT_TRUE(failures.at(1).is_of_registered_bytes);
+  EXPECT_EQ(failures.at(1).used, 80 * kMiB);
+  EXPECT_EQ(failures.at(1).limit, 100 * kMiB);
+}
+
+TEST_F(FailureCauses, AConfiguredLimitOfRegisteredBytesIsBlamedWithNoAmountOnceTheVictimHasExited) {
+  scene.policy.limits = {{.device = "rxe0", .registered_bytes = 100 * kMiB}};
+  FailedCall& call = fail_call(1, "rxe0", "ibv_reg_mr", "mr", "ENOMEM");
+  call.requested_bytes = kMiB;
+  call.held[Resource::Mr] = 100;
+  const RecordedFailure failure = only_failure();
+  EXPECT_TRUE(failure.is_of_registered_bytes);
+  EXPECT_EQ(failure.used, std::nullopt);
+  EXPECT_EQ(failure.limit, 100 * kMiB);
+}
+
 TEST_F(FailureCauses, AnUnexplainedRefusalCostsTheHeadroomOnlyUntilTheJobHasGone) {
   open_as_job(1, "rxe0", {.qps = 200});
   fail_call(1, "rxe0", "ibv_create_qp", "qp", "ENOMEM");
