@@ -41,7 +41,7 @@ class Bench:
     def agent(self, interval: str = "1s", details: bool = False, bpf: bool = True) -> Server:
         server = Agent(self.guest).serve(interval=interval, details=details, bpf=bpf)
         if bpf:
-            server.wait_for("failures_dropped_total", 0)  # Exported only while they are attached.
+            server.wait_for_hooks()
         return server
 
     def settled_agent(self, resource: str, held: int, interval: str = "1s", bpf: bool = True) -> Server:

@@ -36,7 +36,7 @@ def hooks(bench: Bench) -> Iterator[Row]:
     for _ in range(max(2, bench.scaled(ROUNDS))):
         alone.append(median_times())
         server = Agent(guest).serve_with_defaults()
-        server.wait_for("failures_dropped_total", 0)  # It is exported only while the programs are attached.
+        server.wait_for_hooks()
         watched.append(median_times())
         server.process.stop()
 

@@ -34,7 +34,7 @@ def test_the_programs_wait_for_a_device_and_outlast_a_reload(scene, guest, agent
             guest.run(UNLOAD)
             assert "ib_core" not in guest.read("/proc/modules")
         guest.run(LOAD.format(drivers))
-        server.wait_for("failures_dropped_total", 0)
+        server.wait_for_hooks()
         assert bpf_descriptors(guest, server.process.pid) > 0
 
         for device in ("mlx4_0", "mlx5_0", "rxe0"):

@@ -41,6 +41,7 @@ def test_storms_lose_nothing_and_push_nothing_out(scene, guest, agent):
     assert [failure["pid"] for failure in agent.failures("--job 1")] == [earlier.pid]
     assert len(agent.failures()) == 26
     # An entry takes about 900 bytes of memory. The bound is 30 for each failure, and one byte of the file.
+    # It leaves room for the 600 kB that an agent's first scrapes and writes take once.
     assert server.process.memory_bytes("RssAnon") - memory < 1_500_000
     assert int(guest.run(f"cat {STATE_FOLDER}/* | wc -c")) - stored < 50_000
     assert len(server.log().splitlines()) - logged < 20

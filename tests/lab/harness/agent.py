@@ -58,6 +58,10 @@ class Server:
         except AssertionError as error:
             raise AssertionError(f"{error}; its last values were {seen[-3:]}\n{self.log()}") from None
 
+    def wait_for_hooks(self) -> None:
+        """Waits for a counter that is exported only while the BPF programs are attached."""
+        self.wait_for("failures_dropped_total", 0)
+
     def next_sample(self, count: int = 1) -> Metrics:
         """Waits for so many further samples. The second of them started after this call."""
         for _ in range(count):
