@@ -101,6 +101,12 @@ struct OwnerReport {
   Count pinned_bytes;
   Count memlock_limit_bytes;
   std::vector<LimitUse> limits;  // The fullest of each kind and device.
+
+  // Of the objects that are known to be its own.
+  uint64_t count(const std::string& device, Resource resource) const {
+    const auto found = usage.find(device);
+    return found == usage.end() ? 0 : found->second.used[resource].value_or(0);
+  }
 };
 
 struct Figure {

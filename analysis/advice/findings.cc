@@ -59,8 +59,7 @@ class Finder {
     const OwnerReport* largest = nullptr;
     uint64_t most = 0;
     for (const OwnerReport& owner : report_.owners) {
-      const auto usage = owner.usage.find(device);
-      const uint64_t held = usage == owner.usage.end() ? 0 : usage->second.used[resource].value_or(0);
+      const uint64_t held = owner.count(device, resource);
       if (held <= most) continue;
       most = held;
       largest = &owner;

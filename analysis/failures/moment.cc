@@ -45,9 +45,7 @@ Shares counts_among(const std::vector<OwnerReport>& owners, const std::string& d
 uint64_t count_of(const Owner& owner, const std::vector<OwnerReport>& owners, const std::string& device,
                   Resource resource) {
   const OwnerReport* report = find_by(owners, &OwnerReport::owner, owner);
-  if (report == nullptr) return 0;
-  const auto usage = report->usage.find(device);
-  return usage == report->usage.end() ? 0 : usage->second.used[resource].value_or(0);
+  return report == nullptr ? 0 : report->count(device, resource);
 }
 
 Count kernel_share_in(const EarlierSample& earlier, const std::string& device, Resource resource) {

@@ -68,10 +68,7 @@ const ObservedLimit* SharedLimits::learnt_for(const DeviceReport& device, Resour
 
 bool SharedLimits::is_still_rising(const DeviceReport& device, Resource resource) const {
   uint64_t before = 0;
-  for (const OwnerReport& owner : earlier_.owners) {
-    const auto usage = owner.usage.find(device.name);
-    if (usage != owner.usage.end()) before += usage->second.used[resource].value_or(0);
-  }
+  for (const OwnerReport& owner : earlier_.owners) before += owner.count(device.name, resource);
   const Figure& figure = device.resources[resource];
   return earlier_.refusals.contains(device.name) && figure.used > before && figure.used >= figure.peak;
 }
