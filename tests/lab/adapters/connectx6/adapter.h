@@ -12,7 +12,8 @@ enum { ANY = -1, RST, INIT, RTR, RTS, ERR = 6 };  // QP states
 enum { NO_USER_INDEX = 0xffffff };
 enum { CAP_GENERAL, CAP_ATOMIC = 3, CAP_DEBUG = 13 };
 
-enum { EVENT_COMPLETION, EVENT_COMMAND = 10, CQE_SEND = 0, CQE_RESIZE = 5, WQE_NOP = 0, WQE_UMR = 0x25 };
+enum { EVENT_COMPLETION, EVENT_COMMAND = 10, EVENT_PAGES };
+enum { CQE_SEND = 0, CQE_RESIZE = 5, WQE_NOP = 0, WQE_UMR = 0x25 };
 
 enum { PAGE = 4096, OWN_PAGES = 4, VECTORS = 64, CLOCK_KHZ = 156250, MAILBOX = 512 };
 
@@ -31,6 +32,7 @@ typedef struct {
 typedef struct {
   GHashTable* live;
   uint32_t first, end, next;
+  uint32_t devx;  // how many of the live ones were made through DEVX
   uint64_t bytes;
 } Pool;
 
@@ -38,7 +40,7 @@ typedef struct {
   PCIDevice pci;
   MemoryRegion bar;
   uint64_t bar_size;
-  uint32_t reserved_uars;
+  uint32_t reserved_uars, boot_pages, pages_per_qp;
   u8 log_max_qp, log_max_cq, log_max_mkey;
   bool write_combining, umr;
   char* ledger_path;
@@ -46,7 +48,9 @@ typedef struct {
   Ledger ledger;
   Pool pools[KINDS];
   uint64_t command_queue;
-  uint32_t command_eq, health, doorbell, port_capabilities;
+  GArray* pages;  // the addresses of the host's pages, as the driver wrote them
+  bool awaits_pages;
+  uint32_t command_eq, page_eq, health, doorbell, port_capabilities;
   char description[64];
 } Adapter;
 
@@ -78,6 +82,10 @@ void post_event(Adapter* a, uint32_t eqn, u8 type, uint32_t value);
 void post_completion(Adapter* a, Resource* cq, u8 type, uint32_t opcode_and_qpn, uint16_t wqe);
 void arm_cq(Adapter* a, uint32_t cqn, uint32_t consumed);
 void ring_send_queue(Adapter* a, uint32_t number, uint16_t last);
+
+// pages.c
+void request_pages(Adapter* a);
+Handler query_pages, manage_pages;
 
 // capabilities.c
 Handler query_issi, query_keys, query_board, query_capabilities;

@@ -1,7 +1,7 @@
 // The command queue: takes a command from the driver, finds its handler and replies.
 #include "adapter.h"
 
-// Without a function, a reply of zeros does: no pages wanted, nothing counted. Any other opcode is refused.
+// Without a function, a reply of zeros does: no bonded ports, nothing counted. Any other opcode is refused.
 #define ON(name, ...) [MLX5_CMD_OP_##name] = {#name, __VA_ARGS__}
 static const struct {
   const char* name;
@@ -10,7 +10,8 @@ static const struct {
   int from, to;
 } commands[MLX5_CMD_OP_MAX] = {
     // clang-format off
-    ON(ENABLE_HCA, enable), ON(QUERY_ISSI, query_issi), ON(SET_ISSI), ON(QUERY_PAGES), ON(MANAGE_PAGES), ON(INIT_HCA),
+    ON(ENABLE_HCA, enable), ON(QUERY_ISSI, query_issi), ON(SET_ISSI), ON(INIT_HCA), ON(QUERY_LAG),
+    ON(QUERY_PAGES, query_pages), ON(MANAGE_PAGES, manage_pages),
     ON(QUERY_HCA_CAP, query_capabilities), ON(SET_HCA_CAP), ON(QUERY_ADAPTER, query_board), ON(TEARDOWN_HCA),
     ON(DISABLE_HCA), ON(QUERY_SPECIAL_CONTEXTS, query_keys), ON(ACCESS_REG, access_register), ON(MAD_IFC),
     ON(QUERY_HCA_VPORT_CONTEXT, query_port), ON(MODIFY_HCA_VPORT_CONTEXT, modify_port),

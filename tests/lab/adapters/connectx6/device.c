@@ -59,6 +59,7 @@ static void realize(PCIDevice* pci, Error** errp) {
   if (!ledger_open(&a->ledger, a->ledger_path, errp)) return;
 
   init_pools(a);
+  a->pages = g_array_new(false, false, sizeof(uint64_t));
   strcpy(a->description, "ConnectX-6 model");
   write_ledger(a);
 
@@ -74,6 +75,8 @@ static Property properties[] = {
     DEFINE_PROP_UINT8("log_max_qp", Adapter, log_max_qp, 18),
     DEFINE_PROP_UINT8("log_max_cq", Adapter, log_max_cq, 24),
     DEFINE_PROP_UINT8("log_max_mkey", Adapter, log_max_mkey, 24),
+    DEFINE_PROP_UINT32("boot_pages", Adapter, boot_pages, 0),
+    DEFINE_PROP_UINT32("pages_per_qp", Adapter, pages_per_qp, 0),
     DEFINE_PROP_BOOL("write_combining", Adapter, write_combining, true),
     DEFINE_PROP_BOOL("umr", Adapter, umr, true),
     DEFINE_PROP_STRING("ledger", Adapter, ledger_path),

@@ -47,6 +47,13 @@ uint64_t buffer_bytes(Kind kind, const u8* box) {
   }
 }
 
+// The kernel marks a queue that comes through DEVX as lying in a umem. Others come with a list of pages.
+static bool is_devx(Kind kind, const u8* box) {
+  return (kind == QP && GET(create_qp_in, box, wq_umem_valid)) ||
+         (kind == CQ && GET(create_cq_in, box, cq_umem_valid)) ||
+         (kind == SRQ && GET(wq, RMP_WQ(box), wq_umem_valid));
+}
+
 void keep(Resource* r, const Command* c) {
   r->size = MAX(c->in_size, BYTES(create_qp_in));  // the longest fixed part that is read back
   r->box = memcpy(g_realloc(r->box, r->size), c->in, r->size);
@@ -74,8 +81,11 @@ int create(Adapter* a, Command* c) {
   keep(r, c);
   g_hash_table_insert(pool->live, GUINT_TO_POINTER(r->id), r);
   pool->bytes += buffer_bytes(kind, r->box);
-  if (kind == QP) SET(qpc, QPC(r->box), state, RST);
-  if (kind == EQ && GET(create_eq_in, r->box, event_bitmask[0]) >> EVENT_COMMAND & 1) a->command_eq = r->id;
+  pool->devx += is_devx(kind, r->box);
+  if (kind == QP) SET(qpc, QPC(r->box), state, RST), request_pages(a);
+  uint64_t events = kind == EQ ? GET(create_eq_in, r->box, event_bitmask[0]) : 0;
+  if (events & BIT(EVENT_COMMAND)) a->command_eq = r->id;
+  if (events & BIT(EVENT_PAGES)) a->page_eq = r->id;
   SET(create_qp_out, c->out, qpn, r->id);
   return OK;
 }
@@ -84,8 +94,11 @@ int destroy(Adapter* a, Command* c) {
   Resource* r = find(a, c->kind, c->id);
   if (!r) return BAD_RESOURCE;
   a->pools[c->kind].bytes -= buffer_bytes(c->kind, r->box);
+  a->pools[c->kind].devx -= is_devx(c->kind, r->box);
   if (c->kind == EQ && c->id == a->command_eq) a->command_eq = 0;
+  if (c->kind == EQ && c->id == a->page_eq) a->page_eq = 0;
   g_hash_table_remove(a->pools[c->kind].live, GUINT_TO_POINTER(c->id));
+  if (c->kind == QP) request_pages(a);
   return OK;
 }
 
@@ -99,8 +112,9 @@ int query(Adapter* a, Command* c) {
 // A driver's first command: forget what an earlier one left.
 int enable(Adapter* a, Command* c) {
   for (Kind kind = 0; kind < KINDS; kind++)
-    g_hash_table_remove_all(a->pools[kind].live), a->pools[kind].bytes = 0;
-  a->command_eq = 0;
+    g_hash_table_remove_all(a->pools[kind].live), a->pools[kind].bytes = a->pools[kind].devx = 0;
+  a->command_eq = a->page_eq = 0;
+  g_array_set_size(a->pages, 0), a->awaits_pages = false;
   return OK;
 }
 
@@ -117,11 +131,13 @@ void init_pools(Adapter* a) {
 
 void write_ledger(Adapter* a) {
   ledger_set(&a->ledger, "uar", "_capacity", a->pools[UAR].end - a->pools[UAR].first);
+  ledger_set(&a->ledger, "firmware", "_pages", a->pages->len);
   for (Kind kind = 0; kind < KINDS; kind++) {
     const Pool* pool = &a->pools[kind];
     ledger_set(&a->ledger, kinds[kind].name, "s", g_hash_table_size(pool->live));
-    if (kind == CQ || kind == QP || kind == SRQ)
-      ledger_set(&a->ledger, kinds[kind].name, "_bytes", pool->bytes);
+    if (kind != CQ && kind != QP && kind != SRQ) continue;
+    ledger_set(&a->ledger, kinds[kind].name, "_bytes", pool->bytes);
+    ledger_set(&a->ledger, kinds[kind].name, "s_devx", pool->devx);
   }
   ledger_write(&a->ledger);
 }

@@ -23,7 +23,7 @@ void post_event(Adapter* a, uint32_t eqn, u8 type, uint32_t value) {
   const u8* eqc = EQC(eq->box);
   uint32_t entries = 1u << GET(eqc, eqc, log_eq_size), n = eq->position++;
   u8 eqe[64] = {[1] = type, [63] = !!(n & entries)};
-  stl_be_p(eqe + (type == EVENT_COMMAND ? 32 : 56), value);
+  stl_be_p(eqe + (type == EVENT_COMMAND ? 32 : type == EVENT_PAGES ? 36 : 56), value);
   hand_over(a, locate(eq, AT(create_eq_in, pas), GET(eqc, eqc, log_page_size), n % entries * 64ull), eqe);
   msix_notify(&a->pci, GET(eqc, eqc, intr) % VECTORS);
 }
