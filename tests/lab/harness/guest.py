@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from .network import DEADLINE_SECONDS, free_port
 
@@ -193,6 +193,7 @@ def boot(
     work: Path,
     *,
     kernel: str = DEFAULT_KERNEL,
+    module_types: bool | Literal["core"] = True,
     memory_mib: int = 3072,
     adapters: Mapping[str, str] | None = None,
     ports: Iterable[int] = (),
@@ -201,11 +202,14 @@ def boot(
     """Boots a guest that has `hog` and `programs` on its PATH, and `ports` forwarded.
 
     `adapters` maps a name for the ledger to a model, as in {"mlx5_0": "connectx6,bar=1M"}.
+    Without `module_types` no RDMA module has BTF. With "core", only mlx4_ib, mlx5_ib and rdma_rxe lack it.
     The guest powers off by itself if this process dies.
     """
     _fill_work_folder(work, programs or {})
     host_ports = {port: free_port() for port in ports}
     command = [f"{LAB}/guest", f"-k{kernel}", f"-m{memory_mib}", f"-w{work}"]
+    if module_types is not True:
+        command.append("-sdrivers" if module_types == "core" else "-srdma")
     command += [f"-a{model},ledger={work}/{name}.ledger" for name, model in (adapters or {}).items()]
     command += [f"-p{outer}:{inner}" for inner, outer in host_ports.items()]
     console = work / "console.log"
