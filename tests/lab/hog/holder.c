@@ -1,6 +1,7 @@
 #include "holder.h"
 
 #include <errno.h>
+#include <infiniband/mlx5dv.h>
 #include <string.h>
 
 bool refused(Holder* holder, const char* call) {
@@ -57,14 +58,48 @@ static bool add_pd(Holder* holder) {
   return ibv_alloc_pd(holder->pd->context) || refused(holder, "ibv_alloc_pd");
 }
 
+static bool add_srq(Holder* holder) {
+  struct ibv_srq_init_attr shape = {.attr = {.max_wr = (uint32_t)holder->load->depth, .max_sge = 1}};
+  return ibv_create_srq(holder->pd, &shape) || refused(holder, "ibv_create_srq");
+}
+
+// It leads to the port itself. On Ethernet that takes the port's IPv4 address, which is its second GID.
+static bool add_ah(Holder* holder) {
+  struct ibv_context* context = holder->pd->context;
+  struct ibv_port_attr port = {0};
+  if (ibv_query_port(context, 1, &port) != 0) return refused(holder, "ibv_query_port");
+  struct ibv_ah_attr path = {.dlid = port.lid, .port_num = 1, .grh = {.sgid_index = 1, .hop_limit = 1}};
+  path.is_global = port.link_layer == IBV_LINK_LAYER_ETHERNET;
+  if (path.is_global && ibv_query_gid(context, 1, path.grh.sgid_index, &path.grh.dgid) != 0) {
+    return refused(holder, "ibv_query_gid");
+  }
+  return ibv_create_ah(holder->pd, &path) || refused(holder, "ibv_create_ah");
+}
+
+static struct ibv_cq* create_cq(struct ibv_context* context, const Load* load) {
+  if (!load->wide_cqes) return ibv_create_cq(context, (int)load->cq_entries, NULL, NULL, 0);
+  struct ibv_cq_init_attr_ex shape = {.cqe = (uint32_t)load->cq_entries};
+  struct mlx5dv_cq_init_attr entries = {.comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE, .cqe_size = 128};
+  return ibv_cq_ex_to_cq(mlx5dv_create_cq(context, &shape, &entries));
+}
+
+static bool add_devx_qps(Holder* holder) {
+  const long before = holder->qps;
+  const bool got_all = repeat(add_devx_qp, holder, holder->load->devx_qps);
+  return repeat(drop_devx_qp, holder, holder->load->sheds ? (holder->qps - before) / 2 : 0) && got_all;
+}
+
 static bool furnish(Holder* holder, struct ibv_context* context) {
   const Load* load = holder->load;
   holder->pd = ibv_alloc_pd(context);
   if (!holder->pd) return refused(holder, "ibv_alloc_pd");
-  holder->cq = ibv_create_cq(context, (int)load->cq_entries, NULL, NULL, 0);
-  if (!holder->cq) return refused(holder, "ibv_create_cq");
+  holder->cq = create_cq(context, load);
+  if (!holder->cq) return refused(holder, load->wide_cqes ? "mlx5dv_create_cq" : "ibv_create_cq");
+  holder->cq_uar = NULL;
   return repeat(add_pd, holder, load->pds) && repeat(add_qp, holder, load->qps) &&
-         repeat(add_mr, holder, load->mrs) && repeat(add_devx_qp, holder, load->devx_qps);
+         repeat(add_srq, holder, load->srqs) && repeat(add_ah, holder, load->ahs) &&
+         repeat(add_mr, holder, load->mrs) && repeat(add_devx_cq, holder, load->devx_cqs) &&
+         add_devx_qps(holder);
 }
 
 bool add_context(Holder* holder) {
@@ -73,6 +108,16 @@ bool add_context(Holder* holder) {
   if (!holder->load->idle && !furnish(holder, context)) return false;
   holder->contexts++;
   return true;
+}
+
+static bool abandon_context(Holder* holder) {
+  struct ibv_context* context = ibv_open_device(holder->device);
+  if (!context) return refused(holder, "ibv_open_device");
+  struct ibv_comp_channel* channel = ibv_create_comp_channel(context);
+  const bool got_cq = channel && ibv_create_cq(context, (int)holder->load->cq_entries, NULL, channel, 0);
+  if (!got_cq) refused(holder, channel ? "ibv_create_cq" : "ibv_create_comp_channel");
+  ibv_close_device(context);
+  return got_cq;
 }
 
 static struct ibv_device* find_device(struct ibv_device** list, const char* name) {
@@ -88,5 +133,5 @@ bool add_load(Holder* holder, const Load* load) {
   holder->memory = NULL;
   holder->device = find_device(holder->devices, load->device);
   if (!holder->device) return refused(holder, "ibv_get_device_list");
-  return repeat(add_context, holder, load->contexts);
+  return repeat(abandon_context, holder, load->reopenings) && repeat(add_context, holder, load->contexts);
 }

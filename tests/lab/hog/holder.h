@@ -1,4 +1,4 @@
-// Creates verbs objects and counts them. Nothing is freed: the process's end does that.
+// Creates verbs objects and counts them. What it holds is freed by the process's end.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -6,6 +6,7 @@
 #include "plan.h"
 
 typedef struct Holder Holder;
+typedef struct DevxQp DevxQp;
 
 // Each step returns false when it was refused, and notes the call in the holder.
 typedef bool Step(Holder* holder);
@@ -16,7 +17,9 @@ struct Holder {
   struct ibv_device* device;
   struct ibv_pd* pd;  // Of the newest context, like the CQ.
   struct ibv_cq* cq;
-  char* memory;  // Of the newest MR.
+  DevxQp* devx_qp;                       // The newest.
+  const struct mlx5dv_devx_uar* cq_uar;  // Shared by the newest context's DEVX CQs.
+  char* memory;                          // Of the newest MR.
 
   long contexts, qps, mrs;  // A context counts only once it has got everything.
   const char* failed_call;  // Null while nothing was refused.
@@ -25,7 +28,7 @@ struct Holder {
   Step* failed_step;  // The innermost one.
 };
 
-Step add_context, add_qp, add_mr, add_devx_qp;
+Step add_context, add_qp, add_mr, add_devx_qp, add_devx_cq, drop_devx_qp, add_perf_ring;
 Step cycle_qp, cycle_context;  // Create and destroy again.
 
 bool add_load(Holder* holder, const Load* load);

@@ -16,6 +16,7 @@ typedef struct {
   Plan plan;
   Holder holder;
   double lap_seconds;
+  sigset_t wake;
 } Hog;
 
 static void report(const Hog* hog) {
@@ -32,6 +33,7 @@ static void report(const Hog* hog) {
 static void* create(void* argument) {
   Hog* hog = argument;
   if (hog->plan.held_file && open(hog->plan.held_file, O_RDWR | O_CLOEXEC) < 0) refused(&hog->holder, "open");
+  if (hog->plan.profiled) add_perf_ring(&hog->holder);
   for (int i = 0; i < hog->plan.load_count && !hog->holder.failed_call; i++) {
     add_load(&hog->holder, &hog->plan.loads[i]);
   }
@@ -72,14 +74,45 @@ static void multiply(Hog* hog) {
   }
 }
 
+// Everything after the creation. Returns the exit status.
+static int carry_on(Hog* hog) {
+  const Plan* plan = &hog->plan;
+  Holder* holder = &hog->holder;
+  for (long done = 0; done < plan->retries && holder->failed_step; done++) holder->failed_step(holder);
+  if (plan->laps && !holder->failed_call) time_laps(hog);
+  if (plan->forks && fork() == 0) return pause();
+  report(hog);
+
+  if (plan->grow) {
+    sigwaitinfo(&hog->wake, NULL);
+    repeat(growth_step(plan->grow), holder, LONG_MAX);
+    report(hog);
+  }
+  while (plan->churns && !holder->failed_call && cycle_context(holder)) cycle_qp(holder);
+  while (!plan->leaves) pause();
+  return holder->failed_call != NULL;
+}
+
+// Joining the main thread would return while it still has its descriptors. It loses its root folder after
+// them.
+static void* outlive_main_thread(void* hog) {
+  while (access("/proc/self/root", F_OK) == 0) usleep(1000);
+  _exit(carry_on(hog));
+}
+
+static void leave_main_thread(Hog* hog) {
+  pthread_t thread = 0;
+  if (pthread_create(&thread, NULL, outlive_main_thread, hog) == 0) pthread_exit(NULL);
+  refused(&hog->holder, "pthread_create");
+}
+
 int main(int argc, char** argv) {
-  Hog hog = {0};
+  static Hog hog;  // It may outlive this thread.
   const Plan* plan = &hog.plan;
   if (!parse_plan(argc, argv, &hog.plan)) return 2;
-  sigset_t wake;
-  sigemptyset(&wake);
-  sigaddset(&wake, SIGUSR1);
-  pthread_sigmask(SIG_BLOCK, &wake, NULL);
+  sigemptyset(&hog.wake);
+  sigaddset(&hog.wake, SIGUSR1);
+  pthread_sigmask(SIG_BLOCK, &hog.wake, NULL);
   if (plan->name) prctl(PR_SET_NAME, plan->name);
   if (plan->old_abi) use_old_abi();
 
@@ -90,18 +123,6 @@ int main(int argc, char** argv) {
   } else {
     create(&hog);
   }
-  for (long done = 0; done < plan->retries && hog.holder.failed_step; done++)
-    hog.holder.failed_step(&hog.holder);
-  if (plan->laps && !hog.holder.failed_call) time_laps(&hog);
-  if (plan->forks && fork() == 0) return pause();
-  report(&hog);
-
-  if (plan->grow) {
-    sigwaitinfo(&wake, NULL);
-    repeat(growth_step(plan->grow), &hog.holder, LONG_MAX);
-    report(&hog);
-  }
-  while (plan->churns && !hog.holder.failed_call && cycle_context(&hog.holder)) cycle_qp(&hog.holder);
-  while (!plan->leaves) pause();
-  return hog.holder.failed_call != NULL;
+  if (plan->leaderless) leave_main_thread(&hog);
+  return carry_on(&hog);
 }

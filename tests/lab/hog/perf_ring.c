@@ -1,0 +1,20 @@
+// A profiler's ring buffer: pinned memory that has nothing to do with RDMA, and that only a mapping shows.
+#include <linux/perf_event.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "holder.h"
+
+enum { kHeaderBytes = 4096, kRingBytes = 4 << 20 };
+
+bool add_perf_ring(Holder* holder) {
+  struct perf_event_attr event = {
+      .type = PERF_TYPE_SOFTWARE, .size = sizeof event, .config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1};
+  const int file = (int)syscall(SYS_perf_event_open, &event, 0, -1, -1, 0);
+  if (file < 0) return refused(holder, "perf_event_open");
+  const void* ring = mmap(NULL, kHeaderBytes + kRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (ring == MAP_FAILED) refused(holder, "mmap");
+  close(file);
+  return ring != MAP_FAILED;
+}
