@@ -1,10 +1,21 @@
 // An MPI program in which every rank sends to every other. It exits with 1 if wrong data arrived.
+// With `hold`, each rank then prints its number and its pid, and keeps its connections until it is killed.
+// usage: alltoall [hold]
 #include <mpi.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { kMostRanks = 8, kBytes = 65536 };
 
 static char sent[kMostRanks][kBytes], received[kMostRanks][kBytes];
+
+static void hold(int rank) {
+  MPI_Barrier(MPI_COMM_WORLD);  // A rank that sleeps no longer answers those that are behind it.
+  printf("%d %d\n", rank, getpid());
+  (void)fflush(stdout);
+  for (;;) pause();
+}
 
 int main(int argc, char** argv) {
   int rank = 0;
@@ -16,9 +27,9 @@ int main(int argc, char** argv) {
 
   memset(sent, rank + 1, sizeof sent);
   MPI_Alltoall(sent, kBytes, MPI_BYTE, received, kBytes, MPI_BYTE, MPI_COMM_WORLD);
+  int wrong = 0;
+  for (int peer = 0; peer < ranks; peer++) wrong |= received[peer][kBytes - 1] != peer + 1;
+  if (!wrong && argc == 2 && strcmp(argv[1], "hold") == 0) hold(rank);
   MPI_Finalize();
-  for (int peer = 0; peer < ranks; peer++) {
-    if (received[peer][kBytes - 1] != peer + 1) return 1;
-  }
-  return 0;
+  return wrong;
 }
