@@ -1,7 +1,9 @@
 #include "collectors/sampler.h"
 
 #include "collectors/failures/hooks.h"
+#include "collectors/failures/watched_contexts.h"
 #include "collectors/netlink/socket.h"
+#include "collectors/objects/census.h"
 #include "collectors/snapshot/sanitize.h"
 #include "collectors/verbs/probe.h"
 
@@ -16,7 +18,8 @@ struct History {
 }  // namespace
 
 Platform host_platform() {
-  return {std::make_shared<Clock>(), open_netlink_socket, make_verbs_prober, attach_failure_hooks};
+  return {std::make_shared<Clock>(), open_netlink_socket, make_verbs_prober,
+          attach_failure_hooks,      borrow_agents_hooks, load_census};
 }
 
 Sampler::Sampler(SamplerOptions options, Platform platform, const std::vector<SourceType>& sources,
@@ -88,7 +91,7 @@ Change Sampler::poll() {
   Sample sample(options_, platform_, watchdog_, scratch);
   tracker_.attach(sample);
   take_turns(sample, &Source::poll);
-  Change change = tracker_.has_changed(sample) ? Change::Jumped : Change::None;
+  Change change = !sample.is_quiet && tracker_.has_changed(sample) ? Change::Jumped : Change::None;
   for (const auto& [tracked, facts] : sample.devices) {
     auto& history = tracked.state<History>();
     history.peaks.note(facts.now, sample.now, options_.peak_window);

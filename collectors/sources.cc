@@ -8,8 +8,10 @@
 #include "collectors/host/host.h"
 #include "collectors/host/kernel_log.h"
 #include "collectors/host/pod_names.h"
+#include "collectors/host/users.h"
 #include "collectors/netlink/inventory_source.h"
 #include "collectors/netlink/qp_states.h"
+#include "collectors/objects/object_source.h"
 #include "collectors/procfs/process_source.h"
 #include "collectors/sysfs/counters.h"
 #include "collectors/sysfs/ports.h"
@@ -29,7 +31,9 @@ std::vector<SourceType> all_sources() {
   }
   // clang-format off
   const std::array others{
+      object_source(),        // Needs the driver's counts, which show when to count again.
       process_source(),
+      user_source(),
       host_source(),
       cgroup_event_source(),
       cgroup_source(),        // Needs the processes, and the cgroups that had refusals.

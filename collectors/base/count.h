@@ -30,13 +30,14 @@ inline std::optional<Quota> quota_of(Count used, Count limit) {
   return used && limit ? std::optional(Quota{*used, *limit}) : std::nullopt;
 }
 
-enum class Resource { Context, Uar, Pd, Cq, Qp, Srq, Mr, CmId };
+enum class Resource { Context, Uar, Pd, Cq, Qp, Srq, Mr, CmId, Ah };
 
-inline constexpr std::array kResources{Resource::Context, Resource::Uar, Resource::Pd, Resource::Cq,
-                                       Resource::Qp,      Resource::Srq, Resource::Mr, Resource::CmId};
+inline constexpr std::array kResources{Resource::Context, Resource::Uar,  Resource::Pd,
+                                       Resource::Cq,      Resource::Qp,   Resource::Srq,
+                                       Resource::Mr,      Resource::CmId, Resource::Ah};
 
 constexpr std::string_view name_of(Resource resource) {
-  constexpr std::array kNames{"context", "uar", "pd", "cq", "qp", "srq", "mr", "cm_id"};
+  constexpr std::array kNames{"context", "uar", "pd", "cq", "qp", "srq", "mr", "cm_id", "ah"};
   static_assert(kNames.size() == kResources.size());
   return kNames.at(static_cast<size_t>(resource));
 }

@@ -22,6 +22,18 @@ bool is_wanted(const std::string& name, const SamplerOptions& options) {
          std::ranges::none_of(options.exclude, matches);
 }
 
+// A multi-plane ConnectX-8 can have a second device for subnet management (SMI). It is on its parent's PCI
+// function, and so would repeat all of that one's figures. It never gets a verbs node, which tells it in
+// sysfs.
+bool is_sub_device(const DeviceAddress& device, const std::vector<Uverbs>& all_uverbs) {
+  const auto has_same_parent = [&](const Uverbs& other) {
+    return link_name(other.folder + "/device") == device.parent_name;
+  };
+  return !device.uverbs && !device.parent_name.empty() &&
+         link_name(device.parent + "/driver") == "mlx5_core" &&
+         std::ranges::any_of(all_uverbs, has_same_parent);
+}
+
 // A device in another network namespace is missing from class/infiniband, but keeps its uverbs folder.
 std::vector<DeviceAddress> from_sysfs(const DeviceListing& listing, const std::vector<Uverbs>& all_uverbs,
                                       const SamplerOptions& options) {
@@ -41,6 +53,7 @@ std::vector<DeviceAddress> from_sysfs(const DeviceListing& listing, const std::v
     }
   }
   for (DeviceAddress& device : devices) device.parent_name = link_name(device.parent);
+  std::erase_if(devices, [&](const DeviceAddress& device) { return is_sub_device(device, all_uverbs); });
   std::ranges::sort(devices, {}, &DeviceAddress::name);
   return devices;
 }
@@ -129,6 +142,8 @@ Located locate_devices(const DeviceListing& listing, const std::vector<Uverbs>& 
   Located located{.value = from_sysfs(listing, all_uverbs, options)};
   if (located.value.empty() || !options.on(Collector::Netlink)) return located;
   match_with_netlink(options.paths.procfs, open, located);
+  std::erase_if(located.value,
+                [](const DeviceAddress& device) { return device.netlink && device.netlink->is_sub_device; });
   for (const DeviceAddress& device : located.value) {
     if (!device.netlink) located.errors.push_back(device.netlink.error());
   }

@@ -43,7 +43,12 @@ DriverProfile mlx4_profile() {
           .log_prefixes = {{"mlx4_ib", "mlx4_ib"}},
           .identify_pci_function =
               [](Identity& identity) { identify_mellanox_function(identity, is_mlx4_vf_part); },
-          .source = source_type<Mlx4Source>(Collector::Sysfs)};
+          .source = source_type<Mlx4Source>(Collector::Sysfs),
+          .object_types = {.module = "mlx4_ib",
+                           .qp = {"mlx4_ib_qp.umem"},
+                           .cq = {"mlx4_ib_cq.umem"},
+                           .srq = {"mlx4_ib_srq.umem"},
+                           .mr = {"mlx4_ib_mr.umem"}}};
 }
 
 }  // namespace verbscope

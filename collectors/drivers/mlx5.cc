@@ -46,19 +46,21 @@ class Mlx5Source final : public Source {
 
   void complete(Sample& sample, const Plan& plan) override {
     for (const SampledDevice& device : sample.devices) {
-      const auto wanted = plan.queues_to_size.find(device.facts.name);
-      if (!sample.options.on(Collector::Netlink) || !device.tracked.address.netlink) {
-        read_queues(sample, device, {.everything = true});  // Nothing else tells whose the queues are.
-      } else if (wanted != plan.queues_to_size.end() && !wanted->second.empty()) {
-        read_queues(sample, device, {.processes = wanted->second});
-      }
+      QueueRequest request{.cqs = plan.cqs_to_list.contains(device.facts.name)};
+      // Without netlink, nothing else tells whose the queues are.
+      request.everything = !sample.options.on(Collector::Netlink) || !device.tracked.address.netlink;
+      if (const auto wanted = plan.queues_to_size.find(device.facts.name);
+          wanted != plan.queues_to_size.end())
+        request.processes = wanted->second;
+      if (request.everything || request.cqs || !request.processes.empty())
+        read_queues(sample, device, request);
     }
   }
 
   void poll(Sample& sample) override {
     for (const SampledDevice& device : sample.devices) {
       const State& state = device.tracked.state<State>();
-      if (!state.counts_uars) continue;
+      if (!state.counts_uars || sample.is_quiet) continue;
       sample.read(
           {.what = kCommands, .device = &device.tracked},
           [reader = state.commands, folder = debugfs_folder(sample, device)] {
@@ -122,6 +124,7 @@ class Mlx5Source final : public Source {
         [&sample, subject, &firmware = *device.facts.firmware](QueueReading reading) {
           firmware.queues = std::move(reading.groups);
           firmware.queues_complete = reading.complete;
+          firmware.queues_have_cqs = reading.has_all_cqs;
           if (!reading.complete)
             sample.note(subject, {Cause::Budget, "not all new queues could be sized in one sample"});
         });
@@ -140,7 +143,16 @@ DriverProfile mlx5_profile() {
           .first_counter = "rx_write_requests",
           .identify_pci_function =
               [](Identity& identity) { identify_mellanox_function(identity, is_mlx5_vf_part); },
-          .source = source_type<Mlx5Source>(Collector::Debugfs)};
+          .source = source_type<Mlx5Source>(Collector::Debugfs),
+          .object_types = {
+              .module = "mlx5_ib",
+              .qp = {"mlx5_ib_qp.trans_qp.base.ubuffer.umem", "mlx5_ib_qp.raw_packet_qp.sq.ubuffer.umem",
+                     "mlx5_ib_qp.raw_packet_qp.rq.base.ubuffer.umem"},
+              .cq = {"mlx5_ib_cq.buf.umem"},
+              .srq = {"mlx5_ib_srq.umem"},
+              .mr = {"mlx5_ib_mr.umem"},
+              .devx_umem = {"devx_umem.umem"},
+              .devx_id = "devx_obj.obj_id"}};
 }
 
 }  // namespace verbscope

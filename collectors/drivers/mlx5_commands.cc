@@ -23,6 +23,12 @@ constexpr std::array<Commands, 6> kCommands{{
     {Resource::Mr, "CREATE_MKEY", nullptr, nullptr},
 }};
 
+// Netlink tracks all SRQs but those of DEVX, which may be of any of these kinds.
+constexpr std::array<std::pair<const char*, const char*>, 3> kSrqCommands{
+    {{"CREATE_RMP", "DESTROY_RMP"}, {"CREATE_XRQ", "DESTROY_XRQ"}, {"CREATE_XRC_SRQ", "DESTROY_XRC_SRQ"}}};
+
+constexpr uint64_t kFirmwarePageBytes = 4096;  // Whatever the size of the host's.
+
 // Of these only the refusals are read.
 struct OtherCreation {
   const char* command;
@@ -37,6 +43,17 @@ constexpr std::array<OtherCreation, 6> kOtherCreations{{
     {"CREATE_UCTX", Resource::Context},
     {"ALLOC_TRANSPORT_DOMAIN", Resource::Context},
 }};
+
+uint64_t succeeded(const FirmwareCommand& command) {
+  return minus(command.sent, command.refused.value_or(0));
+}
+
+// While the firmware is down, a command fails before it is counted (cmd_exec in mlx5/core/cmd.c). An object
+// whose destruction failed so is gone all the same, with the firmware's reset. The counts outlive the
+// recovery.
+uint64_t still_live(const FirmwareCommand& created, const FirmwareCommand& destroyed) {
+  return minus(succeeded(created), succeeded(destroyed) + destroyed.unanswered);
+}
 
 Error was_reset(const std::string& command) {
   return {Cause::Malformed,
@@ -90,8 +107,10 @@ Result<FirmwareCommand> CommandReader::read_calls(const std::string& folder, con
   if (!sent) return fail(sent.error());
   if (*sent < std::exchange(last_sent_[command], *sent)) broken_.emplace(command, was_reset(command));
   // Not `failed`, which also counts timeouts, and those never reach `n`. Kernels before 5.18 have neither.
-  return reading.firmware.commands.emplace_back(
-      FirmwareCommand{command, *sent, if_known(read_number(prefix + "/failed_mbox_status"))});
+  FirmwareCommand calls{command, *sent, if_known(read_number(prefix + "/failed_mbox_status"))};
+  if (calls.refused && command.starts_with("DE"))
+    calls.unanswered = minus(read_number(prefix + "/failed").value_or(0), *calls.refused);
+  return reading.firmware.commands.emplace_back(std::move(calls));
 }
 
 // Counts what is live without asking the firmware.
@@ -114,11 +133,18 @@ Result<void> CommandReader::read_live(const std::string& folder, Resource resour
   for (const char* command : {commands.create, commands.destroy}) {
     if (const auto broken = broken_.find(command); broken != broken_.end()) return fail(broken->second);
   }
-  const uint64_t made = minus(created->sent, created->refused.value_or(0));
-  const uint64_t gone = minus(destroyed->sent, destroyed->refused.value_or(0));
-  if (gone > made) return fail(was_reset(commands.create));
-  reading.live[resource] = made - gone;
+  if (succeeded(*destroyed) > succeeded(*created)) return fail(was_reset(commands.create));
+  reading.live[resource] = still_live(*created, *destroyed);
   return {};
+}
+
+Count CommandReader::read_difference(const std::string& folder, const std::string& create,
+                                     const std::string& destroy, CommandReading& reading) {
+  const auto destroyed = read_calls(folder, destroy, reading);
+  const FirmwareCommand* known = find_by(reading.firmware.commands, &FirmwareCommand::name, create);
+  const auto created = known != nullptr ? *known : read_calls(folder, create, reading);
+  if (!created || !destroyed || broken_.contains(create) || broken_.contains(destroy)) return std::nullopt;
+  return still_live(*created, *destroyed);
 }
 
 Result<CommandReading> CommandReader::read(const std::string& folder) {
@@ -133,10 +159,13 @@ Result<CommandReading> CommandReader::read(const std::string& folder) {
       return fail(live.error());
     if (commands.destroy != nullptr) reading.errors.push_back(live.error());
   }
-  const auto destroyed = read_calls(folder, "DESTROY_DCT", reading);
-  const auto created = read_calls(folder, "CREATE_DCT", reading);
-  if (created && destroyed)
-    reading.firmware.dcts = minus(created->sent, created->refused.value_or(0) + destroyed->sent);
+  reading.firmware.dcts = read_difference(folder, "CREATE_DCT", "DESTROY_DCT", reading).value_or(0);
+  reading.live[Resource::Srq] = 0;
+  for (const auto& [create, destroy] : kSrqCommands)
+    reading.live[Resource::Srq] =
+        plus(reading.live[Resource::Srq], read_difference(folder, create, destroy, reading));
+  if (const auto pages = read_number(folder + "/pages/fw_pages_total"))
+    reading.firmware.memory_bytes = *pages * kFirmwarePageBytes;
   read_other_refusals(folder, reading);
   return reading;
 }

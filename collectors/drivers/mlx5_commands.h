@@ -10,7 +10,7 @@
 namespace verbscope {
 
 struct CommandReading {
-  Counts live;            // Created less destroyed: UARs, QPs and CQs, those of DEVX included.
+  Counts live;            // Created less destroyed: UARs and queues, those of DEVX included.
   Mlx5Firmware firmware;  // Without the queues.
   Fingerprint queue_turnover;
   std::vector<Error> errors;
@@ -29,6 +29,8 @@ class CommandReader {
   Result<FirmwareCommand> read_calls(const std::string& folder, const std::string& command,
                                      CommandReading& reading);
   Result<void> read_live(const std::string& folder, Resource resource, CommandReading& reading);
+  Count read_difference(const std::string& folder, const std::string& create, const std::string& destroy,
+                        CommandReading& reading);
   void count_refusals(const std::string& folder, Resource resource, FirmwareCommand& command,
                       CommandReading& reading);
   void read_other_refusals(const std::string& folder, CommandReading& reading);

@@ -59,6 +59,7 @@ class QueueReader::Session {
 
   // False if the budget ran out before all that is wanted was asked.
   bool fill(const char* kind, std::vector<Queue>& queues, uint64_t (Session::*size_of)(const std::string&)) {
+    sizes_all_ = request_.everything || kind == kCqs;
     for (Queue& queue : queues) {
       if (queue.stage != Stage::New && !needs_size(queue)) continue;
       if (commands_left_ < kCommandsPerQp || budget_.spent()) return false;
@@ -91,7 +92,7 @@ class QueueReader::Session {
   bool needs_size(const Queue& queue) const {
     if (queue.stage != Stage::HasCreator) return false;
     const std::optional<Pid> pid = creators_.at(queue.thread).pid;
-    return request_.everything || !pid || request_.processes.contains(*pid);
+    return sizes_all_ || !pid || request_.processes.contains(*pid);
   }
 
   void ask_for_creator(const std::string& folder, Queue& queue) {
@@ -125,21 +126,28 @@ class QueueReader::Session {
   Budget budget_;
   uint64_t commands_left_;
   bool query_failed_ = false;
+  bool sizes_all_ = false;
   std::set<Pid> looked_up_;
 };
 
 Result<QueueReading> QueueReader::read(const QueueRequest& request) {
   Session session(request, creators_);
+  const bool wants_cqs = request.everything || request.cqs;
+  if (wants_cqs && !std::exchange(lists_cqs_, true)) listed_at_.reset();
   if (listed_at_ != request.turnover) {
     auto listed = session.relist(kQps, qps_);
-    if (listed && request.everything) listed = session.relist(kCqs, cqs_);
+    if (listed && lists_cqs_) listed = session.relist(kCqs, cqs_);
     if (!listed) return fail(listed.error());
     listed_at_ = request.turnover;
   }
   retry_failed_queues(request.now);
-  const bool complete =
-      session.fill(kCqs, cqs_, &Session::cq_depth) && session.fill(kQps, qps_, &Session::qp_bytes);
-  return sum_up(complete);
+  const bool wants_qps = request.everything || !request.processes.empty();
+  const bool complete = (!wants_cqs || session.fill(kCqs, cqs_, &Session::cq_depth)) &&
+                        (!wants_qps || session.fill(kQps, qps_, &Session::qp_bytes));
+  QueueReading reading = sum_up(complete);
+  reading.has_all_cqs =
+      wants_cqs && std::ranges::all_of(cqs_, [](const Queue& cq) { return cq.stage == Stage::Sized; });
+  return reading;
 }
 
 // A sick firmware is best left alone, so its queues are asked for ever more seldom.

@@ -15,6 +15,7 @@ struct QueueRequest {
   std::string procfs;
   bool everything = false;  // All QPs and CQs, where netlink gives neither.
   std::set<Pid> processes;  // Else only these processes' QPs are sized.
+  bool cqs = false;         // And all CQs, if this is set.
   Fingerprint turnover;     // Changes when a queue is created or destroyed.
   uint64_t commands = 0;
   TimePoint now;
@@ -24,6 +25,7 @@ struct QueueRequest {
 struct QueueReading {
   std::vector<QueueGroup> groups;
   bool complete = false;
+  bool has_all_cqs = false;
 };
 
 // A queue's size never changes, so each is asked for once. What a budget leaves over comes next time.
@@ -63,6 +65,7 @@ class QueueReader {
   std::vector<Queue> qps_;  // Both sorted by inode.
   std::vector<Queue> cqs_;
   std::optional<Fingerprint> listed_at_;
+  bool lists_cqs_ = false;           // From the first request for them on.
   std::map<Pid, Creator> creators_;  // By thread.
   Schedule retries_{kRetries};
 };

@@ -14,6 +14,22 @@ struct LogPrefix {
   std::string_view module;
 };
 
+// Where the driver's structures keep each object's buffers, for the census. A path ends in a pointer to a
+// struct ib_umem, or in a number of bytes. A kind that has none is counted, but not sized.
+struct ObjectTypes {
+  using Paths = std::vector<std::string_view>;
+
+  std::string_view module;  // The one whose type information has them.
+  Paths qp;
+  Paths cq;
+  Paths srq;
+  Paths mr;
+  Paths devx_umem;
+  std::string_view devx_id;
+
+  bool has_devx() const { return !devx_id.empty(); }
+};
+
 struct DriverProfile {
   std::string_view name;
   std::vector<std::string_view> modules;  // Needed for those that are built in, or do not use ib_core.
@@ -27,6 +43,10 @@ struct DriverProfile {
   void (*read_identity)(const std::string& folder, Partial<Identity>&) = nullptr;
   // For figures that only this driver has. It is given all devices, and picks its own.
   std::optional<SourceType> source;
+
+  ObjectTypes object_types;
+  // It has QPs of its own type, which some kernels leave out of netlink, and no other object refers to a CQ.
+  bool may_hide_qps = false;
 
   // Such a device has no firmware, and no PCI function of its own.
   bool is_software() const { return !software_description.empty(); }

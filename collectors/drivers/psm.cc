@@ -34,7 +34,8 @@ DriverProfile psm_profile() {
   return {.name = "hfi1",
           .modules = {"hfi1", "ib_qib"},
           .read_identity = read_context_limit,
-          .source = source_type<PsmSource>(Collector::Sysfs)};
+          .source = source_type<PsmSource>(Collector::Sysfs),
+          .object_types = {.module = "rdmavt", .cq = {"rvt_cq.ip.size"}, .mr = {"rvt_mr.umem"}}};
 }
 
 }  // namespace verbscope

@@ -1,12 +1,13 @@
 #include "collectors/failures/calls.h"
 
 #include <sys/resource.h>
-#include <sys/sysmacros.h>
 
 #include <cstring>
 
 #include "collectors/base/find_by.h"
 #include "collectors/base/text.h"
+#include "collectors/bpf/devx_objects.h"
+#include "collectors/bpf/loading.h"
 
 namespace verbscope {
 namespace {
@@ -50,18 +51,10 @@ constexpr auto kCallNames = std::to_array<CallName>({
 });
 // clang-format on
 
-// The opcodes are those of include/linux/mlx5/mlx5_ifc.h.
-std::string_view resource_of_devx_opcode(uint16_t opcode) {
-  // clang-format off
-  switch (opcode) {
-    case 0x200:                                     return "mr";
-    case 0x400:                                     return "cq";
-    case 0x500: case 0x710:                         return "qp";  // And DC targets.
-    case 0x700: case 0x705: case 0x717: case 0x90c: return "srq";
-    case 0x800:                                     return "pd";
-    default:                                        return "other";
-  }
-  // clang-format on
+std::string_view resource_created_by(const failure_key& key, const CallName& name) {
+  const auto resource =
+      key.call == CALL_DEVX_OBJ_CREATE ? resource_of_devx_opcode(key.devx_opcode) : std::nullopt;
+  return resource ? name_of(*resource) : name.resource;
 }
 
 Count unless_unlimited(uint64_t limit) { return limit == RLIM_INFINITY ? std::nullopt : Count(limit); }
@@ -133,27 +126,24 @@ std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t 
 
   const char* error = strerrorname_np(key.error);
   SeenCall seen{.key = key, .seconds = static_cast<double>(event.time_ns) / 1e9};
-  FailedCall& call = seen.call = {
-      .call = std::string(name->call),
-      .resource = std::string(key.call == CALL_DEVX_OBJ_CREATE ? resource_of_devx_opcode(key.devx_opcode)
-                                                               : name->resource),
-      .error = error == nullptr ? std::to_string(key.error) : error,
-      .pid = key.pid,
-      .uid = event.uid,
-      .comm = std::string(event.comm, strnlen(event.comm, sizeof event.comm)),
-      .open_files_limit = unless_unlimited(event.open_files_limit),
-      .mappings = event.mappings};
+  FailedCall& call = seen.call = {.call = std::string(name->call),
+                                  .resource = std::string(resource_created_by(key, *name)),
+                                  .error = error == nullptr ? std::to_string(key.error) : error,
+                                  .pid = key.pid,
+                                  .uid = event.uid,
+                                  .comm = std::string(event.comm, strnlen(event.comm, sizeof event.comm)),
+                                  .open_files_limit = unless_unlimited(event.open_files_limit),
+                                  .mappings = event.mappings};
   if (event.requested_bytes > 0) call.requested_bytes = event.requested_bytes;
   if (key.firmware_status != 0) call.firmware_status = key.firmware_status;
   add_cgroups(call, event);
   add_memlock(call, event, page_bytes);
-  if (key.call != CALL_DEVX_OBJ_CREATE) add_held(call, event);  // Objects of DEVX are not counted.
+  add_held(call, event);
 
-  constexpr unsigned kMinorBits = 20;
   if (key.call == CALL_OPEN_FILE) {
     seen.uverbs_name = "uverbs" + std::to_string(key.device);
   } else if (name->resource != "cm_id") {
-    seen.uverbs_number = makedev(key.device >> kMinorBits, key.device & ((1U << kMinorBits) - 1));
+    seen.uverbs_number = device_number_of(key.device);
   }
   return seen;
 }

@@ -21,7 +21,16 @@ class FailedCallSource final : public Source {
   explicit FailedCallSource(const SourceContext& context) : wakeup_(context.wakeup) {}
 
   void count(Sample& sample) override {
-    if (sample.is_recount || !is_watching(sample)) return;
+    if (sample.is_recount) return;
+    if (!sample.options.keeps_running && sample.platform.borrow_hooks)
+      sample.watched_context = sample.platform.borrow_hooks(sample.options);
+    is_attached_ = is_watching(sample);
+    if (!is_attached_) return;
+    FailureHooks& hooks = watcher_->hooks();
+    sample.changes = hooks.changes();
+    sample.watched_context = [&hooks](Pid pid, int descriptor) {
+      return hooks.watched_context(pid, descriptor);
+    };
     Snapshot& snapshot = sample.snapshot;
     CallWatch& watch = snapshot.calls.emplace(CallWatch());
     const double seconds_now = Seconds(sample.now.time_since_epoch()).count();
@@ -38,6 +47,13 @@ class FailedCallSource final : public Source {
 
   void complete(Sample& sample, const Plan& /*plan*/) override {
     if (sample.snapshot.calls) sample.snapshot.calls->has_more = watcher_->has_new_calls();
+  }
+
+  // An object is charged a moment before it can be counted, so a change is followed by two polls.
+  void poll(Sample& sample) override {
+    const Count changes = is_attached_ ? watcher_->hooks().changes() : std::nullopt;
+    sample.is_quiet = changes && changes == changes_two_polls_ago_;
+    changes_two_polls_ago_ = std::exchange(changes_at_last_poll_, changes);
   }
 
  private:
@@ -59,6 +75,9 @@ class FailedCallSource final : public Source {
 
   Wakeup& wakeup_;
   std::optional<CallWatcher> watcher_;
+  bool is_attached_ = false;
+  Count changes_at_last_poll_;
+  Count changes_two_polls_ago_;
 };
 
 }  // namespace

@@ -1,30 +1,32 @@
 #include "collectors/failures/hooks.h"
 
-#include <bpf/libbpf.h>
-#include <linux/magic.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/statfs.h>
+
+#include <cstring>
 
 #include "collectors/base/files.h"
-#include "collectors/base/text.h"
-#include "collectors/failures/bpf/program.h"
+#include "collectors/bpf/loading.h"
+#include "collectors/bpf/programs.h"
+#include "collectors/failures/watched_contexts.h"
+#include "collectors/host/host.h"
 
 namespace verbscope {
 namespace {
-
-template <auto kRelease>
-struct Release {
-  void operator()(auto* handle) const noexcept { kRelease(handle); }
-};
 
 class BpfHooks final : public FailureHooks {
  public:
   // `left_out` are programs of failures.bpf.c, by name.
   Result<void> attach(const std::set<std::string_view>& left_out) {
-    const auto bytes = failures_bpf_program();
-    object_.reset(bpf_object__open_mem(bytes.data(), bytes.size(), nullptr));
-    if (!object_) return fail_errno(errno, "open", "the BPF program");
+    auto opened = open_bpf_object(failures_bpf_program());
+    if (!opened) return fail(opened.error());
+    object_ = std::move(*opened);
+    sees_changes_ = !left_out.contains("on_cgroup_charge");
+    // It is the only constant that the program does not keep to itself, and so comes first.
+    size_t constant_bytes = 0;
+    const uint64_t page = page_bytes();
+    std::memcpy(const_cast<void*>(bpf_map__initial_value(map(".rodata"), &constant_bytes)), &page,
+                sizeof page);
     bpf_program* program = nullptr;
     bpf_object__for_each_program(program, object_.get()) {
       bpf_program__set_autoload(program, !left_out.contains(bpf_program__name(program)));
@@ -58,9 +60,11 @@ class BpfHooks final : public FailureHooks {
     bpf_map__delete_elem(map("repeats"), key.data(), key.size(), 0);
   }
 
-  uint64_t dropped() override {
-    const uint32_t only = 0;
-    return look_up("dropped", std::as_bytes(std::span(&only, 1)));
+  uint64_t dropped() override { return only_count_in("dropped"); }
+  Count changes() override { return sees_changes_ ? Count(only_count_in("changes")) : std::nullopt; }
+
+  std::optional<WatchedContext> watched_context(Pid pid, int descriptor) override {
+    return look_up_context(bpf_map__fd(map(kContextMapName)), pid, descriptor);
   }
 
  private:
@@ -78,7 +82,13 @@ class BpfHooks final : public FailureHooks {
     return count;
   }
 
-  std::unique_ptr<bpf_object, Release<bpf_object__close>> object_;
+  uint64_t only_count_in(const char* name) const {
+    const uint32_t only = 0;
+    return look_up(name, std::as_bytes(std::span(&only, 1)));
+  }
+
+  BpfObject object_;
+  bool sees_changes_ = false;
   std::unique_ptr<ring_buffer, Release<ring_buffer__free>> ring_;
   std::vector<std::unique_ptr<bpf_link, Release<bpf_link__destroy>>> links_;
   Descriptor stopped_{eventfd(0, EFD_CLOEXEC)};
@@ -91,37 +101,20 @@ Result<std::unique_ptr<FailureHooks>> attach_without(const std::set<std::string_
   return hooks;
 }
 
-// The errno alone rarely tells.
-std::string likely_reason(const Error& error, const std::string& sysfs) {
-  const auto lockdown = read_attribute(sysfs + "/kernel/security/lockdown");
-  if (lockdown && contains(*lockdown, "[confidentiality]")) return "; the kernel is in lockdown";
-  if (!exists("/sys/kernel/btf/vmlinux")) return "; the kernel has no type information in /sys/kernel/btf";
-  if (error.cause == Cause::Denied) return "; the agent probably lacks CAP_BPF or CAP_PERFMON";
-  return lockdown ? "; the kernel may be too old" : "; the kernel may be too old, or in lockdown";
-}
-
 }  // namespace
-
-bool is_kernels_sysfs(const std::string& sysfs) {
-  struct statfs system {};
-  return statfs((sysfs + "/class").c_str(), &system) == 0 && system.f_type == SYSFS_MAGIC;
-}
 
 Result<std::unique_ptr<FailureHooks>> attach_failure_hooks(const SamplerOptions& options) {
   if (!is_kernels_sysfs(options.paths.sysfs)) return nullptr;
-  if (failures_bpf_program().empty())
-    return fail(Cause::Unavailable, "this verbscope was built without clang, and so has no BPF program");
-  libbpf_set_print(nullptr);  // It would write pages of the verifier's output into the log.
   std::set<std::string_view> left_out;
   if (!options.hooks_writes) left_out.insert("on_write");
   auto hooks = attach_without(left_out);
-  // A kernel that was built without the rdma cgroup lacks that hook's function.
+  // A kernel that was built without the rdma cgroup lacks the functions of two hooks.
   if (!hooks && hooks.error().cause == Cause::Absent) {
-    left_out.insert("on_cgroup_charge");
+    left_out.insert({"on_cgroup_charge", "on_cgroup_uncharge"});
     hooks = attach_without(left_out);
   }
   if (hooks) return hooks;
-  return fail(Cause::Unavailable, hooks.error().message + likely_reason(hooks.error(), options.paths.sysfs));
+  return bpf_unavailable(hooks.error(), options.paths.sysfs);
 }
 
 }  // namespace verbscope

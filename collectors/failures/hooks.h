@@ -5,9 +5,6 @@
 
 namespace verbscope {
 
-// False for a made-up tree.
-bool is_kernels_sysfs(const std::string& sysfs);
-
 // Its errors have the cause Unavailable.
 Result<std::unique_ptr<FailureHooks>> attach_failure_hooks(const SamplerOptions& options);
 

@@ -25,6 +25,7 @@ class CallWatcher {
   std::vector<SeenCall> take_new_calls();
   bool has_new_calls() const { return !queue_.empty(); }
   uint64_t dropped() const { return hooks_->dropped() + dropped_; }
+  FailureHooks& hooks() const { return *hooks_; }
 
  private:
   struct Repeating {

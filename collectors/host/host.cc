@@ -8,8 +8,23 @@
 namespace verbscope {
 namespace {
 
+// On Grace Hopper and its like, NVIDIA's driver gives each GPU's memory to the kernel as a NUMA node without
+// CPUs. It is then part of MemAvailable, although no process gets it unless it asks for that node.
+Count read_free_gpu_memory(const std::string& sysfs) {
+  if (!exists(sysfs + "/module/nvidia")) return std::nullopt;
+  const std::string folder = sysfs + "/devices/system/node/";
+  uint64_t bytes = 0;
+  for (const FolderEntry& node : entries_or_none(folder)) {
+    if (!node.name.starts_with("node") || read_attribute(folder + node.name + "/cpulist") != "") continue;
+    const std::string key = "Node " + node.name.substr(4) + " MemFree:";
+    bytes += bytes_after(read_file(folder + node.name + "/meminfo").value_or(""), key).value_or(0);
+  }
+  return bytes;
+}
+
 // What only matters with a device is read only `with_devices`.
-Partial<Host> read_host(const std::string& procfs, bool with_devices) {
+Partial<Host> read_host(const Paths& paths, bool with_devices) {
+  const std::string& procfs = paths.procfs;
   Partial<Host> reading;
   Host& host = reading.value;
   const auto keep = [&](const auto& result) {
@@ -23,6 +38,7 @@ Partial<Host> read_host(const std::string& procfs, bool with_devices) {
   host.max_map_count = keep(read_number(procfs + "/sys/vm/max_map_count"));
   host.available_memory_bytes =
       bytes_after(keep(read_file(procfs + "/meminfo")).value_or(""), "MemAvailable:");
+  host.free_gpu_memory_bytes = read_free_gpu_memory(paths.sysfs);
   return reading;
 }
 
@@ -33,8 +49,8 @@ class HostSource final : public Source {
     host.page_bytes = page_bytes();
     sample.read(
         {},
-        [procfs = sample.options.paths.procfs, with_devices = !sample.devices.empty()] {
-          return read_host(procfs, with_devices);
+        [paths = sample.options.paths, with_devices = !sample.devices.empty()] {
+          return read_host(paths, with_devices);
         },
         // One by one, as the drivers' sources fill in other fields.
         [&host](Host found) {
@@ -42,6 +58,7 @@ class HostSource final : public Source {
           host.boot_id = std::move(found.boot_id);
           host.max_map_count = found.max_map_count;
           host.available_memory_bytes = found.available_memory_bytes;
+          host.free_gpu_memory_bytes = found.free_gpu_memory_bytes;
         });
   }
 };

@@ -1,5 +1,6 @@
 #include "collectors/host/pod_names.h"
 
+#include <climits>
 #include "collectors/base/files.h"
 #include "collectors/base/text.h"
 
@@ -8,6 +9,7 @@ namespace {
 
 constexpr size_t kShortestUid = 32;
 constexpr size_t kContainerIdLength = 64;
+constexpr size_t kShortestCutId = 8;
 
 bool may_be_pod(std::string_view cgroup) {
   for (size_t at = cgroup.find("pod"); at != std::string_view::npos; at = cgroup.find("pod", at + 1)) {
@@ -38,12 +40,15 @@ std::optional<Pod> find_pod(std::string cgroup, const std::vector<FolderEntry>& 
 std::optional<Container> find_container(std::string_view cgroup, const Pod& pod, const Paths& paths,
                                         const std::vector<FolderEntry>& links) {
   const std::string prefix = pod.name + "_" + pod.name_space + "_";
-  const size_t suffix = 1 + kContainerIdLength + std::string_view(".log").size();
   for (const auto& link : links) {
-    if (!link.name.starts_with(prefix) || link.name.size() <= prefix.size() + suffix) continue;
-    const size_t end = link.name.size() - suffix;
-    const std::string id = link.name.substr(end + 1, kContainerIdLength);
-    if (contains(cgroup, id)) return Container{id, link.name.substr(prefix.size(), end - prefix.size())};
+    // The kubelet cuts a name that would be too long for a file, and so the id. Its beginning still tells.
+    const size_t dash = link.name.rfind('-');
+    if (!link.name.starts_with(prefix) || dash == std::string::npos || dash <= prefix.size()) continue;
+    const std::string id = link.name.substr(dash + 1, link.name.rfind('.') - dash - 1);
+    const bool is_cut = link.name.size() == NAME_MAX && id.size() >= kShortestCutId &&
+                        id.find_first_not_of("0123456789abcdef") == std::string::npos;
+    if ((id.size() == kContainerIdLength || is_cut) && contains(cgroup, id))
+      return Container{id, link.name.substr(prefix.size(), dash - prefix.size())};
   }
   const auto folders = list_folder(paths.pod_logs + "/" + pod.name_space + "_" + pod.name + "_" + pod.uid);
   if (folders && folders->size() == 1) return Container{"", folders->front().name};

@@ -5,6 +5,9 @@
 #include <limits>
 #include <unordered_map>
 
+#include "collectors/base/find_by.h"
+#include "collectors/base/text.h"
+#include "collectors/drivers/profile.h"
 #include "collectors/host/host.h"
 
 namespace verbscope {
@@ -18,6 +21,14 @@ constexpr uint64_t kMaxSrqSteps = 20'000'000;  // Each SRQ's row walks every QP.
 constexpr int kChecksBeforeQpDump = 4;
 
 constexpr uint64_t kImplicitMrLength = std::numeric_limits<uint64_t>::max();
+
+// What these hold comes with the device. That of any other module, such as nvme_rdma, is worth a name.
+bool is_part_of_the_stack(std::string_view module, std::string_view driver) {
+  constexpr std::array kCore{"ib_core", "ib_uverbs", "ib_cm",  "iw_cm",
+                             "rdma_cm", "ib_umad",   "ib_mad", "rdmavt"};
+  return module.empty() || std::ranges::count(kCore, module) != 0 ||
+         (!driver.empty() && contains(module, driver));
+}
 
 void add_cq(Fingerprint& key, const ObjectRow& row) { key.add({row.id.value_or(0), row.users}); }
 
@@ -36,11 +47,7 @@ class InventoryReader::Session {
     if (reading_.totals[Resource::Context] == 0U) {
       give_all_to_kernel();
     } else {
-      for (const Resource resource : {Resource::Context, Resource::Pd, Resource::Cq}) list_cheap(resource);
-      list_expensive(Resource::Srq, srq_key());
-      list_mrs();
-      list_qps();
-      infer_mrs_if_unlisted();
+      list_users();
     }
     list_expensive(Resource::CmId, Fingerprint(context_key_).add({total(Resource::CmId)}));
     reading_.inventory.holdings.reserve(holdings_.size());
@@ -68,12 +75,47 @@ class InventoryReader::Session {
                                                         name_of(resource), error.message)});
   }
 
+  ModuleHolding* module_named(std::string_view name) {
+    if (is_part_of_the_stack(name, pass_.driver)) return nullptr;
+    auto& modules = reading_.inventory.modules;
+    ModuleHolding* known = find_by(modules, &ModuleHolding::module, name);
+    return known != nullptr ? known : &modules.emplace_back(ModuleHolding{.module = std::string(name)});
+  }
+
+  void list_users() {
+    for (const Resource resource : {Resource::Context, Resource::Pd, Resource::Cq}) list_cheap(resource);
+    // The census has all but the names of the kernel's holders.
+    const bool has_census = pass_.has_census && kernel(Resource::Context) && kernel(Resource::Pd);
+    if (has_census && reading_.inventory.modules.empty()) return;
+    list_expensive(Resource::Srq, srq_key());
+    list_mrs();
+    if (has_census) return;
+    list_qps();
+    infer_mrs_if_unlisted();
+  }
+
+  // A module that has any object has a PD. If none has, nothing more is asked until the totals change.
+  void list_modules() {
+    if (reading_.totals == reader_.bare_totals_ || total(Resource::Pd) == 0) return;
+    list_cheap(Resource::Pd);
+    if (reading_.inventory.modules.empty()) {
+      if (kernel(Resource::Pd)) reader_.bare_totals_ = reading_.totals;
+    } else {
+      list_cheap(Resource::Cq);
+      list_expensive(Resource::Srq, srq_key());
+      list_mrs();
+    }
+    by_pd_.clear();
+    holdings_.clear();  // Of contexts that were opened since the summary.
+  }
+
   void give_all_to_kernel() {
+    list_modules();
     reading_.inventory.kernel = reading_.totals;
     kernel(Resource::CmId).reset();
     reading_.inventory.mr_lengths_known = true;
     reader_.kernel_qps_ = reading_.totals[Resource::Qp];
-    kept(Resource::Mr).make_due();
+    if (reading_.inventory.modules.empty()) kept(Resource::Mr).make_due();
   }
 
   void list_cheap(Resource resource) {
@@ -84,10 +126,15 @@ class InventoryReader::Session {
       if (!row.kernel) return take_cheap_row(resource, row);
       ++kernel_rows;
       kernel_users += row.users;
+      if (ModuleHolding* module = module_named(row.module)) {
+        ++module->held[resource];
+        if (resource == Resource::Pd) module->pd_users += row.users;
+      }
     });
     if (!done) {
       report(resource, done.error());
       for (auto& [key, holding] : holdings_) holding.held[resource] = 0;
+      for (ModuleHolding& module : reading_.inventory.modules) module.held[resource] = 0;
       return;
     }
     kernel(resource) = kernel_rows;
@@ -152,6 +199,7 @@ class InventoryReader::Session {
     const auto done = netlink_.dump(device_, resource, budget_, [&](const ObjectRow& row) {
       if (row.kernel) {
         ++tally.kernel;
+        ++tally.modules[std::string(row.module)];
         return;
       }
       Sum& sum = tally.users[{row.pd, row.pd ? std::nullopt : row.thread}];
@@ -199,6 +247,9 @@ class InventoryReader::Session {
       holding.pinned_mrs += sum.pinned;
       holding.pinned_mr_pages += sum.pinned_pages;
     }
+    for (const auto& [name, objects] : tally.modules) {
+      if (ModuleHolding* module = module_named(name)) module->held[resource] = objects;
+    }
     kernel(resource) = tally.kernel;
   }
 
@@ -221,6 +272,7 @@ class InventoryReader::Session {
   struct QpEstimate {
     uint64_t kernel_qps = 0;  // What the users' leave of the device's total.
     bool adds_up = false;
+    bool shows_hidden_qps = false;
   };
 
   // Counts each context's QPs without listing them, which would cost a firmware command for each.
@@ -249,7 +301,13 @@ class InventoryReader::Session {
     const uint64_t rest = minus(total(Resource::Qp), user_qps);
     const bool rest_is_the_kernels =
         rest == reader_.kernel_qps_ || (pds_have_no_spare_user && rest <= qps_on_kernel_cqs());
-    return {rest, is_possible && user_qps <= total(Resource::Qp) && rest_is_the_kernels};
+    // Netlink may leave out the QPs of a driver's own type, such as EFA's SRD, but they hold references all
+    // the same. Those of mlx5 are counted by its firmware.
+    const DriverProfile& driver = profile_of(pass_.driver);
+    const bool pds_agree = kernel(Resource::Mr) && pds_have_no_spare_user && !driver.object_types.has_devx();
+    const bool are_hidden = user_qps > minus(total(Resource::Qp), qps_on_kernel_cqs()) && driver.may_hide_qps;
+    return {rest, is_possible && user_qps <= total(Resource::Qp) && rest_is_the_kernels,
+            is_possible && (are_hidden || (user_qps > total(Resource::Qp) && pds_agree))};
   }
 
   uint64_t qps_on_kernel_cqs() const { return reading_.inventory.kernel_cq_users.value_or(0) / 2; }
@@ -264,6 +322,11 @@ class InventoryReader::Session {
       return;
     }
 
+    if (estimate.shows_hidden_qps) {
+      kernel(Resource::Qp) = std::min(total(Resource::Qp), reader_.kernel_qps_.value_or(qps_on_kernel_cqs()));
+      reading_.inventory.qp_method = CountMethod::References;
+      return;
+    }
     // While a job creates QPs, the summary and the dumps are of different instants and disagree by chance. A
     // QP dump would be no better, so it is run only for a mismatch that holds still, and the estimate stands.
     if (kernel(Resource::Cq)) {

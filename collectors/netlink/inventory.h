@@ -14,6 +14,8 @@ struct InventoryPass {
   TimePoint now;
   Duration budget{};
   uint64_t max_qp_dump = 0;  // On hardware each row is a firmware command.
+  bool has_census = false;   // That gives the QPs, SRQs and MRs of user space.
+  std::string driver;
 };
 
 struct InventoryReading {
@@ -43,6 +45,7 @@ class InventoryReader {
   struct Tally {
     std::map<Parent, Sum> users;
     uint64_t kernel = 0;
+    std::map<std::string, uint64_t, std::less<>> modules;
   };
   struct Dump {
     Cached<Tally> tally;
@@ -58,7 +61,8 @@ class InventoryReader {
                                   {Resource::Mr, {Cached<Tally>(kDumpCadence)}},
                                   {Resource::CmId, {Cached<Tally>(kDumpCadence)}},
                                   {Resource::Qp, {Cached<Tally>(kQpDumpCadence)}}};
-  Count kernel_qps_;  // When last beyond doubt.
+  Count kernel_qps_;    // When last beyond doubt.
+  Counts bare_totals_;  // When the device last had no context, and no module used it.
 };
 
 }  // namespace verbscope

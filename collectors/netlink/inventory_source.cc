@@ -22,7 +22,7 @@ class InventorySource final : public Source {
 
   void poll(Sample& sample) override {
     for (const auto& [tracked, facts] : sample.devices) {
-      if (!tracked.address.netlink) continue;
+      if (!tracked.address.netlink || sample.is_quiet) continue;
       const auto ask = [](Netlink& netlink, uint32_t index) { return netlink.summary(index); };
       sample.read({.device = &tracked}, over_netlink(sample.platform, tracked.address, ask),
                   into(facts.now.tracked));
@@ -45,12 +45,14 @@ class InventorySource final : public Source {
       return sample.note(subject, tracked.address.netlink.error());
     }
     const bool has_firmware = !profile_of(device.facts.identity.driver).is_software();
-    const InventoryPass pass{.may_dump = sample.is_recount,
-                             .pins_moved = tracked.pins_moved,
-                             .now = sample.now,
-                             .budget = sample.options.budget,
-                             .max_qp_dump = has_firmware ? sample.options.firmware_commands
-                                                         : std::numeric_limits<uint64_t>::max()};
+    const InventoryPass pass{
+        .may_dump = sample.is_recount,
+        .pins_moved = tracked.pins_moved,
+        .now = sample.now,
+        .budget = sample.options.budget,
+        .max_qp_dump = has_firmware ? sample.options.firmware_commands : std::numeric_limits<uint64_t>::max(),
+        .has_census = tracked.has_census,
+        .driver = device.facts.identity.driver};
     const auto ask = [reader = state_of(device).reader, pass](Netlink& netlink, uint32_t index) {
       return reader->read(netlink, index, pass);
     };

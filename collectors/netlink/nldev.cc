@@ -13,6 +13,7 @@ namespace {
 
 // RDMA_NLDEV_ATTR_DRIVER_DETAILS of Linux 6.10, without which EFA's and mlx5's own QP types are left out.
 constexpr uint16_t kDriverDetails = 97;
+constexpr uint16_t kSubDeviceType = 99;  // RDMA_NLDEV_ATTR_DEV_TYPE of Linux 6.11. No other device has it.
 
 // The kernel sizes a dump's pages by the largest read so far, up to this, and walks its whole table for each.
 constexpr size_t kPageBytes = 32768;
@@ -35,9 +36,9 @@ constexpr std::array<Kind, 7> kKinds{{
 }};
 
 // In the order of enum rdma_driver_id.
-constexpr std::array kDrivers{"",       "mlx5", "mlx4",  "cxgb3",      "cxgb4", "mthca", "bnxt_re",
-                              "ocrdma", "nes",  "irdma", "vmw_pvrdma", "qedr",  "hns",   "usnic",
-                              "rxe",    "hfi1", "qib",   "efa",        "siw",   "erdma", "mana"};
+constexpr std::array kDrivers{"",    "mlx5",  "mlx4",       "cxgb3", "cxgb4", "mthca", "bnxt_re", "ocrdma",
+                              "nes", "irdma", "vmw_pvrdma", "qedr",  "hns",   "usnic", "rxe",     "hfi1",
+                              "qib", "efa",   "siw",        "erdma", "mana",  "ionic"};
 static_assert(std::string_view(kDrivers[RDMA_DRIVER_SIW]) == "siw");
 
 class Request {
@@ -111,6 +112,7 @@ ObjectRow parse_row(const nlattr& entry, const Kind& kind) {
         break;
       case RDMA_NLDEV_ATTR_RES_KERN_NAME:
         row.kernel = true;
+        row.module = text(attribute);
         break;
       case RDMA_NLDEV_ATTR_RES_USECNT:
         row.users = number<uint64_t>(attribute).value_or(0);
@@ -215,6 +217,7 @@ Result<std::vector<NetlinkDevice>> Netlink::devices() {
       if (type == RDMA_NLDEV_ATTR_DEV_INDEX) index = number<uint32_t>(attribute);
       if (type == RDMA_NLDEV_ATTR_DEV_NAME) device.name = text(attribute);
       if (type == RDMA_NLDEV_ATTR_FW_VERSION) device.firmware = text(attribute);
+      if (type == kSubDeviceType) device.is_sub_device = true;
     });
     device.index = index.value_or(0);
     if (index) devices.push_back(device);

@@ -20,6 +20,7 @@ struct ObjectRow {
   std::optional<uint32_t> pd;
   std::optional<Pid> thread;
   bool kernel = false;
+  std::string_view module;  // Of the kernel's. It lasts only as long as the visit.
   uint64_t users = 0;
   uint64_t size = 0;  // A CQ's depth or an MR's length.
   bool on_demand = false;

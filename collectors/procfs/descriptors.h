@@ -24,12 +24,14 @@ struct OpenUverbs {
 
 struct Descriptors {
   std::vector<OpenUverbs> uverbs;
+  std::map<std::string, uint64_t> psm;  // How many descriptors of each device's own file for PSM.
   bool foreign_memory = false;
+  bool has_any = false;
 };
 
 Result<Descriptors> read_descriptors(const std::string& folder, const DeviceNames& names);
 
-// Whether a path from `fd` or `maps` is a source of memory that upsets the sum of pinned pages.
+// Whether a path from `fd` or `maps` may be a source of memory that upsets the sum of pinned pages.
 bool is_foreign_memory(std::string_view path);
 
 struct Search {

@@ -39,6 +39,7 @@ void HolderFinder::name_creators(Sample& sample) {
     Creators& creators = creators_[tracked.id];
     const Creators before = std::exchange(creators, {});
     for (const Holding& holding : facts.inventory.holdings) {
+      if (holding.pid) continue;  // The census has named it.
       const auto known = before.find(key_of(holding));
       const bool is_named = known != before.end() && known->second.pid != 0;
       if (is_named && (holding.thread == 0 || holding.thread == known->second.thread)) {
@@ -65,7 +66,7 @@ void HolderFinder::name_creators(Sample& sample) {
     for (Holding& holding : facts.inventory.holdings) {
       const auto creator = creators.find(key_of(holding));
       const bool is_named = creator != creators.end() && creator->second.pid != 0;
-      holding.pid = is_named ? std::optional(creator->second.pid) : std::nullopt;
+      if (is_named) holding.pid = creator->second.pid;
     }
   }
 }
@@ -76,6 +77,8 @@ std::optional<Fingerprint> HolderFinder::reason_to_search(const Sample& sample) 
   bool contexts_are_listed = true;
   for (const Device& device : sample.snapshot.devices) {
     contexts_are_listed &= device.inventory.kernel[Resource::Context].has_value();
+    if (device.now.hardware_contexts > 0U)
+      add(*device.now.hardware_contexts);  // Netlink knows nothing of PSM.
     for (const Holding& holding : device.inventory.holdings) {
       if (!holding.pid && holding.held[Resource::Context] > 0) add(holding.context.value_or(0));
     }

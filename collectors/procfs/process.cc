@@ -123,6 +123,7 @@ Result<ProcessReading> read_process(const std::string& procfs, Pid pid) {
   if (!status) return fail(without_pid(status.error(), pid));
   const std::string folder = process_folder(procfs, reading.live_thread);
   reading.virtual_bytes = bytes_after(*status, "VmSize:").value_or(0);
+  if (const Count uid = parse_number(word_after(*status, "Uid:"))) process.uid = static_cast<uint32_t>(*uid);
   process.pinned_bytes = bytes_after(*status, "VmPin:");
   process.anonymous_bytes = bytes_after(*status, contains(*status, "\nRssAnon:") ? "RssAnon:" : "VmRSS:");
   process.page_table_bytes = bytes_after(*status, "VmPTE:");

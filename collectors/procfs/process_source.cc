@@ -1,5 +1,7 @@
 #include "collectors/procfs/process_source.h"
 
+#include "collectors/drivers/profile.h"
+#include "collectors/failures/watched_contexts.h"
 #include "collectors/procfs/holder_finder.h"
 #include "collectors/procfs/tracked_process.h"
 
@@ -68,6 +70,7 @@ class ProcessSource final : public Source {
     disown_the_departed(sample.snapshot.devices);
     take_holdings(sample.snapshot.devices);
     read_descriptors_if_due(sample);
+    ask_hooks_for_queues(sample);
     share_files_if_changed(sample);
     read_mappings_if_due(sample);
     finder_.note_problems(sample);
@@ -141,6 +144,7 @@ class ProcessSource final : public Source {
     for (const auto& [tracked, facts] : sample.devices) {
       for (const Holding& holding : facts.inventory.holdings)
         tracked.pins_moved |= holding.pid ? has_moved(*holding.pid) : unnamed_has_moved;
+      if (tracked.pins_moved) ++tracked.moves_of_pins;
     }
     if (sample.is_recount) moved_in_recount_ = std::move(moved);
   }
@@ -157,8 +161,8 @@ class ProcessSource final : public Source {
         TrackedProcess& process = processes_.at(*holding.pid);
         const auto& held = holding.held;
         process.listed_contexts[device.name] += held[Resource::Context];
-        process.queues.add(
-            {holding.context.value_or(0), held[Resource::Cq], held[Resource::Qp], held[Resource::Srq]});
+        process.queues.add({holding.context.value_or(0), held[Resource::Cq], held[Resource::Qp],
+                            held[Resource::Srq], held[Resource::Uar]});
         process.mrs += held[Resource::Mr];
       }
     }
@@ -190,6 +194,19 @@ class ProcessSource final : public Source {
                      [](const Descriptors&) {});
     }
     sample.run();
+  }
+
+  // The hooks know a context by its descriptor, so this has to wait for those.
+  void ask_hooks_for_queues(Sample& sample) const {
+    for (const auto& [tracked, facts] : sample.devices) {
+      const bool has_devx = profile_of(facts.identity.driver).object_types.has_devx();
+      if (!sample.watched_context || !has_devx || tracked.has_census || !tracked.address.uverbs) continue;
+      for (const auto& [pid, process] : processes_) {
+        if (const auto& open = process.descriptors.value())
+          add_watched_queues(facts, tracked.address.uverbs->number, process.reading.process, open->uverbs,
+                             sample.watched_context);
+      }
+    }
   }
 
   // A forked child has its parent's files open too, and they must not count twice. Comparing them takes a
@@ -253,6 +270,14 @@ class ProcessSource final : public Source {
       // A UAR that is taken without a queue shows only as a mapping, and so in the size of its taker.
       if (uars_changed && process->reading.virtual_bytes != process->virtual_bytes_when_mapped)
         process->mappings.make_due();
+      const auto counted = sample.mapping_counts.find(process->reading.process.pid);
+      process->counted_mappings =
+          counted == sample.mapping_counts.end() ? std::nullopt : Count(counted->second);
+      // With as many mappings and the same objects, the time that has passed is no reason to read them again.
+      const auto& known = process->mappings.value();
+      if (known && known->count == process->counted_mappings && process->mappings.schedule().key() == key)
+        continue;
+
       auto wanted = process->wanted_uverbs(uverbs_names_, procfs);
       if (wanted.empty()) continue;
       if (process->mappings.is_due(sample.now, key))

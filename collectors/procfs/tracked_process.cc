@@ -31,7 +31,13 @@ Process TrackedProcess::describe(const UverbsNames& names) const {
     if (open) use.descriptors = share == files.end() ? 0 : share->second.own;
     if (mapped && mapped->devices.contains(one.device)) use.mappings = mapped->devices.at(one.device);
   }
+  for (const auto& [device, count] : open ? open->psm : std::map<std::string, uint64_t>()) {
+    if (!names.contains(device)) continue;
+    if (find_by(process.uverbs, &UverbsUse::device, device) == nullptr) process.uverbs.push_back({device, 0});
+    find_by(process.uverbs, &UverbsUse::device, device)->psm_descriptors = count;
+  }
   if (mapped) process.mappings = mapped->count;
+  if (counted_mappings) process.mappings = counted_mappings;
   process.has_foreign_memory = (open && open->foreign_memory) || (mapped && mapped->foreign_memory);
   return process;
 }

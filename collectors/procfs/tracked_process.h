@@ -19,6 +19,7 @@ struct TrackedProcess {
   std::map<std::string, uint64_t> listed_contexts;  // By each device on which netlink names it.
   Fingerprint queues;
   uint64_t mrs = 0;
+  Count counted_mappings;  // By the census, for which `maps` need not be read.
 
   // The expensive files are read when its objects change. The periods catch what does not show in those: a
   // GPU that is opened later, or mappings that are split, as fork protection does, with no change in their

@@ -25,6 +25,7 @@ struct NetlinkDevice {
   uint32_t index = 0;
   std::string name;
   std::string firmware;
+  bool is_sub_device = false;
 };
 
 // The character device through which programs open an RDMA device.
@@ -71,9 +72,11 @@ class TrackedDevice {
   DeviceAddress address;
 
   // What one source tells the others.
-  bool is_lost = false;     // It was not at its address, and is to be located anew.
-  bool needs_dump = false;  // Its cheap counts have changed, so that an expensive dump is due.
-  bool pins_moved = false;  // A holder's pinned memory changed, as when one MR takes another's place.
+  bool is_lost = false;        // It was not at its address, and is to be located anew.
+  bool needs_dump = false;     // Its cheap counts have changed, so that an expensive dump is due.
+  bool pins_moved = false;     // A holder's pinned memory changed, as when one MR takes another's place.
+  uint64_t moves_of_pins = 0;  // How often that has been so.
+  bool has_census = false;     // That lists the objects of user space, so no dump is needed for them.
 
  private:
   std::map<std::type_index, std::shared_ptr<void>> states_;

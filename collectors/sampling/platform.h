@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include <map>
 #include "collectors/sampling/device.h"
 #include "collectors/sampling/events.h"
 #include "collectors/sampling/options.h"
@@ -36,6 +37,17 @@ using NetlinkOpener = std::function<Result<std::unique_ptr<NetlinkChannel>>()>;
 // Opens a device, asks for its maxima and closes it.
 using Prober = std::function<Result<Probe>(const DeviceAddress&)>;
 
+// A context as the hooks have followed it, from its open on.
+struct WatchedContext {
+  dev_t device = 0;
+  Seconds opened_since_boot{};
+  ByResource<uint64_t> held;  // Without DEVX queues.
+  SeenQueues queues;
+};
+
+// By the process that opened it, and its descriptor there. The context may since have been closed.
+using FindWatchedContext = std::function<std::optional<WatchedContext>(Pid, int descriptor)>;
+
 // The BPF program that sees calls fail. It is attached for as long as this lives.
 class FailureHooks {
  public:
@@ -52,16 +64,53 @@ class FailureHooks {
   virtual void forget(std::span<const std::byte> key) = 0;
 
   virtual uint64_t dropped() = 0;
+
+  // It rises whenever an object of user space comes or goes, on any device. Empty if that cannot be seen.
+  virtual Count changes() = 0;
+  virtual std::optional<WatchedContext> watched_context(Pid pid, int descriptor) = 0;
 };
 
 // Gives null, and no error, where the devices are not this kernel's.
 using HookAttacher = std::function<Result<std::unique_ptr<FailureHooks>>(const SamplerOptions&)>;
+
+// The BPF program that reads the kernel's own lists of contexts and objects. Safe on any thread.
+class Census {
+ public:
+  struct Opener {
+    std::optional<Pid> pid;  // Empty if it has ended, or if the agent has a PID namespace of its own.
+    Count mappings;          // All of that process's.
+  };
+
+  struct Objects {
+    std::map<uint32_t, Holding> contexts;  // Each has `held`, `queues` and the figures of its MRs.
+    uint64_t xrc_targets = 0;              // These are in no holding, as netlink takes them for the kernel's.
+  };
+
+  virtual ~Census() = default;
+
+  // Fails as Unavailable unless the kernel describes every structure that the other two read.
+  virtual Result<void> check_types(const std::string& driver) = 0;
+
+  // Both are by the number of the context.
+  virtual Result<std::map<uint32_t, Opener>> list_openers(const Uverbs& device,
+                                                          const std::string& driver) = 0;
+  virtual Result<Objects> count_objects(const Uverbs& device, const std::string& driver, Duration budget) = 0;
+
+  // Frees the kernel's type information, which is large, and needed again only for a new device.
+  virtual void release_types() = 0;
+};
+
+// As a HookAttacher.
+using CensusLoader = std::function<Result<std::shared_ptr<Census>>(const SamplerOptions&)>;
 
 struct Platform {
   std::shared_ptr<Clock> clock;
   NetlinkOpener open_netlink;
   std::function<Prober()> make_prober;  // Once for each sample that opens a device.
   HookAttacher attach_hooks;
+  // For a command that runs once: the contexts that a running agent's hooks have followed.
+  std::function<FindWatchedContext(const SamplerOptions&)> borrow_hooks;
+  CensusLoader load_census;
 };
 
 }  // namespace verbscope

@@ -88,6 +88,12 @@ class Sample {
   Count uverbs_references;              // Rises and falls with the number of opens, even without netlink.
   std::set<std::string> other_cgroups;  // To be read besides those of the processes.
 
+  // From BPF, and empty without it.
+  Count changes;                       // Rises whenever an object of user space comes or goes.
+  bool is_quiet = false;               // In a poll: none has since the last, so there is nothing to count.
+  FindWatchedContext watched_context;  // For the sampler's thread only.
+  std::map<Pid, uint64_t> mapping_counts;
+
  private:
   Watchdog& watchdog_;
 };

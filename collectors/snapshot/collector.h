@@ -23,6 +23,7 @@ enum class Collector {
   Counters,
   QpStates,
   Failures,
+  Objects,
 };
 
 enum class Presence { Always, OnByDefault, OptIn };
@@ -58,8 +59,10 @@ inline constexpr auto kCollectors = std::to_array<CollectorInfo>({
    {"Install the verbs providers and run", "modprobe ib_uverbs", ", or set `limits` in the config file."},
    {"Allow access to /dev/infiniband (in a pod: privileged), or set `limits` in the config file."}},
   {.id = Collector::Debugfs, .name = "debugfs", .presence = Presence::OnByDefault,
-   .gives = "mlx5's DEVX objects, refusals and QP sizes",
+   .gives = "mlx5's totals, refusals, firmware memory and QP sizes",
    .if_absent = {"Run", "mount -t debugfs none /sys/kernel/debug", ", or pass --no-collector.debugfs."},
+   .if_denied = {"Run as root, or with CAP_DAC_READ_SEARCH. If that is so already, the kernel's lockdown forbids "
+                 "debugfs: pass --no-collector.debugfs."},
    .if_malformed = {"Reload the driver when the node is idle. Until then UARs are counted from mappings."}},
   {Collector::Cgroup, "cgroup", Presence::OnByDefault, "cgroup limits",
    {"Mount the host's /sys with its cgroup tree, or pass --no-collector.cgroup."}},
@@ -75,6 +78,10 @@ inline constexpr auto kCollectors = std::to_array<CollectorInfo>({
   {Collector::Failures, "failures", Presence::OnByDefault, "failed calls and their causes",
    {"It needs Linux 5.8 or later with BTF, CAP_BPF and CAP_PERFMON, no lockdown for confidentiality, and a build "
     "with clang. To do without it, pass --no-collector.failures."}},
+  {Collector::Objects, "objects", Presence::OnByDefault, "exact queue sizes, DEVX queues and address handles",
+   {"It needs Linux 5.13 or later, RDMA modules with BTF (vendor stacks have none), CAP_BPF and CAP_PERFMON, no "
+    "lockdown for confidentiality, and a build with clang. Other methods stand in where they are right. To do "
+    "without it, pass --no-collector.objects."}},
 });
 // clang-format on
 

@@ -1,6 +1,6 @@
 // Failures as they were seen, and as they are recorded once their cause has been worked out.
 //
-// A `resource` here is the name of a Resource, "ah" or "other". An `error` is an errno's name.
+// A `resource` here is the name of a Resource, or "other". An `error` is an errno's name.
 #pragma once
 
 #include <string>

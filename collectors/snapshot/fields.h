@@ -16,6 +16,24 @@ concept Is = std::same_as<std::remove_const_t<Seen>, Wanted>;
 // field is also left out while it is 0 or "", which a reader takes a missing one to be.
 enum class Written { Always, UnlessBlank };
 
+void for_each_field(Is<SeenQueues> auto& it, auto&& visit) {
+  visit("source", it.source);
+  visit("devx_qps", it.devx_qps, Written::UnlessBlank);
+  visit("devx_cqs", it.devx_cqs, Written::UnlessBlank);
+  visit("devx_srqs", it.devx_srqs, Written::UnlessBlank);
+  visit("qp_bytes", it.qp_bytes);
+  visit("cq_bytes", it.cq_bytes);
+  visit("srq_bytes", it.srq_bytes);
+  visit("devx_umems", it.devx_umems, Written::UnlessBlank);
+  visit("devx_umem_bytes", it.devx_umem_bytes, Written::UnlessBlank);
+}
+
+void for_each_field(Is<ModuleHolding> auto& it, auto&& visit) {
+  visit("module", it.module);
+  visit("held", it.held);
+  visit("pd_users", it.pd_users);
+}
+
 void for_each_field(Is<Holding> auto& it, auto&& visit) {
   visit("context", it.context);
   visit("pid", it.pid);
@@ -24,6 +42,7 @@ void for_each_field(Is<Holding> auto& it, auto&& visit) {
   visit("mr_bytes", it.mr_bytes);
   visit("pinned_mrs", it.pinned_mrs);
   visit("pinned_mr_pages", it.pinned_mr_pages);
+  visit("queues", it.queues);
   visit("thread", it.thread, Written::UnlessBlank);
   visit("pd_users", it.pd_users, Written::UnlessBlank);
   visit("cq_users", it.cq_users, Written::UnlessBlank);
@@ -32,6 +51,7 @@ void for_each_field(Is<Holding> auto& it, auto&& visit) {
 void for_each_field(Is<Inventory> auto& it, auto&& visit) {
   visit("holdings", it.holdings);
   visit("kernel", it.kernel);
+  visit("modules", it.modules);
   visit("mr_lengths_known", it.mr_lengths_known);
   visit("qp_method", it.qp_method);
   visit("mr_method", it.mr_method);
@@ -61,6 +81,7 @@ void for_each_field(Is<FirmwareCommand> auto& it, auto&& visit) {
   visit("sent", it.sent);
   visit("refused", it.refused);
   visit("last_status", it.last_status);
+  visit("unanswered", it.unanswered, Written::UnlessBlank);
 }
 
 void for_each_field(Is<Mlx5Firmware> auto& it, auto&& visit) {
@@ -71,6 +92,8 @@ void for_each_field(Is<Mlx5Firmware> auto& it, auto&& visit) {
   visit("dcts", it.dcts);
   visit("queues", it.queues);
   visit("queues_complete", it.queues_complete);
+  visit("queues_have_cqs", it.queues_have_cqs, Written::UnlessBlank);
+  visit("memory_bytes", it.memory_bytes);
   visit("commands", it.commands);
 }
 
@@ -139,6 +162,7 @@ void for_each_field(Is<UverbsUse> auto& it, auto&& visit) {
   visit("descriptors", it.descriptors);
   visit("mappings", it.mappings);
   visit("inherited_descriptors", it.inherited_descriptors, Written::UnlessBlank);
+  visit("psm_descriptors", it.psm_descriptors, Written::UnlessBlank);
 }
 
 void for_each_field(Is<ProcessLimits> auto& it, auto&& visit) {
@@ -150,6 +174,7 @@ void for_each_field(Is<Process> auto& it, auto&& visit) {
   visit("pid", it.pid);
   visit("start_ticks", it.start_ticks);
   visit("comm", it.comm);
+  visit("uid", it.uid);
   visit("cgroups", it.cgroups);
   visit("rdma_cgroup", it.rdma_cgroup);
   visit("memory_cgroup", it.memory_cgroup);
@@ -195,6 +220,11 @@ void for_each_field(Is<Pod> auto& it, auto&& visit) {
   visit("containers", it.containers);
 }
 
+void for_each_field(Is<User> auto& it, auto&& visit) {
+  visit("uid", it.uid);
+  visit("name", it.name);
+}
+
 void for_each_field(Is<DebugSwitch> auto& it, auto&& visit) {
   visit("module", it.module);
   visit("parameter", it.parameter);
@@ -211,6 +241,7 @@ void for_each_field(Is<Host> auto& it, auto&& visit) {
   visit("page_bytes", it.page_bytes);
   visit("max_map_count", it.max_map_count);
   visit("available_memory_bytes", it.available_memory_bytes);
+  visit("free_gpu_memory_bytes", it.free_gpu_memory_bytes);
   visit("mlx4_en_loaded", it.mlx4_en_loaded);
   visit("mlx4_4k_uar", it.mlx4_4k_uar);
   visit("boot_id", it.boot_id, Written::UnlessBlank);
@@ -236,6 +267,7 @@ void for_each_field(Is<Owner> auto& it, auto&& visit) {
   visit("pod_uid", it.pod_uid, Written::UnlessBlank);
   visit("container_name", it.container_name, Written::UnlessBlank);
   visit("slurm_job_id", it.slurm_job_id, Written::UnlessBlank);
+  visit("batch_job_id", it.batch_job_id, Written::UnlessBlank);
   visit("unit", it.unit, Written::UnlessBlank);
   visit("comm", it.comm, Written::UnlessBlank);
 }
@@ -351,6 +383,7 @@ void for_each_field(Is<Snapshot> auto& it, auto&& visit) {
   visit("processes", it.processes);
   visit("cgroups", it.cgroups);
   visit("pods", it.pods);
+  visit("users", it.users);
   visit("debug_switches", it.debug_switches);
   visit("log_rates", it.log_rates);
   visit("collectors", it.collectors);

@@ -12,6 +12,7 @@ namespace verbscope {
 struct Plan {
   std::set<std::string> safe_to_open;
   std::map<std::string, std::set<Pid>> queues_to_size;  // By device.
+  std::set<std::string> cqs_to_list;  // Devices on which only the driver can tell whose the DEVX CQs are.
 };
 
 }  // namespace verbscope

@@ -17,20 +17,57 @@
 
 namespace verbscope {
 
+// How BPF came to know a context's queues.
+enum class QueueSource {
+  Census,  // It walked the kernel's own objects.
+  Calls,   // It saw every call that made or destroyed one, from the open on.
+};
+
+inline constexpr std::array kQueueSourceNames{"census", "calls"};
+constexpr std::string_view name_of(QueueSource source) {
+  return kQueueSourceNames.at(static_cast<size_t>(source));
+}
+
+// What netlink cannot tell of a context's queues: those made through DEVX, and the sizes of all.
+struct SeenQueues {
+  QueueSource source = QueueSource::Census;
+  uint32_t devx_qps = 0;  // With DC targets.
+  uint32_t devx_cqs = 0;
+  uint32_t devx_srqs = 0;
+  Count qp_bytes;  // In whole pages, for verbs and DEVX queues together.
+  Count cq_bytes;
+  Count srq_bytes;
+  // Raw, and only in a census: the buffers from which the bytes of the DEVX queues were worked out.
+  uint32_t devx_umems = 0;
+  uint64_t devx_umem_bytes = 0;
+};
+
 // The objects of one context. Where the kernel names no context, those of one creator.
 struct Holding {
   std::optional<uint32_t> context;  // Rises with each open.
   std::optional<Pid> pid;           // Empty if the creator has exited or cannot be seen.
-  ByResource<uint64_t> held;
+  ByResource<uint64_t> held;        // Without DEVX queues. Only a census counts UARs and address handles.
   Histogram cq_depths;
   uint64_t mr_bytes = 0;
-  uint64_t pinned_mrs = 0;  // Those not marked as on-demand.
+  // In a census, the MRs that pin host memory and the pages that they span. Else all that are not marked as
+  // on-demand, and the pages that their lengths take.
+  uint64_t pinned_mrs = 0;
   uint64_t pinned_mr_pages = 0;
+  std::optional<SeenQueues> queues;
 
   // Raw, as netlink gave them. 0 where it gave none.
   Pid thread = 0;         // The creator, from which `pid` was looked up.
   uint32_t pd_users = 0;  // References to its PDs: one for each QP, MR, SRQ, address handle and so on.
   uint32_t cq_users = 0;  // References to its CQs: two for each ordinary QP.
+
+  bool is_in_census() const { return queues && queues->source == QueueSource::Census; }
+};
+
+// The kernel's objects that netlink lists under one module's name.
+struct ModuleHolding {
+  std::string module;
+  ByResource<uint64_t> held;  // QPs are among them only if they were dumped.
+  uint64_t pd_users = 0;
 };
 
 // How the holdings got their share of a resource.
@@ -38,10 +75,11 @@ enum class CountMethod {
   Dump,        // Netlink listed each object.
   References,  // From `cq_users` or `pd_users`, and that agrees with the device's total.
   Estimate,  // From `cq_users`, although that does not agree: the device was too busy, or too full, to dump.
+  Census,
 };
 
-inline constexpr std::array kCountMethodNames{"dump", "references", "estimate"};
-static_assert(kCountMethodNames.size() == static_cast<size_t>(CountMethod::Estimate) + 1);
+inline constexpr std::array kCountMethodNames{"dump", "references", "estimate", "census"};
+static_assert(kCountMethodNames.size() == static_cast<size_t>(CountMethod::Census) + 1);
 
 constexpr std::string_view name_of(CountMethod method) {
   return kCountMethodNames.at(static_cast<size_t>(method));
@@ -50,7 +88,8 @@ constexpr std::string_view name_of(CountMethod method) {
 // Who holds what netlink tracks.
 struct Inventory {
   std::vector<Holding> holdings;
-  Counts kernel;  // Known for exactly those resources whose holders could be listed.
+  Counts kernel;                       // Known for exactly those resources whose holders could be listed.
+  std::vector<ModuleHolding> modules;  // The parts of `kernel`, but for the RDMA core's and the driver's.
   bool mr_lengths_known = false;
   std::optional<CountMethod> qp_method;
   std::optional<CountMethod> mr_method;
@@ -81,18 +120,21 @@ struct QueueGroup {
 struct FirmwareCommand {
   std::string name;  // Such as "CREATE_QP".
   uint64_t sent = 0;
-  Count refused;      // For any reason.
-  Count last_status;  // Of the last refusal.
+  Count refused;            // For any reason.
+  Count last_status;        // Of the last refusal.
+  uint64_t unanswered = 0;  // Failed without reaching the firmware. Read only for those that destroy.
 };
 
 struct Mlx5Firmware {
-  Counts listed;                  // QPs and CQs that the driver knows of, which DEVX ones are not.
+  Counts listed;                  // QPs and CQs that the driver knows of: DEVX CQs, but no DEVX QPs.
   Counts unlisted_when_idle;      // Live less listed, when the device last had no context.
   uint64_t ipoib_interfaces = 0;  // Counted only while some QP is not listed.
   Counts refusals;                // Those that mean exhaustion.
   uint64_t dcts = 0;
   std::vector<QueueGroup> queues;
   bool queues_complete = false;
+  bool queues_have_cqs = false;           // The creator of every CQ is among `queues`.
+  Count memory_bytes;                     // Of the host's memory, given to the firmware.
   std::vector<FirmwareCommand> commands;  // Raw: `Totals::firmware`, `refusals` and `dcts` follow from these.
 };
 
@@ -151,6 +193,7 @@ struct UverbsUse {
   Count descriptors;  // Less those that it inherited from another holder.
   std::optional<UverbsMappings> mappings;
   uint64_t inherited_descriptors = 0;
+  uint64_t psm_descriptors = 0;  // Of the device's own file for PSM, such as /dev/hfi1_0.
 };
 
 // An empty limit does not bind.
@@ -163,6 +206,7 @@ struct Process {
   Pid pid = 0;
   uint64_t start_ticks = 0;
   std::string comm;
+  std::optional<uint32_t> uid;
   std::vector<std::string> cgroups;  // Its path in each hierarchy.
   std::string rdma_cgroup;
   std::string memory_cgroup;
@@ -174,7 +218,8 @@ struct Process {
   Count page_table_bytes;
   Count open_files;
   Count mappings;
-  bool has_foreign_memory = false;  // A GPU, dma-buf or io_uring is open.
+  // Something is open that may pin memory, or give MRs that pin none: a GPU, perf or io_uring, say.
+  bool has_foreign_memory = false;
   std::vector<UverbsUse> uverbs;
 };
 
@@ -204,6 +249,11 @@ struct Pod {
   std::vector<Container> containers;
 };
 
+struct User {
+  uint32_t uid = 0;
+  std::string name;
+};
+
 struct DebugSwitch {
   std::string module;
   std::string parameter;
@@ -223,6 +273,7 @@ struct Host {
   uint64_t page_bytes = 4096;
   Count max_map_count;
   Count available_memory_bytes;
+  Count free_gpu_memory_bytes;  // The part of that which is on GPUs.
   bool mlx4_en_loaded = false;
   bool mlx4_4k_uar = false;
   std::string boot_id;
@@ -250,6 +301,7 @@ struct Snapshot {
   std::vector<Process> processes;
   std::vector<Cgroup> cgroups;
   std::vector<Pod> pods;
+  std::vector<User> users;  // Those of the processes that have a name.
   std::vector<DebugSwitch> debug_switches;
   std::vector<LogRate> log_rates;
   std::vector<CollectorRun> collectors;  // Those that are on.

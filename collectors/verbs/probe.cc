@@ -46,6 +46,7 @@ Result<Probe> query(ibv_device** list, const DeviceAddress& address, const Uverb
   probe.maxima[Resource::Qp] = as_limit(attributes.max_qp);
   probe.maxima[Resource::Srq] = as_limit(attributes.max_srq);
   probe.maxima[Resource::Mr] = as_limit(attributes.max_mr);
+  probe.maxima[Resource::Ah] = as_limit(attributes.max_ah);
   if (auto own = read_mappings("/proc/self", {{.device = address.name, .uverbs = uverbs.name}})) {
     probe.doorbells = own->devices[address.name].doorbells;
   }

@@ -10,8 +10,8 @@ target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
 target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
-# The program as a build without clang gives it, for the lab. This empty BPF program is linked in the other's place.
-add_executable(verbscope-without-bpf ${PROJECT_SOURCE_DIR}/agent/main.cc ${bpf_source}/program.cc)
+# The program as a build without clang gives it, for the lab. These empty BPF programs replace the others.
+add_executable(verbscope-without-bpf ${PROJECT_SOURCE_DIR}/agent/main.cc ${bpf_programs_source})
 target_link_libraries(verbscope-without-bpf PRIVATE verbscope_agent)
 
 add_test(NAME MetricReference.IsCurrent

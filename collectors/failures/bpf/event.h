@@ -72,6 +72,24 @@ struct held_objects {
   __s32 counts[HELD_KINDS];
 };
 
+struct descriptor_key {
+  __u32 pid;
+  __u32 descriptor;
+};
+
+// The entry of the map `vs_contexts_1`. A command that runs once finds a running agent's map by that name, so
+// the digit must change when this structure does.
+struct watched_context {
+  __u64 process_start_ns;
+  __u64 first_seen_ns;  // CLOCK_BOOTTIME.
+  __u32 device;
+  __u8 is_whole;             // Its open was seen, and no DEVX object has been lost track of since.
+  __u8 lacks_sizes;          // Some queue's size could not be told.
+  struct held_objects held;  // With DEVX queues.
+  struct held_objects devx;
+  __s64 queue_bytes[HELD_KINDS];  // On mlx5 only.
+};
+
 struct failure_event {
   struct failure_key key;
   struct refusal_note note;

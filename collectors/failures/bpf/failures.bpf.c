@@ -13,6 +13,7 @@
 #include "collectors/failures/bpf/cgroups.h"
 #include "collectors/failures/bpf/event.h"
 #include "collectors/failures/bpf/kernel_types.h"
+#include "collectors/failures/bpf/mlx5_queues.h"
 #include "collectors/failures/bpf/requests.h"
 
 // The kernel lends these hooks and helpers only to programs whose licence is compatible with the GPL.
@@ -23,13 +24,17 @@ enum hook { HOOK_IOCTL, HOOK_OPEN, HOOK_MMAP, HOOK_WRITE, HOOKS };
 struct holder_key {
   __u64 start_ns;
   __u32 pid;
-  __u32 number;  // Of a descriptor in `contexts`, and of a device in `holdings`.
+  __u32 device;
 };
 
-struct context {
-  __u32 device;
-  struct held_objects held;
+struct object_key {
+  __u64 context_first_seen_ns;
+  __u32 pid;
+  __u32 handle;
 };
+
+// The agent sets it before loading.
+const volatile __u64 page_bytes = 4096;
 
 #define MAP(name, map_type, entries, key_type, value_type) \
   struct {                                                 \
@@ -49,7 +54,10 @@ struct {
 MAP(repeats, BPF_MAP_TYPE_HASH, kMostRepeatingFailures, struct failure_key, __u64);
 MAP(dropped, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
 MAP(notes, BPF_MAP_TYPE_LRU_HASH, 4096, __u32, struct refusal_note);  // By thread.
-MAP(contexts, BPF_MAP_TYPE_LRU_HASH, 8192, struct holder_key, struct context);
+MAP(changes, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);  // Rises whenever an object of user space comes or goes.
+MAP(vs_contexts_1, BPF_MAP_TYPE_LRU_HASH, 8192, struct descriptor_key, struct watched_context);
+// A call that destroys an object gives only its handle. Those of processes that have ended are pushed out.
+MAP(mlx5_queues, BPF_MAP_TYPE_LRU_HASH, 32768, struct object_key, struct mlx5_queue);
 MAP(holdings, BPF_MAP_TYPE_LRU_HASH, 8192, struct holder_key, struct held_objects);  // The sum of contexts.
 // An event is too large for the stack. One hook can preempt another, so each has its own.
 MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, HOOKS, __u32, struct failure_event);
@@ -95,46 +103,94 @@ static __noinline enum device_file kind_of(struct file* file) {
 // --- What each process holds.
 //
 // A process that exits at its first refusal has freed everything before the agent can count. So its
-// creations and destructions are counted here, and a failure carries their sum.
+// creations and destructions are counted here, and a failure carries their sum. Where there is no census, the
+// agent also reads these counts to tell whose the DEVX queues are.
 
-static __always_inline struct holder_key holder_key_of(__u32 number) {
-  struct task_struct* task = current_task();
-  return (struct holder_key){BPF_CORE_READ(task, group_leader, start_time), current_pid(), number};
+static __always_inline void raise_count(void* map) {
+  __u64* count = bpf_map_lookup_elem(map, &(__u32){0});
+  if (count != NULL) __sync_fetch_and_add(count, 1);
 }
 
-static __always_inline struct held_objects* held_on_device(struct holder_key key, __u32 device) {
-  key.number = device;
+static __always_inline __u64 process_start_ns(void) {
+  struct task_struct* task = current_task();
+  return BPF_CORE_READ(task, group_leader, start_time);
+}
+
+static __always_inline struct held_objects* held_on_device(const struct watched_context* context) {
+  const struct holder_key key = {context->process_start_ns, current_pid(), context->device};
   struct held_objects* held = bpf_map_lookup_elem(&holdings, &key);
   if (held != NULL) return held;
   bpf_map_update_elem(&holdings, &key, &(struct held_objects){}, BPF_NOEXIST);
   return bpf_map_lookup_elem(&holdings, &key);
 }
 
-static __always_inline void forget_context(const struct holder_key* key, const struct context* context) {
-  struct held_objects* all = held_on_device(*key, context->device);
+static __noinline void forget_context(const struct descriptor_key* key,
+                                      const struct watched_context* context) {
+  struct held_objects* all = held_on_device(context);
   for (int kind = 0; all != NULL && kind < HELD_KINDS; ++kind)
     __sync_fetch_and_add(&all->counts[kind], -context->held.counts[kind]);
-  bpf_map_delete_elem(&contexts, key);
+  bpf_map_delete_elem(&vs_contexts_1, key);
 }
 
 // This is on the path of every creation, so a descriptor's file is looked at only the first time.
-static __noinline void count_success(const struct request* request) {
-  const __u64 kind = request->kind;
-  const struct holder_key key = holder_key_of(request->descriptor);
-  struct context* context = bpf_map_lookup_elem(&contexts, &key);
+static __noinline struct watched_context* context_of(const struct request* request) {
+  static const struct watched_context kEmpty;
+  const struct descriptor_key key = {current_pid(), request->descriptor};
+  const __u64 start_ns = process_start_ns();
+  const bool is_open = request->call == CALL_GET_CONTEXT;
+  struct watched_context* context = bpf_map_lookup_elem(&vs_contexts_1, &key);
+  if (context != NULL && !is_open && context->process_start_ns == start_ns) return context;
   // close() is not hooked. A new context on the same descriptor shows that the old one has gone.
-  if (context != NULL && kind == HELD_CONTEXT) {
-    forget_context(&key, context);
-    context = NULL;
+  if (context != NULL) forget_context(&key, context);
+
+  struct file* file = file_of(request->descriptor);
+  if (kind_of(file) != UVERBS_FILE) return NULL;
+  bpf_map_update_elem(&vs_contexts_1, &key, &kEmpty, BPF_NOEXIST);
+  context = bpf_map_lookup_elem(&vs_contexts_1, &key);
+  if (context == NULL) return NULL;
+  context->first_seen_ns = bpf_ktime_get_boot_ns();
+  context->device = device_of(file);
+  context->is_whole = is_open;
+  context->process_start_ns = start_ns;
+  return context;
+}
+
+// Returns the kind of the object, which for DEVX the method does not tell.
+static __noinline __u64 track_mlx5_queue(struct watched_context* context, const struct request* request,
+                                         const struct verbs_ioctl* ioctl) {
+  const bool is_devx = request->kind == HELD_KINDS;
+  const struct object_key key = {context->first_seen_ns, current_pid(), handle_in(ioctl, is_devx)};
+  struct mlx5_queue queue;
+  if (request->change > 0) {
+    queue = is_devx ? devx_queue_of(ioctl) : verbs_queue_of(ioctl, request->kind);
+    bpf_map_update_elem(&mlx5_queues, &key, &queue, BPF_ANY);
+  } else {
+    const struct mlx5_queue* known = bpf_map_lookup_elem(&mlx5_queues, &key);
+    queue = known != NULL ? *known : (struct mlx5_queue){.kind = request->kind};
+    if (known == NULL && is_devx) context->is_whole = false;
+    bpf_map_delete_elem(&mlx5_queues, &key);
   }
-  if (context == NULL) {
-    struct file* file = file_of(request->descriptor);
-    if (kind_of(file) != UVERBS_FILE) return;
-    bpf_map_update_elem(&contexts, &key, &(struct context){.device = device_of(file)}, BPF_NOEXIST);
-    context = bpf_map_lookup_elem(&contexts, &key);
-    if (context == NULL) return;
+  if (!queue.is_sized) context->lacks_sizes = true;
+  const __u64 kind = queue.kind;
+  if (kind >= HELD_KINDS) return kind;
+  const __s64 bytes = (__s64)((queue.bytes + page_bytes - 1) & ~(page_bytes - 1));
+  __sync_fetch_and_add(&context->queue_bytes[kind], request->change * bytes);
+  if (is_devx) __sync_fetch_and_add(&context->devx.counts[kind], request->change);
+  return kind;
+}
+
+static __always_inline void count_success(const struct request* request, const struct verbs_ioctl* ioctl) {
+  struct watched_context* context = context_of(request);
+  if (context == NULL) return;
+  raise_count(&changes);
+  __u64 kind = request->kind;
+  const bool is_queue = kind == HELD_QP || kind == HELD_CQ || kind == HELD_SRQ || kind == HELD_KINDS;
+  if (request->call == CALL_RESIZE_CQ || (is_queue && wraps_command(ioctl))) {
+    context->lacks_sizes = true;
+  } else if (is_queue && request->is_mlx5) {
+    kind = track_mlx5_queue(context, request, ioctl);
   }
-  struct held_objects* all = held_on_device(key, context->device);
+  struct held_objects* all = held_on_device(context);
   if (all == NULL || kind >= HELD_KINDS) return;
   __sync_fetch_and_add(&all->counts[kind], request->change);
   __sync_fetch_and_add(&context->held.counts[kind], request->change);
@@ -142,8 +198,8 @@ static __noinline void count_success(const struct request* request) {
 
 // It is not static, so that the kernel verifies it once, and not anew for each turn of the loop below.
 __noinline int forget_if_closed(__u32 descriptor, int is_unopened) {
-  const struct holder_key key = holder_key_of(descriptor);
-  const struct context* context = bpf_map_lookup_elem(&contexts, &key);
+  const struct descriptor_key key = {current_pid(), descriptor};
+  const struct watched_context* context = bpf_map_lookup_elem(&vs_contexts_1, &key);
   if (context != NULL && (is_unopened || device_of(file_of(descriptor)) != context->device))
     forget_context(&key, context);
   return 0;
@@ -193,6 +249,7 @@ int BPF_PROG(on_capable, int capability, bool granted) {
 
 SEC("fexit/rdmacg_try_charge")
 int BPF_PROG(on_cgroup_charge, void* charged, struct rdmacg_device* device, int resource) {
+  raise_count(&changes);
   // The result comes after the arguments. The helper, where there is one, also copes with a further argument.
   __u64 result = ctx[3];
   if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_func_ret)) bpf_get_func_ret(ctx, &result);
@@ -201,6 +258,14 @@ int BPF_PROG(on_cgroup_charge, void* charged, struct rdmacg_device* device, int 
                               .cgroup_level = -1};
   find_full_cgroup(&note, current_task(), device);
   leave_note(&note);
+  return 0;
+}
+
+// With or without a limit, every object of user space is charged to a cgroup for as long as it lives. So
+// these two hooks also see the old write() ABI, and all that a process leaves behind when it exits.
+SEC("fentry/rdmacg_uncharge")
+int BPF_PROG(on_cgroup_uncharge) {
+  raise_count(&changes);
   return 0;
 }
 
@@ -213,7 +278,7 @@ static __always_inline void describe_process(struct failure_event* event, struct
   event->memlock_limit = BPF_CORE_READ(task, signal, rlim[RLIMIT_MEMLOCK].rlim_cur);
   event->open_files_limit = BPF_CORE_READ(task, signal, rlim[RLIMIT_NOFILE].rlim_cur);
   BPF_CORE_READ_INTO(&event->comm, task, group_leader, comm);
-  const struct holder_key key = holder_key_of(event->key.device);
+  const struct holder_key key = {event->key.start_ns, event->key.pid, event->key.device};
   const struct held_objects* held = bpf_map_lookup_elem(&holdings, &key);
   event->held = held != NULL ? *held : (struct held_objects){};
   add_cgroup_paths(event, task);
@@ -232,7 +297,7 @@ static __noinline void report_failure(__u32 hook, const struct request* request,
   struct failure_event* event = bpf_map_lookup_elem(&drafts, &hook);
   if (event == NULL || is_probe(request, error)) return;
   struct task_struct* task = current_task();
-  event->key = (struct failure_key){.start_ns = BPF_CORE_READ(task, group_leader, start_time),
+  event->key = (struct failure_key){.start_ns = process_start_ns(),
                                     .pid = current_pid(),
                                     .device = device,
                                     .call = request->call,
@@ -250,8 +315,7 @@ static __noinline void report_failure(__u32 hook, const struct request* request,
   const __u64 bytes = offsetof(struct failure_event, cgroup_names) + (__u64)event->cgroup_names_bytes;
   if (bytes <= sizeof *event && bpf_ringbuf_output(&events, event, bytes, 0) == 0) return;
   bpf_map_delete_elem(&repeats, &event->key);
-  __u64* lost = bpf_map_lookup_elem(&dropped, &(__u32){0});
-  if (lost != NULL) __sync_fetch_and_add(lost, 1);
+  raise_count(&dropped);
 }
 
 // --- The system calls. Each runs for every process on the node, and so first makes its cheapest test.
@@ -265,7 +329,7 @@ int BPF_PROG(on_ioctl, struct pt_regs* registers, long result) {
   if (bpf_probe_read_user(&ioctl.header, sizeof ioctl.header, ioctl.address) != 0) return 0;
   struct request request = {.descriptor = FIRST_ARGUMENT(registers)};
   classify_ioctl(&request, &ioctl);
-  if (result == 0 && request.change != 0) count_success(&request);
+  if (result == 0 && (request.change != 0 || request.call == CALL_RESIZE_CQ)) count_success(&request, &ioctl);
   if (!is_error(result) || request.call == CALL_NONE) return 0;
 
   struct file* file = file_of(request.descriptor);

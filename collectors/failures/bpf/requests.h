@@ -1,5 +1,6 @@
 // Tells what a verbs request asks for. Only the user ABI is read, which is the same on every kernel and
-// vendor stack. Of a request's content, no more is taken than a length and a firmware opcode and status.
+// vendor stack. Of a request's content, no more is taken than sizes, handles, and a firmware opcode
+// and status.
 #pragma once
 
 #include <asm-generic/errno.h>
@@ -11,18 +12,19 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdbool.h>
 
+#include "collectors/bpf/mlx5_opcodes.h"
 #include "collectors/failures/bpf/event.h"
 
 // Of <rdma/ib_user_ioctl_verbs.h> and of later versions of the headers above.
 enum { kDriverMlx5 = 1, kMethodRegMr = 5, kAttributeRegMrLength = 5 };
 
-enum { kMostAttributes = 16 };
+enum { kMostAttributes = 24 };
 
 struct request {
   enum verbs_call call;  // CALL_NONE if it creates nothing.
-  enum held_kind kind;
-  int change;        // To the number of that kind, if it succeeds.
-  __u32 descriptor;  // Only of an ioctl.
+  enum held_kind kind;   // HELD_KINDS for a DEVX object, whose kind only its command tells.
+  int change;            // To the number of that kind, if it succeeds.
+  __u32 descriptor;      // Only of an ioctl.
   __u64 bytes;
   __u16 devx_opcode;
   __u8 firmware_status;
@@ -94,7 +96,8 @@ static __always_inline void classify_method(struct request* request, __u32 metho
     case METHOD(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC):        return creates(request, CALL_ALLOC_UAR, HELD_UAR);
     case METHOD(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY):      return destroys(request, HELD_UAR);
     case METHOD(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG):  request->call = CALL_DEVX_UMEM_REG; return;
-    case METHOD(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE): request->call = CALL_DEVX_OBJ_CREATE; return;
+    case METHOD(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE): return creates(request, CALL_DEVX_OBJ_CREATE, HELD_KINDS);
+    case METHOD(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY): return destroys(request, HELD_KINDS);
   }
   // clang-format on
 }
@@ -133,6 +136,13 @@ static __always_inline void read_mr_length(struct request* request, __u64 comman
   bpf_probe_read_user(&request->bytes, sizeof request->bytes, &command->length);
 }
 
+// A firmware command begins with its opcode.
+static __always_inline __u16 devx_opcode_at(__u64 command_address) {
+  __u16 opcode = 0;
+  bpf_probe_read_user(&opcode, sizeof opcode, (const void*)command_address);
+  return bpf_ntohs(opcode);
+}
+
 // These are read only once a request has failed.
 static __always_inline void read_details(struct request* request, const struct verbs_ioctl* ioctl,
                                          int error) {
@@ -145,12 +155,9 @@ static __always_inline void read_details(struct request* request, const struct v
   } else if (request->call == CALL_DEVX_UMEM_REG) {
     request->bytes = attribute_data(ioctl, MLX5_IB_ATTR_DEVX_UMEM_REG_LEN);
   } else if (request->call == CALL_DEVX_OBJ_CREATE) {
-    // A firmware command begins with its opcode, and the reply with its status.
-    __u16 opcode = 0;
-    bpf_probe_read_user(&opcode, sizeof opcode,
-                        (const void*)attribute_data(ioctl, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN));
-    request->devx_opcode = bpf_ntohs(opcode);
-    if (error != EREMOTEIO) return;  // Only then has the kernel copied the reply.
+    request->devx_opcode = devx_opcode_at(attribute_data(ioctl, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN));
+    if (error != EREMOTEIO)
+      return;  // Only then has the kernel copied the reply, which begins with its status.
     bpf_probe_read_user(&request->firmware_status, sizeof request->firmware_status,
                         (const void*)attribute_data(ioctl, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT));
   }
@@ -175,7 +182,7 @@ static __always_inline enum verbs_call classify_cm_command(__u32 command) {
 static __always_inline bool is_probe(const struct request* request, int error) {
   // libibverbs then falls back to an older command, and UCX to another kind of QP, UAR or MR.
   if (error == EOPNOTSUPP || error == EPROTONOSUPPORT || error == ENOTTY || error == ENOSYS) return true;
-  enum { kCreateCq = 0x400, kCreateQp = 0x500, kLimitsExceeded = 0x8, kNoResources = 0xf };
+  enum { kLimitsExceeded = 0x8, kNoResources = 0xf };
   const bool ran_out = error == ENOMEM || error == EAGAIN || request->firmware_status == kLimitsExceeded ||
                        request->firmware_status == kNoResources;
   switch (request->call) {
@@ -188,7 +195,7 @@ static __always_inline bool is_probe(const struct request* request, int error) {
     case CALL_MMAP:  // Providers try each kind of doorbell and clock page in turn.
       return error == EINVAL || error == EPERM;
     case CALL_DEVX_OBJ_CREATE:  // UCX tries memory keys and general objects until the firmware takes one.
-      return !ran_out && request->devx_opcode != kCreateQp && request->devx_opcode != kCreateCq;
+      return !ran_out && request->devx_opcode != MLX5_CREATE_QP && request->devx_opcode != MLX5_CREATE_CQ;
     default:
       return false;
   }

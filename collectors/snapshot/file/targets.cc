@@ -16,6 +16,7 @@ using Json = nlohmann::json;
 constexpr size_t number_of_names(Collector /*any*/) { return kCollectors.size(); }
 constexpr size_t number_of_names(Cause /*any*/) { return kCauseNames.size(); }
 constexpr size_t number_of_names(CountMethod /*any*/) { return kCountMethodNames.size(); }
+constexpr size_t number_of_names(QueueSource /*any*/) { return kQueueSourceNames.size(); }
 constexpr size_t number_of_names(LimitKind /*any*/) { return kLimitKindNames.size(); }
 constexpr size_t number_of_names(Scope /*any*/) { return kScopeNames.size(); }
 constexpr size_t number_of_names(Launcher /*any*/) { return kLauncherNames.size(); }

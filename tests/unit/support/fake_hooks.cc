@@ -58,6 +58,11 @@ class FakeKernelHooks::Attached final : public FailureHooks {
     kernel_.repeats_.erase(key_text(key));
   }
 
+  Count changes() override { return kernel_.changes.load(); }
+  std::optional<WatchedContext> watched_context(Pid pid, int descriptor) override {
+    const auto found = kernel_.contexts.find({pid, descriptor});
+    return found == kernel_.contexts.end() ? std::nullopt : std::optional(found->second);
+  }
   uint64_t dropped() override { return 0; }
 
  private:

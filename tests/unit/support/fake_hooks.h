@@ -21,6 +21,8 @@ class FakeKernelHooks {
 
   std::atomic<int> attachments = 0;
   std::optional<Error> refusal;
+  std::atomic<uint64_t> changes = 0;
+  std::map<std::pair<Pid, int>, WatchedContext> contexts;  // By process and descriptor.
 
  private:
   class Attached;

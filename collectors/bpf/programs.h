@@ -1,4 +1,4 @@
-// The compiled BPF program.
+// The compiled BPF programs. Both are empty in a build without clang.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +6,7 @@
 
 namespace verbscope {
 
-// Empty in a build without clang.
 std::span<const std::byte> failures_bpf_program();
+std::span<const std::byte> census_bpf_program();
 
 }  // namespace verbscope

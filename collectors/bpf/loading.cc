@@ -1,0 +1,47 @@
+#include "collectors/bpf/loading.h"
+
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+
+#include "collectors/base/files.h"
+#include "collectors/base/text.h"
+
+namespace verbscope {
+namespace {
+
+std::string likely_reason(const Error& error, const std::string& sysfs) {
+  const auto lockdown = read_attribute(sysfs + "/kernel/security/lockdown");
+  if (lockdown && contains(*lockdown, "[confidentiality]")) return "; the kernel is in lockdown";
+  if (!exists("/sys/kernel/btf/vmlinux")) return "; the kernel has no type information in /sys/kernel/btf";
+  if (error.cause == Cause::Denied) return "; the agent probably lacks CAP_BPF or CAP_PERFMON";
+  return lockdown ? "; the kernel may be too old" : "; the kernel may be too old, or in lockdown";
+}
+
+}  // namespace
+
+Result<BpfObject> open_bpf_object(std::span<const std::byte> elf) {
+  if (elf.empty())
+    return fail(Cause::Unavailable, "this verbscope was built without clang, and so has no BPF program");
+  libbpf_set_print(nullptr);  // It would write pages of the verifier's output into the log.
+  BpfObject object(bpf_object__open_mem(elf.data(), elf.size(), nullptr));
+  if (!object) return fail_errno(errno, "open", "the BPF program");
+  return object;
+}
+
+Failure bpf_unavailable(const Error& error, const std::string& sysfs) {
+  if (error.cause == Cause::Unavailable) return fail(error);
+  return fail(Cause::Unavailable, error.message + likely_reason(error, sysfs));
+}
+
+dev_t device_number_of(uint32_t kernels_number) {
+  constexpr unsigned kMinorBits = 20;
+  return makedev(kernels_number >> kMinorBits, kernels_number & ((1U << kMinorBits) - 1));
+}
+
+bool is_kernels_sysfs(const std::string& sysfs) {
+  struct statfs system {};
+  return statfs((sysfs + "/class").c_str(), &system) == 0 && system.f_type == SYSFS_MAGIC;
+}
+
+}  // namespace verbscope

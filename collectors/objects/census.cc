@@ -1,0 +1,180 @@
+#include "collectors/objects/census.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <mutex>
+
+#include "collectors/base/files.h"
+#include "collectors/bpf/programs.h"
+#include "collectors/host/host.h"
+#include "collectors/objects/kernel_layout.h"
+#include "collectors/objects/object_tally.h"
+
+namespace verbscope {
+namespace {
+
+// A list is torn only if the very entry under the cursor is destroyed, which seldom happens twice.
+constexpr int kTries = 4;
+
+struct Unmap {
+  void operator()(census* shared) const noexcept { munmap(shared, sizeof *shared); }
+};
+
+class BpfCensus final : public Census {
+ public:
+  explicit BpfCensus(std::string sysfs) : sysfs_(std::move(sysfs)) {}
+
+  Result<void> load() {
+    auto opened = open_bpf_object(census_bpf_program());
+    if (!opened) return fail(opened.error());
+    object_ = std::move(*opened);
+    if (bpf_object__load(object_.get()) != 0) return fail_errno(errno, "load", "the BPF program");
+    void* memory = mmap(nullptr, sizeof(census), PROT_READ | PROT_WRITE, MAP_SHARED,
+                        bpf_object__find_map_fd_by_name(object_.get(), ".bss"), 0);
+    if (memory == MAP_FAILED) return fail_errno(errno, "map", "the BPF program's memory");
+    shared_.reset(static_cast<census*>(memory));
+    shared_->page_bytes = page_bytes();
+    return {};
+  }
+
+  Result<void> check_types(const std::string& driver) override {
+    const std::lock_guard lock(mutex_);
+    const Result<kernel_layout>& layout = layout_for(driver);
+    return layout ? Result<void>() : fail(layout.error());
+  }
+
+  Result<std::map<uint32_t, Opener>> list_openers(const Uverbs& device, const std::string& driver) override {
+    const std::lock_guard lock(mutex_);
+    return list_contexts(device, driver).map([this](const std::vector<context_row>& rows) {
+      const bool has_hosts_pids = std::cmp_equal(shared_->own_pid, getpid());
+      std::map<uint32_t, Opener> openers;
+      for (const context_row& row : rows) {
+        Opener& opener = openers[row.number];
+        if (has_hosts_pids && row.pid != 0) opener.pid = row.pid;
+        if (opener.pid && row.mappings != 0) opener.mappings = row.mappings;
+      }
+      return openers;
+    });
+  }
+
+  Result<Objects> count_objects(const Uverbs& device, const std::string& driver, Duration time) override {
+    const std::lock_guard lock(mutex_);
+    const Budget budget(time);
+    const auto contexts = list_contexts(device, driver);
+    if (!contexts) return fail(contexts.error());
+    Objects objects;
+    for (const context_row& context : *contexts) {
+      const auto tally = tally_objects(context, profile_of(driver).object_types, budget);
+      if (!tally && is_closed(context, device, driver)) continue;
+      if (!tally) return fail(tally.error());
+      objects.contexts[context.number] = tally->holding();
+      objects.xrc_targets += tally->xrc_targets();
+    }
+    return objects;
+  }
+
+  void release_types() override {
+    // A read that is stuck holds the lock, and the sampler must not wait for it.
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) types_.reset();
+  }
+
+ private:
+  struct KnownLayout {
+    Fingerprint modules;
+    Result<kernel_layout> layout;
+  };
+
+  // A module that is loaded anew may be of another build, and its folder in sysfs then has another inode.
+  const Result<kernel_layout>& layout_for(const std::string& driver) {
+    const ObjectTypes& types = profile_of(driver).object_types;
+    Fingerprint modules;
+    for (const std::string_view module : {std::string_view("ib_uverbs"), types.module})
+      modules.add({inode_of(sysfs_ + "/module/" + std::string(module)).value_or(0)});
+    const auto [known, is_new] = layouts_.try_emplace(driver);
+    if (is_new || known->second.modules != modules) {
+      if (!types_) types_.emplace(sysfs_);
+      known->second = {modules, types_->layout_for(types)};
+    }
+    return known->second.layout;
+  }
+
+  // Runs the program until its list has ended, and has `take_rows` take the rows of each run.
+  Result<void> walk(const char* program, const std::function<Result<void>(size_t)>& take_rows) {
+    const int descriptor = bpf_program__fd(bpf_object__find_program_by_name(object_.get(), program));
+    list_cursor& cursor = shared_->cursor;
+    for (cursor = {}; cursor.state == WALK_GOES_ON;) {
+      bpf_test_run_opts options{.sz = sizeof options};
+      if (bpf_prog_test_run_opts(descriptor, &options) != 0)
+        return bpf_unavailable(fail_errno(errno, "run", "the BPF program").value(), sysfs_);
+      if (auto taken = take_rows(cursor.rows); !taken) return taken;
+    }
+    if (cursor.state == WALK_HAS_ENDED) return {};
+    return fail(Cause::Deferred, "the device's objects kept changing while they were listed");
+  }
+
+  Result<std::vector<context_row>> list_contexts(const Uverbs& device, const std::string& driver) {
+    const Result<kernel_layout>& layout = layout_for(driver);
+    if (!layout) return fail(layout.error());
+    const auto folder = open_file(device.folder, O_DIRECTORY);
+    if (!folder) return fail(folder.error());
+    shared_->layout = *layout;
+    shared_->sysfs_descriptor = static_cast<uint32_t>(folder->get());
+
+    std::vector<context_row> rows;
+    const auto take_rows = [&](size_t count) -> Result<void> {
+      if (device_number_of(shared_->uverbs_number) != device.number)
+        return fail(Cause::Absent, "the kernel has no device behind " + device.folder);
+      std::ranges::copy(std::span(shared_->contexts).first(count), std::back_inserter(rows));
+      return {};
+    };
+    for (int tries = 1;; ++tries) {
+      rows.clear();
+      const auto walked = walk("list_contexts", take_rows);
+      if (walked) return rows;
+      if (tries == kTries || walked.error().cause != Cause::Deferred) return fail(walked.error());
+    }
+  }
+
+  bool is_closed(const context_row& context, const Uverbs& device, const std::string& driver) {
+    const auto contexts = list_contexts(device, driver);
+    return contexts && std::ranges::count(*contexts, context.number, &context_row::number) == 0;
+  }
+
+  Result<ObjectTally> tally_objects(const context_row& context, const ObjectTypes& driver,
+                                    const Budget& budget) {
+    shared_->file = context.file;
+    for (int tries = 1;; ++tries) {
+      ObjectTally tally(driver, shared_->page_bytes);
+      const auto walked = walk("list_objects", [&](size_t count) -> Result<void> {
+        if (budget.spent()) return fail(Cause::Budget, "the census outran its time budget");
+        for (const object_row& row : std::span(shared_->objects).first(count)) tally.add(row);
+        return {};
+      });
+      if (walked && (!tally.misses_a_buffer() || tries > 1)) return tally;
+      if (!walked && (tries >= kTries || walked.error().cause != Cause::Deferred))
+        return fail(walked.error());
+    }
+  }
+
+  std::string sysfs_;
+  std::mutex mutex_;  // The programs have one place for their rows.
+  BpfObject object_;
+  std::unique_ptr<census, Unmap> shared_;
+  std::optional<KernelTypes> types_;
+  std::map<std::string, KnownLayout> layouts_;  // By driver.
+};
+
+}  // namespace
+
+Result<std::shared_ptr<Census>> load_census(const SamplerOptions& options) {
+  const std::string& sysfs = options.paths.sysfs;
+  if (!is_kernels_sysfs(sysfs)) return nullptr;
+  auto loaded = std::make_shared<BpfCensus>(sysfs);
+  if (const auto done = loaded->load(); !done) return bpf_unavailable(done.error(), sysfs);
+  return loaded;
+}
+
+}  // namespace verbscope
