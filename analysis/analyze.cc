@@ -1,5 +1,6 @@
 #include "analysis/analyze.h"
 
+#include "analysis/attribution/claims.h"
 #include "analysis/attribution/owner_table.h"
 #include "analysis/attribution/shares.h"
 #include "analysis/failures/summary.h"
@@ -16,6 +17,7 @@ Report report_for(const Snapshot& snapshot, const Policy& policy) {
       .taken_at = snapshot.taken_at,
       .next_in_seconds = snapshot.next_in_seconds,
       .near = policy.near,
+      .job_patterns = policy.job_patterns,
       .host = snapshot.host,
       .all_devices_excluded = snapshot.all_devices_excluded,
       .cgroups = snapshot.cgroups,
@@ -31,10 +33,17 @@ Report report_for(const Snapshot& snapshot, const Policy& policy) {
   return report;
 }
 
+std::string user_of(const Process& process, const Snapshot& snapshot) {
+  if (!process.uid) return {};
+  const User* user = find_by(snapshot.users, &User::uid, *process.uid);
+  return user != nullptr ? user->name : std::to_string(*process.uid);
+}
+
 ProcessReport analyze_process(const ProcessHolders& holders, const QueueSizes& sizes,
-                              const Snapshot& snapshot) {
+                              const Snapshot& snapshot, const OwnerNames& names) {
   const Process& process = *holders.front()->process;
-  ProcessReport report{.facts = process, .owner = owner_of(process, snapshot.pods)};
+  ProcessReport report{
+      .facts = process, .owner = owner_of(process, names), .user = user_of(process, snapshot)};
   report.facts.uverbs = std::vector<UverbsUse>();
   for (const Holder* holder : holders)
     report.shares.emplace(holder->device->name, share_of(*holder, snapshot.host.page_bytes));
@@ -43,10 +52,10 @@ ProcessReport analyze_process(const ProcessHolders& holders, const QueueSizes& s
 }
 
 // Objects of no known process still have an owner if all processes that may have made them have the same.
-Owner common_owner(const std::vector<const Process*>& processes, const std::vector<Pod>& pods) {
+Owner common_owner(const std::vector<const Process*>& processes, const OwnerNames& names) {
   if (processes.empty()) return {.scope = Scope::Unknown};
-  Owner first = owner_of(*processes.front(), pods);
-  const auto has_same_owner = [&](const Process* process) { return owner_of(*process, pods) == first; };
+  Owner first = owner_of(*processes.front(), names);
+  const auto has_same_owner = [&](const Process* process) { return owner_of(*process, names) == first; };
   if (!std::ranges::all_of(processes, has_same_owner)) return {.scope = Scope::Unknown};
   return first;
 }
@@ -58,27 +67,33 @@ Report analyze(const Snapshot& snapshot, const Policy& policy) {
   const std::vector<DeviceHolders> devices = find_holders(snapshot);
 
   const QueueSizes sizes(snapshot);
-  for (const ProcessHolders& holders : group_by_process(devices))
-    report.processes.push_back(analyze_process(holders, sizes, snapshot));
-
-  OwnerTable owners;
-  std::map<std::string_view, std::vector<Share*>> shares;
-  for (ProcessReport& process : report.processes) {
-    owners.add(process, own_limits_of(process, report));
-    for (auto& [device, share] : process.shares) shares[device].push_back(&share);
+  const OwnerNames names{snapshot.pods, policy.job_patterns};
+  const std::vector<ProcessHolders> processes = group_by_process(devices);
+  report.processes.reserve(processes.size());
+  std::map<const Device*, std::vector<Claimant>> claimants;
+  for (const ProcessHolders& holders : processes) {
+    ProcessReport& process = report.processes.emplace_back(analyze_process(holders, sizes, snapshot, names));
+    for (const Holder* holder : holders)
+      claimants[holder->device].push_back({holder, &process.owner, &process.shares.at(holder->device->name)});
   }
 
+  OwnerTable owners;
   for (const DeviceHolders& holders : devices) {
     const Device& device = *holders.unnamed.device;
-    divide_untracked_qps(device, shares[device.name]);
-    const Usage unnamed = share_of(holders.unnamed, snapshot.host.page_bytes).usage;
+    const Claims claims = settle_claims(holders, claimants[&device]);
+    Usage unnamed = share_of(holders.unnamed, snapshot.host.page_bytes).usage;
+    drop_doubtful_bytes(holders.unnamed, snapshot.host.page_bytes, unnamed);
     DeviceAnalysis analysis =
-        analyze_device(snapshot, device, {shares[device.name], unnamed, holders.kernel}, policy);
-    owners.add(common_owner(holders.makers_of_unnamed, snapshot.pods), device.name, unnamed);
+        analyze_device(snapshot, device, {claimants[&device], claims, unnamed, holders.kernel}, policy);
+    for (const auto& [owner, usage] : claims.joint) owners.add(owner, device.name, usage);
+    owners.add(common_owner(holders.makers_of_unnamed, names), device.name, unnamed);
     owners.add({.scope = Scope::Kernel}, device.name, analysis.kernel);
+    for (const auto& [module, usage] : analysis.modules)
+      owners.add({.scope = Scope::Kernel, .comm = module}, device.name, usage);
     owners.add({.scope = Scope::Unknown}, device.name, analysis.unknown);
     report.devices.push_back(std::move(analysis.report));
   }
+  for (const ProcessReport& process : report.processes) owners.add(process, own_limits_of(process, report));
   report.owners = std::move(owners).finish(policy);
   return report;
 }

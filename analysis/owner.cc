@@ -1,5 +1,6 @@
 #include "analysis/owner.h"
 
+#include "analysis/batch_jobs.h"
 #include "collectors/base/text.h"
 
 namespace verbscope {
@@ -45,7 +46,7 @@ Owner from_path(std::string_view path) {
   return owner;
 }
 
-void name_pod(Owner& owner, const Process& process, const std::vector<Pod>& pods) {
+void name_pod(Owner& owner, const Process& process, std::span<const Pod> pods) {
   const Pod* pod = find_by(pods, &Pod::uid, owner.pod_uid);
   if (pod == nullptr) return;
   owner.pod_namespace = pod->name_space;
@@ -59,7 +60,7 @@ void name_pod(Owner& owner, const Process& process, const std::vector<Pod>& pods
 }
 
 // A container's cgroup is "docker-ID.scope" or "libpod-ID.scope" under systemd, and else "docker/ID" or
-// "libpod_parent/libpod-ID". PBS's hook makes "pbs_jobs.service/jobid/ID", and before 2020 "pbspro".
+// "libpod_parent/libpod-ID".
 Launcher launcher_in(std::string_view path) {
   const Owner owner = from_path(path);
   if (!owner.pod_uid.empty()) return Launcher::Kubernetes;
@@ -67,30 +68,34 @@ Launcher launcher_in(std::string_view path) {
   const bool is_service = owner.unit.ends_with(".service") && !owner.unit.starts_with("user@");
   const Launcher manager = contains(path, "/user@") ? Launcher::UserSystemd : Launcher::Systemd;
   Launcher launcher = !owner.slurm_job_id.empty() ? Launcher::Slurm : is_service ? manager : Launcher::Shell;
+  if (const auto job = launcher == Launcher::Slurm ? std::nullopt : batch_job_in(path, {}))
+    launcher = job->launcher.value_or(launcher);
   for (const auto segment : split(path, '/')) {
     if (segment == "docker" || (segment.starts_with("docker-") && segment.ends_with(".scope")))
       return Launcher::Docker;
     if (segment.starts_with("libpod-")) return Launcher::Podman;
-    if (segment.starts_with("pbs_jobs") || segment.starts_with("pbspro")) launcher = Launcher::Pbs;
   }
   return launcher;
 }
 
 }  // namespace
 
-Owner owner_of(const Process& process, const std::vector<Pod>& pods) {
+Owner owner_of(const Process& process, const OwnerNames& names) {
   Owner owner;
   for (const std::string& path : process.cgroups) {
     const Owner seen = from_path(path);
     if (owner.pod_uid.empty()) owner.pod_uid = seen.pod_uid;
     if (owner.slurm_job_id.empty()) owner.slurm_job_id = seen.slurm_job_id;
     if (owner.unit.empty()) owner.unit = seen.unit;
+    if (owner.batch_job_id.empty())
+      owner.batch_job_id = batch_job_in(path, names.job_patterns).value_or(BatchJob()).id;
   }
-  if (owner.pod_uid.empty() && owner.slurm_job_id.empty()) {
+  if (!owner.slurm_job_id.empty()) owner.batch_job_id.clear();
+  if (owner.pod_uid.empty() && owner.job_id().empty()) {
     owner.comm = process.comm;
   } else {
     owner.unit.clear();
-    name_pod(owner, process, pods);
+    name_pod(owner, process, names.pods);
   }
   return owner;
 }
@@ -99,6 +104,16 @@ Launcher launcher_of(const std::vector<std::string>& cgroups) {
   Launcher launcher = Launcher::Shell;
   for (const std::string& path : cgroups) launcher = std::max(launcher, launcher_in(path));
   return launcher;
+}
+
+bool is_of_job(const Owner& owner, std::string_view job) {
+  return names_batch_job(job, owner.batch_job_id) ||
+         (!owner.slurm_job_id.empty() && take_until(job, '.') == owner.slurm_job_id);
+}
+
+bool is_of_pod(const Owner& owner, std::string_view pod) {
+  return !owner.pod_uid.empty() &&
+         (pod == owner.pod_namespace + "/" + owner.pod_name || pod == owner.pod_name || pod == owner.pod_uid);
 }
 
 }  // namespace verbscope

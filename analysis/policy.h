@@ -17,6 +17,7 @@ struct LimitRule {
 
 struct Policy {
   std::vector<LimitRule> limits;
+  std::vector<std::string> job_patterns;  // The site's own. analysis/batch_jobs.h has their form.
   uint64_t max_owners = 50;
   double near = 0.8;  // How full a limit is when it counts as near.
 };

@@ -5,8 +5,11 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "analysis/drivers/driver.h"
+#include "analysis/method.h"
 #include "analysis/owner.h"
+#include "analysis/queues.h"
 #include "collectors/snapshot/snapshot.h"
 
 namespace verbscope {
@@ -55,7 +58,12 @@ struct Usage {
   Count registered_bytes;
   uint64_t idle_contexts = 0;
   uint64_t contexts_per_process = 0;  // The most in any one.
+  uint64_t closed_contexts = 0;       // They live on, although no descriptor is left.
+  Methods methods;
 };
+
+// For a part that is not of processes. Bytes are those of user space, and are all with the processes.
+inline constexpr Usage kNoBytes{.qp_bytes = 0, .cq_bytes = 0, .registered_bytes = 0};
 
 // A process's mappings of one verbs node.
 struct MappedMemory {
@@ -64,24 +72,24 @@ struct MappedMemory {
   Count first_doorbell;
 };
 
-struct ContextQueues {
-  uint64_t cqs = 0;
-  uint64_t qps = 0;
-  uint64_t srqs = 0;
-};
-
 // A process's part of one device, with what it takes to tell the cost of more. A large node has tens of
 // thousands of these, so it has sums in place of the snapshot's lists.
 struct Share {
   Usage usage;
   std::optional<MappedMemory> mapped;
-  ContextQueues newest_context;  // More QPs are taken to go into this one.
-  uint64_t contexts_with_qps = 0;
+  ByQueue<uint32_t> verbs_queues;
+  ByQueue<uint32_t> newest_context;  // Its verbs queues. More QPs are taken to go into this one.
+  // Those that netlink does not track, as DEVX makes them. Where only their sum over several processes is
+  // known, an equal part of that. Empty if there may be any number.
+  ByQueue<std::optional<float>> untracked{0, 0, 0};
+  uint32_t contexts_with_qps = 0;
+  uint32_t devx_umems = 0;
   uint64_t record_bytes = 0;  // Pinned for doorbell records.
   Count mr_pinned_bytes;
-  double untracked_qps = 0;           // Its equal part of the device's.
-  bool has_untracked_queues = false;  // Ones that netlink does not show.
-  bool is_partial = false;            // More of its objects are among those of no known owner.
+  Count qp_only_bytes;                  // Without those of SRQs.
+  bool qp_only_bytes_is_bound = false;  // Then they may be fewer.
+  bool lists_queues = false;            // Else `verbs_queues` says nothing.
+  bool is_partial = false;              // More of its objects are among those of no known owner.
 
   // Of the objects that are known to be its own.
   uint64_t count(Resource resource) const { return usage.used[resource].value_or(0); }
@@ -90,6 +98,7 @@ struct Share {
 struct ProcessReport {
   Process facts;  // Without `uverbs`, which the shares sum up.
   Owner owner;
+  std::string user;                     // A name, or else a uid. Empty if not known.
   std::map<std::string, Share> shares;  // By device.
 };
 
@@ -98,6 +107,7 @@ struct OwnerReport {
   Launcher launcher = Launcher::Shell;
   std::map<std::string, Usage> usage;  // By device.
   uint64_t processes = 0;
+  std::set<std::string> users;
   Count pinned_bytes;
   Count memlock_limit_bytes;
   std::vector<LimitUse> limits;  // The fullest of each kind and device.
@@ -132,7 +142,9 @@ struct DeviceReport {
   Count qp_bytes;
   Count cq_bytes;
   Count registered_bytes;
+  Methods methods;
   Count registered_limit_bytes;
+  Count firmware_memory_bytes;
   std::vector<LimitUse> limits;  // Those that all its users share, where limited or unknown.
   std::vector<Port> ports;
   std::vector<Counter> counters;
@@ -155,6 +167,7 @@ struct Report {
   double taken_at = 0;
   std::optional<double> next_in_seconds;
   double near = 0;
+  std::vector<std::string> job_patterns;
   Host host;
   std::vector<DeviceReport> devices;
   bool all_devices_excluded = false;

@@ -62,6 +62,14 @@ Key collector_key(const CollectorInfo& collector) {
           Shape::Switch, set};
 }
 
+Result<void> add_job_pattern(Settings& settings, std::string_view text) {
+  constexpr size_t kMostPatterns = 32;
+  auto& patterns = settings.policy.job_patterns;
+  if (patterns.size() == kMostPatterns)
+    return fail(Cause::Malformed, "give at most 32 patterns, and use * to merge like ones");
+  return parse_job_pattern(text).map([&](std::string pattern) { patterns.push_back(std::move(pattern)); });
+}
+
 std::vector<Key> make_keys() {
   const auto count_from = [](uint64_t least) {
     return [least](std::string_view text) { return parse_count(text, least); };
@@ -101,6 +109,9 @@ std::vector<Key> make_keys() {
        Shape::Switch, assign(parse_switch, of_sampler(&SamplerOptions::hooks_writes))},
       {"owners.max", "N", "Owners beyond this many fold into one (50)", kValue,
        assign(count_from(1), of_policy(&Policy::max_owners))},
+      {"owners.job_patterns", "PATTERN",
+       "Cgroups that are batch jobs, as in 'jobs/job-{id}.scope'; may be repeated", Shape::List,
+       add_job_pattern, [](Settings& settings) { settings.policy.job_patterns.clear(); }},
       {"walls.near", "RATIO", "How full a wall is when it counts as near (0.8)", kValue,
        assign(parse_ratio, of_policy(&Policy::near))},
       pattern_key("devices.include", "Read only the devices that match; may be repeated",

@@ -129,6 +129,26 @@ Result<std::string> parse_pattern(std::string_view text) {
   return std::string(text);
 }
 
+Result<std::string> parse_job_pattern(std::string_view text) {
+  constexpr size_t kLongest = 255;
+  text = trim(text);
+  if (text.starts_with("/sys/fs/cgroup/")) text.remove_prefix(std::string_view("/sys/fs/cgroup/").size());
+  std::string pattern = fmt::format("{}", fmt::join(split(text, '/'), "/"));
+  const size_t mark = pattern.find("{id}");
+  if (mark == std::string::npos || mark != pattern.rfind("{id}") ||
+      pattern.find_first_of("^$|()+") != std::string::npos)
+    return bad(
+        "write parts of a cgroup's path with one {id}, and * for any text, such as "
+        "batch.slice/job-{id}.scope");
+  if (pattern.find_first_not_of("*/") == mark && pattern.find_last_not_of("*/") == mark + 3)
+    return bad(
+        "add the name of the folder that the jobs are in, such as jobs/{id}, or every process would be in a "
+        "job");
+  if (pattern.size() > kLongest)
+    return bad("write at most 255 characters; the first parts of the path can be left out");
+  return pattern;
+}
+
 Result<size_t> parse_choice(std::string_view text, const std::vector<std::string_view>& choices) {
   const auto found = std::ranges::find(choices, lower_case(trim(text)));
   if (found == choices.end()) return bad(fmt::format("write one of {}", fmt::join(choices, ", ")));

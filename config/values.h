@@ -17,6 +17,9 @@ Result<Duration> parse_duration(std::string_view text);
 Result<ListenAddress> parse_listen_address(std::string_view text);
 Result<std::string> parse_pattern(std::string_view text);
 
+// A pattern of cgroups with `{id}` in it.
+Result<std::string> parse_job_pattern(std::string_view text);
+
 // The index of `text` among `choices`, in any letter case.
 Result<size_t> parse_choice(std::string_view text, const std::vector<std::string_view>& choices);
 

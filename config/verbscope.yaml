@@ -9,7 +9,7 @@ web:
   details: false
 
 sample:
-  # A jump in a device's totals, which are polled every second, brings a sample forward.
+  # A jump in a device's totals, which are polled every second while anything changes, brings a sample forward.
   interval: 15s
   # For each stage of work that grows with objects: a device's dumps, a search of /proc, reading maps.
   # What does not fit is left out and reported. One-shot commands take three times as much.
@@ -45,6 +45,9 @@ owners:
   # Beyond this many, the smallest that are near no wall fold into scope="other". Beyond ten times
   # as many the rest do too, and "other" then carries their fullest walls.
   max: 50
+  # For a batch scheduler that verbscope does not know: parts of a job's cgroup path, with {id} for the job's id
+  # and * for any text, such as "batch.slice/job-{id}.scope". The id becomes the label batch_job_id.
+  job_patterns: []
 
 walls:
   # How full a wall is when findings call it near.
@@ -59,7 +62,7 @@ devices:
 # Each `-` begins a new item, and an item with no `device` applies to every device.
 limits: []
 #  - device: "mlx5_*"
-#    uar: 8050                # or context, pd, cq, qp, srq, mr, cm_id
+#    uar: 8050                # or context, pd, cq, qp, srq, mr, cm_id, ah
 #    uars_per_context: 9      # what a context costs in verbscope_device_headroom{resource="context"}
 #  - device: "rdmap*"
 #    registered_bytes: 95GB
@@ -75,6 +78,8 @@ collector:
   debug_switches: true
   # With BPF, in `serve` and `snapshot --follow`.
   failures: true
+  # With BPF, in every command.
+  objects: true
   # These two send firmware commands in every sample.
   counters: false
   qp_states: false

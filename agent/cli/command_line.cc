@@ -57,6 +57,7 @@ class Parser {
     const auto done = apply_settings()
                           .and_then([&] { return apply_replay(); })
                           .and_then([&] { return apply_fit(); })
+                          .and_then([&] { return apply_calibrate(); })
                           .and_then([&] { return apply_filter(); });
     if (!done) return fail(done.error());
     if (follow_) invocation_.command = Command::SnapshotFollow;
@@ -140,24 +141,40 @@ class Parser {
         ->add_flag("--json", invocation_.json, "Print all of it as JSON");
 
     why_ = add_command(Command::Why, "why", "List the verbs calls that failed, with their causes and fixes");
-    why_->add_option("--job", "Only those of this Slurm job")->type_name("ID");
+    why_->add_option("--job", "Only those of this batch job")->type_name("ID");
     why_->add_option("--pod", "Only those of this pod")->type_name("NAMESPACE/NAME");
     why_->add_option("--user", "Only those of this user or uid")->type_name("NAME");
     why_->add_option("--pid", "Only those of this process")->type_name("PID");
     why_->add_option("--since", "Only those since then: 10m, 14:00 or 2026-03-01T14:00")->type_name("TIME");
     why_->add_flag("--json", invocation_.json, "Print them as JSON");
 
-    CLI::App* fit =
-        add_command(Command::Fit, "fit", "Tell whether more processes like a given one would fit");
-    fit->add_option("--like", like_, "The process to go by")->required()->type_name("PID");
-    fit->add_option("--like-from", invocation_.like_from, "Take that process from a saved snapshot")
-        ->type_name("SNAPSHOT")
+    CLI::App* fit = fit_ = add_command(Command::Fit, "fit",
+                                       "Tell whether more processes like given ones would fit on this node");
+    const auto add_twice = [fit](const char* flag, const char* value, const std::string& help) {
+      return fit->add_option(flag, help)
+          ->type_name(value)
+          ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    };
+    add_twice("--job", "ID", "Go by the ranks of this batch job");
+    add_twice("--pod", "NAMESPACE/NAME", "Go by the ranks of this pod");
+    add_twice("--like", "PID", "Go by this process");
+    add_twice("--like-from", "SNAPSHOT",
+              "Take them from a saved snapshot. Two, of different size, show how they grow")
         ->check(refuse_empty);
     fit->add_option("--processes", processes_, "How many more are to start")->required()->type_name("N");
     qps_flag_ =
         fit->add_option("--qps-per-process", qps_, "The QPs that each will have, if not as many as now")
             ->type_name("Q");
     fit->add_flag("--json", invocation_.json, "Print the answer as JSON");
+
+    CLI::App* calibrate =
+        add_command(Command::Calibrate, "calibrate", "Measure the real limits of a device that nobody uses");
+    calibrate->add_option("DEVICE", invocation_.device, "Such as mlx5_0. It is filled until it refuses")
+        ->required()
+        ->type_name("");
+    max_memory_ = calibrate->add_option("--max-memory", "The most to take (a quarter of what is available)")
+                      ->type_name("SIZE");
+    calibrate->add_flag("--json", invocation_.json, "Print the result as JSON");
 
     CLI::App* snapshot = add_command(Command::Snapshot, "snapshot", "Save what is read to a file");
     snapshot->add_flag("--follow", follow_, "Save again after each sample");
@@ -235,15 +252,61 @@ class Parser {
         return Error{error.cause, bad_value_text(flag, text, error)};
       });
     };
-    const auto like = number("--like", like_, 1);
     const auto processes = number("--processes", processes_, 1);
     const bool has_qps = qps_flag_->count() > 0;
     const auto qps = number("--qps-per-process", has_qps ? qps_ : "0", 0);
-    for (const auto* result : {&like, &processes, &qps}) {
+    for (const auto* result : {&processes, &qps}) {
       if (!*result) return fail(result->error());
     }
-    invocation_.like = static_cast<Pid>(*like);
     invocation_.fit = {*processes, has_qps ? Count(*qps) : std::nullopt};
+    invocation_.like_from = fit_->get_option("--like-from")->results();
+    if (invocation_.like_from.size() > 2)
+      return fail(Cause::Malformed, "--like-from is given more than twice; give the two largest runs.");
+    if (invocation_.like_from.size() == 2 && has_qps)
+      return fail(
+          Cause::Malformed,
+          "--qps-per-process is not needed, as the two snapshots tell it; leave out one or the other.");
+    return apply_selector();
+  }
+
+  template <class Parse, class Value>
+  Result<void> take_all(const char* flag, Parse parse_value, std::vector<Value>& values) const {
+    for (const std::string& text : fit_->get_option(flag)->results()) {
+      const auto value = parse_value(text);
+      if (!value) return fail(Cause::Malformed, bad_value_text(flag, text, value.error()));
+      values.push_back(*value);
+    }
+    return {};
+  }
+
+  Result<void> apply_selector() {
+    const auto parse_like = [](std::string_view text) -> Result<Pid> {
+      const auto pid = parse_count(text, 1);
+      if (pid && *pid > INT32_MAX) return fail(Cause::Malformed, "write a number below 2147483648");
+      return pid.map([](uint64_t number) { return static_cast<Pid>(number); });
+    };
+    JobSelector& like = invocation_.like;
+    auto taken = take_all("--like", parse_like, like.pids)
+                     .and_then([&] { return take_all("--job", parse_job, like.jobs); })
+                     .and_then([&] { return take_all("--pod", parse_pod, like.pods); });
+    const size_t given = like.pids.size() + like.jobs.size() + like.pods.size();
+    if (taken && given == 0 && invocation_.like_from.empty())
+      return fail(Cause::Malformed,
+                  "say what to go by: --job, --pod or --like is required. See `verbscope fit --help`.");
+    if (taken && given > std::max<size_t>(invocation_.like_from.size(), 1))
+      return fail(Cause::Malformed, "give only one of --job, --pod and --like, or one for each --like-from.");
+    return taken;
+  }
+
+  Result<void> apply_calibrate() {
+    if (invocation_.command != Command::Calibrate) return {};
+    if (!invocation_.replay.empty())
+      return fail(Cause::Malformed, "calibrate measures the device itself; leave out --replay.");
+    if (max_memory_->count() == 0) return {};
+    const std::string& text = max_memory_->results().back();
+    const auto bytes = parse_size(text);
+    if (!bytes) return fail(Cause::Malformed, bad_value_text("--max-memory", text, bytes.error()));
+    invocation_.max_memory_bytes = *bytes;
     return {};
   }
 
@@ -282,10 +345,11 @@ class Parser {
   std::string config_file_;
   bool follow_ = false;
   bool check_only_ = false;
-  std::string like_;
   std::string processes_;
   std::string qps_;
   CLI::App* why_ = nullptr;
+  CLI::App* fit_ = nullptr;
+  CLI::Option* max_memory_ = nullptr;
   CLI::Option* qps_flag_ = nullptr;
   CLI::Option* replay_ = nullptr;
   CLI::Option* web_config_ = nullptr;

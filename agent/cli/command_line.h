@@ -10,7 +10,18 @@
 
 namespace verbscope {
 
-enum class Command { Serve, Metrics, Status, Why, Fit, Snapshot, SnapshotFollow, CheckConfig, Print };
+enum class Command {
+  Serve,
+  Metrics,
+  Status,
+  Why,
+  Fit,
+  Calibrate,
+  Snapshot,
+  SnapshotFollow,
+  CheckConfig,
+  Print
+};
 
 struct Invocation {
   Command command = Command::Serve;
@@ -19,11 +30,13 @@ struct Invocation {
   std::string text;         // For Print: the help or the version.
   std::string replay;       // Empty to read the host.
   bool json = false;
-  Pid like = 0;
-  std::string like_from;
+  JobSelector like;
+  std::vector<std::string> like_from;
   FitRequest fit;
   FailureFilter filter;
   std::string file;
+  std::string device;
+  Count max_memory_bytes;  // For Calibrate.
 };
 
 // `arguments` begins with the program's name. Loads the config file, and lays the flags over it.

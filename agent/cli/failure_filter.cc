@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 #include <pwd.h>
 
+#include "analysis/owner.h"
 #include "collectors/base/text.h"
 #include "config/values.h"
 
@@ -10,20 +11,18 @@ namespace verbscope {
 
 bool FailureFilter::matches(const RecordedFailure& failure) const {
   const Owner& owner = failure.owner;
-  const bool is_of_pod =
-      pod == owner.pod_namespace + "/" + owner.pod_name || pod == owner.pod_name || pod == owner.pod_uid;
-  return (job.empty() || job == owner.slurm_job_id) && (pod.empty() || is_of_pod) &&
+  return (job.empty() || is_of_job(owner, job)) && (pod.empty() || is_of_pod(owner, pod)) &&
          (!uid || uid == failure.uid) && (!pid || pid == failure.pid) &&
          (!since || failure.last_time >= *since);
 }
 
 Result<std::string> parse_job(std::string_view text) {
   text = trim(text);
-  if (contains(text, "_"))
+  std::string_view task = text;
+  if (parse_number(take_until(task, '_')) && !task.empty())  // As Slurm writes it.
     return fail(Cause::Malformed, "write the array task's own job id, which `sacct -o JobID,JobIDRaw` shows");
-  const auto job = take_until(text, '.');  // A step belongs to its job.
-  if (job.empty()) return fail(Cause::Malformed, "write a job id, such as 42");
-  return std::string(job);
+  if (text.empty() || text.starts_with('.')) return fail(Cause::Malformed, "write a job id, such as 42");
+  return std::string(text);
 }
 
 Result<std::string> parse_pod(std::string_view text) {
@@ -40,10 +39,6 @@ Result<uint32_t> parse_user(const std::string& text) {
   return fail(Cause::Malformed, "write a uid, or the name of a user that this system knows");
 }
 
-std::optional<std::string> name_of_user(uint32_t uid) {
-  const passwd* user = getpwuid(uid);
-  return user == nullptr ? std::nullopt : std::optional(printable(user->pw_name));
-}
 // NOLINTEND(concurrency-mt-unsafe)
 
 Result<double> parse_since(const std::string& text, double now) {

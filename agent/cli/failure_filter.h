@@ -28,6 +28,4 @@ Result<uint32_t> parse_user(const std::string& text);
 // A length of time before `now`, or a local time.
 Result<double> parse_since(const std::string& text, double now);
 
-std::optional<std::string> name_of_user(uint32_t uid);
-
 }  // namespace verbscope

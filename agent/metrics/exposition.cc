@@ -32,6 +32,7 @@ void add_device(Series& series, const DeviceReport& device) {
   series.add("device_buffer_bytes", figure(device.cq_bytes), name, "cq");
   series.add("device_registered_bytes", figure(device.registered_bytes), name);
   series.add("device_registered_limit_bytes", figure(device.registered_limit_bytes), name);
+  series.add("device_firmware_memory_bytes", figure(device.firmware_memory_bytes), name);
   for (const QpState& qps : device.qp_states)
     series.add("device_qps", figure(qps.qps), name, qps.type, qps.state);
 }
@@ -72,6 +73,7 @@ void add_owner(Series& series, const OwnerReport& report) {
     series.add_for(owner, "owner_idle_contexts", unless_zero(usage.idle_contexts), device);
     series.add_for(owner, "owner_contexts_per_process", unless_zero(usage.contexts_per_process), device);
   }
+  for (const std::string& user : report.users) series.add_for(owner, "owner_info", 1, user);
   series.add_for(owner, "owner_processes", unless_zero(report.processes));
   series.add_for(owner, "owner_pinned_bytes", unless_zero(report.pinned_bytes));
   series.add_for(owner, "owner_memlock_limit_bytes", figure(report.memlock_limit_bytes));

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "collectors/failures/hooks.h"
+#include "collectors/bpf/loading.h"
 #include "collectors/snapshot/file/format.h"
 
 namespace verbscope {

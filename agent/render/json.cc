@@ -6,6 +6,7 @@
 
 #include "analysis/advice/failure_advice.h"
 #include "analysis/advice/findings.h"
+#include "analysis/advice/fit_advice.h"
 #include "analysis/limits/headroom.h"
 #include "analysis/limits/process_limits.h"
 #include "collectors/base/text.h"
@@ -39,6 +40,20 @@ void put_bytes(Json& object, const Figures& figures) {
   put(object, "registered_bytes", figures.registered_bytes);
 }
 
+// By the name of each figure that is there.
+template <class Figures>
+void put_methods(Json& object, const Figures& figures, const Counts& used, const Methods& methods) {
+  Json& json = object["methods"] = Json::object();
+  const auto put_method = [&json](std::string_view key, Count figure, Method method) {
+    if (figure) put_text(json, key, name_of(method));
+  };
+  for (const Resource resource : kResources)
+    put_method(name_of(resource), used[resource], methods.used[resource]);
+  put_method("qp_bytes", figures.qp_bytes, methods.qp_bytes);
+  put_method("cq_bytes", figures.cq_bytes, methods.cq_bytes);
+  put_method("registered_bytes", figures.registered_bytes, methods.registered_bytes);
+}
+
 Json place_json(const LimitUse& use) {
   Json json{{"wall", name_of(use.kind)}};
   put_text(json, "device", use.device);
@@ -66,6 +81,7 @@ Json usage_json(const Usage& usage) {
   for (const Resource resource : kResources) put(json["used"], name_of(resource), usage.used[resource]);
   put_bytes(json, usage);
   json["idle_contexts"] = usage.idle_contexts;
+  put_methods(json, usage, usage.used, usage.methods);
   return json;
 }
 
@@ -101,6 +117,10 @@ Json device_json(const DeviceReport& device) {
   }
   put_bytes(json, device);
   put(json, "registered_limit_bytes", device.registered_limit_bytes);
+  put(json, "firmware_memory_bytes", device.firmware_memory_bytes);
+  Counts used;
+  for (const Resource resource : kResources) used[resource] = device.resources[resource].used;
+  put_methods(json, device, used, device.methods);
   json["ports"] = list_of(device.ports, port_json);
   return json;
 }
@@ -109,6 +129,7 @@ Json owner_json(const OwnerReport& owner) {
   Json json{
       {"labels", labels_json(owner.owner)}, {"processes", owner.processes}, {"devices", Json::object()}};
   for (const auto& [device, usage] : owner.usage) json["devices"][device] = usage_json(usage);
+  if (!owner.users.empty()) json["users"] = owner.users;
   put(json, "pinned_bytes", owner.pinned_bytes);
   json["walls"] = list_of(owner.limits, limit_json);
   return json;
@@ -130,6 +151,7 @@ Json process_json(const ProcessReport& process, const Report& report) {
             {"owner", labels_json(process.owner)},
             {"devices", Json::object()}};
   for (const auto& [device, share] : process.shares) json["devices"][device] = usage_json(share.usage);
+  put_text(json, "user", process.user);
   put(json, "pinned_bytes", process.facts.pinned_bytes);
   json["walls"] = list_of(own_limits_of(process, report), limit_json);
   json["headroom"] = list_of(headroom_of(process, report), headroom_json);
@@ -187,8 +209,20 @@ Json fit_limit_json(const FitLimit& limit) {
   put(json, "need", limit.need);
   if (limit.need_is_upper_bound) json["need_is_upper_bound"] = true;
   put(json, "room", limit.room);
+  if (limit.room_is_upper_bound) json["room_is_upper_bound"] = true;
+  if (limit.has_refused) json["has_refused"] = true;
   put(json, "max_processes", limit.max_processes);
   json["per_process"] = limit.is_per_process;
+  return json;
+}
+
+Json totals_json(const FitTotals& totals) {
+  Json json = Json::object();
+  put(json, "qps", totals.qps);
+  put(json, "mrs", totals.mrs);
+  put(json, "uars", totals.uars);
+  put(json, "queue_bytes", totals.queue_bytes);
+  put(json, "firmware_memory_bytes", totals.firmware_memory_bytes);
   return json;
 }
 
@@ -235,7 +269,7 @@ std::string why_json(const WhyAnswer& answer) {
          '\n';
 }
 
-std::string fit_json(const Fit& fit) {
+std::string fit_json(const Fit& fit, const FitBasis& basis, const Report& now) {
   Json json{
       {"fits", nullptr}, {"processes", fit.request.processes}, {"max_processes", nullptr}, {"wall", nullptr}};
   if (fit.fits) json["fits"] = *fit.fits;
@@ -243,7 +277,12 @@ std::string fit_json(const Fit& fit) {
     put(json, "max_processes", tightest->max_processes);
     json["wall"] = name_of(tightest->use.kind);
   }
+  json["room_is_upper_bound"] = fit.room_is_upper_bound();
+  json["hostname"] = now.host.name;
+  if (basis.smaller) json["extrapolated_from"] = {basis.smaller->ranks.size(), basis.job.ranks.size()};
+  json["need"] = totals_json(fit.totals);
   json["walls"] = list_of(fit.limits, fit_limit_json);
+  json["caveats"] = advice_for(fit, basis, now).caveats;
   return text_of(json) + '\n';
 }
 

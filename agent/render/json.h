@@ -15,7 +15,7 @@ using WriteText = std::function<void(std::string_view)>;
 // In pieces, as the whole takes about 1 KiB for each device of each process.
 void write_report_json(const Report& report, const WriteText& write);
 std::string report_json(const Report& report);
-std::string fit_json(const Fit& fit);
+std::string fit_json(const Fit& fit, const FitBasis& basis, const Report& now);
 std::string why_json(const WhyAnswer& answer);
 
 }  // namespace verbscope

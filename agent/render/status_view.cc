@@ -6,6 +6,7 @@
 #include "analysis/advice/failure_advice.h"
 #include "analysis/advice/wording.h"
 #include "analysis/attribution/owner_table.h"
+#include "analysis/limits/fullness.h"
 #include "analysis/limits/headroom.h"
 #include "analysis/limits/process_limits.h"
 
@@ -38,7 +39,7 @@ Meter meter_of(const DeviceReport& device, Resource resource, const Report& repo
   if (figure.limit) meter.figures += fmt::format(" of {}", *figure.limit);
   if (figure.limit && figure.used) {
     meter.ratio = LimitUse{.quota = Quota{*figure.used, *figure.limit}}.ratio();
-    meter.tone = tone_of(*meter.ratio, report);
+    meter.tone = device.driver->is_meant_to_be_used_up(resource) ? Tone::Good : tone_of(*meter.ratio, report);
   }
   std::vector<std::string> notes;
   if (resource == Resource::Context && figure.headroom)
@@ -84,7 +85,14 @@ DeviceView view_of(const DeviceReport& device, const Report& report) {
                                     {device.registered_bytes, "registered"}}) {
     if (bytes > 0U) rest.push_back(bytes_or_unknown(bytes) + " " + name);
   }
+  if (device.firmware_memory_bytes > 0U)
+    rest.push_back(bytes_or_unknown(device.firmware_memory_bytes) + " for the firmware");
   view.summary = joined(rest);
+  if (device.qp_bytes > 0U || device.cq_bytes > 0U) {
+    const Method method = method_of_both(device.methods.qp_bytes, device.methods.cq_bytes);
+    view.summary +=
+        fmt::format(" (buffers by {})", method == Method::Mixed ? "several methods" : name_of(method));
+  }
   return view;
 }
 
@@ -116,7 +124,8 @@ void add_holders(StatusView& view, const Report& report) {
   std::vector<Row> rows;
   for (const OwnerReport& owner : report.owners) {
     for (const auto& [device, usage] : owner.usage) {
-      if (owner.owner.scope != Scope::Kernel) rows.push_back({&owner.owner, &device, &usage});
+      const bool comes_with_the_device = owner.owner.scope == Scope::Kernel && owner.owner.comm.empty();
+      if (!comes_with_the_device) rows.push_back({&owner.owner, &device, &usage});
     }
   }
   if (rows.empty()) return;
@@ -143,7 +152,9 @@ void add_limits(StatusView& view, const Report& report) {
                            use_text(limit), whose});
   };
   for (const DeviceReport& device : report.devices) {
-    for (const LimitUse& limit : device.limits) add(limit, "");
+    for (const LimitUse& limit : device.limits) {
+      if (!is_by_design(limit, device)) add(limit, "");
+    }
   }
   for (const OwnerReport& owner : report.owners) {
     for (const LimitUse& limit : owner.limits) add(limit, owner.owner.describe());

@@ -1,6 +1,6 @@
 #include "agent/render/text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 
@@ -63,13 +63,18 @@ std::string limit_text(const FitLimit& limit) {
   return std::string(subject_of(use)) + (limit.is_per_process ? ", each" : " on " + use.device);
 }
 
-std::string verdict_of(const Fit& fit, const ProcessReport& like) {
+std::string verdict_of(const Fit& fit, const FitBasis& basis) {
+  const ProcessReport& like = basis.job.largest();
+  const bool is_one_process = !basis.is_new_job && !basis.smaller;
   const uint64_t asked = fit.request.processes;
-  std::string text = fmt::format("{} more process{} like {} (pid {})", asked, asked == 1 ? "" : "es",
-                                 like.facts.comm, like.facts.pid);
+  std::string text =
+      fmt::format("{} more process{} like {} ({})", asked, asked == 1 ? "" : "es", like.facts.comm,
+                  is_one_process ? fmt::format("pid {}", like.facts.pid) : like.owner.describe());
   if (fit.request.qps_per_process)
     text += fmt::format(", with {} each,", count_text(*fit.request.qps_per_process, Resource::Qp));
-  text = !fit.fits   ? "Cannot tell whether " + text + " would fit, as a figure is missing."
+  const bool has_refused = std::ranges::any_of(fit.limits, &FitLimit::has_refused);
+  text = !fit.fits ? "Cannot tell whether " + text + " would fit, as " +
+                         (has_refused ? "the device has refused short of its limit." : "a figure is missing.")
          : *fit.fits ? "Yes: " + text + " would fit."
                      : "No: " + text + " would not fit.";
   const FitLimit* tightest = fit.tightest();
@@ -77,6 +82,21 @@ std::string verdict_of(const Fit& fit, const ProcessReport& like) {
   return fmt::format("{} There is room for {}{}; the {} wall ({}) stops the next.", text,
                      std::ranges::all_of(fit.limits, &FitLimit::is_known) ? "" : "at most ",
                      tightest->max_processes.value_or(0), name_of(tightest->use.kind), limit_text(*tightest));
+}
+
+std::string totals_text(const FitTotals& totals) {
+  std::vector<std::string> parts;
+  for (const auto& [count, resource] :
+       {std::pair(totals.qps, Resource::Qp), {totals.mrs, Resource::Mr}, {totals.uars, Resource::Uar}}) {
+    if (count > 0U) parts.push_back(count_text(*count, resource));
+  }
+  if (totals.queue_bytes > 0U) parts.push_back(bytes_text(*totals.queue_bytes) + " of queues");
+  if (totals.firmware_memory_bytes) {
+    parts.push_back(fmt::format("{}{} for the firmware",
+                                totals.firmware_memory_is_upper_bound ? "at most " : "",
+                                bytes_text(*totals.firmware_memory_bytes)));
+  }
+  return parts.empty() ? "" : fmt::format("Together they would hold {}. ", fmt::join(parts, ", "));
 }
 
 }  // namespace
@@ -101,9 +121,9 @@ std::string status_text(const Report& report, bool colour, const std::optional<R
   return std::move(out).text();
 }
 
-std::string fit_text(const Fit& fit, const Workload& like, const Report& now, bool colour) {
+std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, bool colour) {
   Terminal out(colour);
-  out.paragraph(verdict_of(fit, like.process), 0, "",
+  out.paragraph(verdict_of(fit, basis), 0, "",
                 !fit.fits   ? Tone::Warning
                 : *fit.fits ? Tone::Good
                             : Tone::Critical);
@@ -119,8 +139,11 @@ std::string fit_text(const Fit& fit, const Workload& like, const Report& now, bo
   out.line("");
   out.table(table);
 
-  const FitAdvice advice = advice_for(fit, like, now);
-  if (!advice.caveats.empty() || !advice.fixes.empty()) out.line("");
+  const FitAdvice advice = advice_for(fit, basis, now);
+  out.line("");
+  out.paragraph(fmt::format("{}This checks only this node{}, beside what runs on it now.",
+                            totals_text(fit.totals),
+                            now.host.name.empty() ? "" : " (" + now.host.name + ")"));
   for (const std::string& caveat : advice.caveats) out.paragraph(caveat);
   for (const Fix& fix : advice.fixes) out.fix(fix, 7);
   return std::move(out).text();

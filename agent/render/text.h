@@ -14,6 +14,6 @@ struct Replay {
 };
 
 std::string status_text(const Report& report, bool colour, const std::optional<Replay>& replay = {});
-std::string fit_text(const Fit& fit, const Workload& like, const Report& now, bool colour);
+std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, bool colour);
 
 }  // namespace verbscope

@@ -11,7 +11,7 @@ namespace {
 
 std::string_view objects_of(const RecordedFailure& failure) {
   if (const auto resource = resource_named(failure.resource)) return plural_of(*resource);
-  return failure.resource == "ah" ? "address handles" : "objects";
+  return "objects";
 }
 
 std::string holders_text(const RecordedFailure& failure) {

@@ -7,6 +7,7 @@
 #include "analysis/advice/launcher_fixes.h"
 #include "analysis/advice/wording.h"
 #include "analysis/failures/summary.h"
+#include "analysis/limits/fullness.h"
 #include "analysis/limits/process_limits.h"
 
 namespace verbscope {
@@ -14,6 +15,7 @@ namespace {
 
 constexpr uint64_t kManyContexts = 8;
 constexpr uint64_t kSmallUarLimit = 512;
+constexpr uint64_t kUsualBarBytes = uint64_t{32} << 20;
 constexpr uint64_t kSmallMemlockBytes = uint64_t{64} << 20;
 constexpr double kFloodLinesPerSecond = 10;
 
@@ -94,13 +96,14 @@ class Finder {
           text.append(" ").append(what_fails);
       }
       if (use.resource) text += largest_holder(device.name, *use.resource);
-      add({FindingId::NearLimit, severity_of(use), device.name, use.kind, text, limit_fix(use, report_)});
+      const Severity severity = is_by_design(use, device) ? Severity::Info : severity_of(use);
+      add({FindingId::NearLimit, severity, device.name, use.kind, text, limit_fix(use, report_)});
     }
   }
 
   void recent_peaks(const DeviceReport& device) {
     for (LimitUse use : device.limits) {
-      if (!use.resource || !use.quota || use.ratio() >= report_.near) continue;
+      if (!use.resource || !use.quota || use.ratio() >= report_.near || is_by_design(use, device)) continue;
       use.quota->used = device.resources[*use.resource].peak.value_or(0);
       if (use.ratio() < report_.near) continue;
       add({FindingId::RecentPeak, Severity::Warning, device.name, use.kind,
@@ -138,6 +141,7 @@ class Finder {
     const Figure& uars = device.resources[Resource::Uar];
     if (!uars.limit || *uars.limit >= kSmallUarLimit || uars.basis == Basis::Configured || !device.bar_bytes)
       return;
+    if (device.bar_bytes >= kUsualBarBytes) return;  // With 64 KiB pages that gives 508, on every such node.
     add({FindingId::SmallBar, Severity::Warning, device.name, LimitKind::Uar,
          fmt::format(
              "The BAR of {} is only {}, which gives {}, or about {} with a QP each.", device.name,
@@ -210,7 +214,22 @@ class Finder {
             "`NCCL_IB_HCA`), upgrade rdma-core, or give the job only the /dev/infiniband nodes that it "
             "needs."}});
     }
-    if (usage.contexts_per_process >= kManyContexts) {
+    // A few may be closed between the list of contexts and that of descriptors.
+    const bool leaks = usage.closed_contexts >= kManyContexts;
+    if (leaks) {
+      add({FindingId::LeakedContexts,
+           Severity::Warning,
+           device,
+           {},
+           fmt::format("{} of {} on {} have no open descriptor. That is a leak: the device was closed while "
+                       "a queue of "
+                       "each was still mapped, so they and their objects live on until the process ends.",
+                       count_text(usage.closed_contexts, Resource::Context), owner.describe(), device),
+           {"Have the program destroy its QPs, CQs and completion channels before `ibv_close_device`. Until "
+            "then, "
+            "restarting it frees them."}});
+    }
+    if (!leaks && usage.contexts_per_process >= kManyContexts) {
       add({FindingId::ManyContexts,
            Severity::Info,
            device,
@@ -294,6 +313,8 @@ std::string_view name_of(FindingId id) {
       return "queue_memory";
     case FindingId::IdleContexts:
       return "idle_contexts";
+    case FindingId::LeakedContexts:
+      return "leaked_contexts";
     case FindingId::ManyContexts:
       return "many_contexts";
     case FindingId::UnknownOwner:

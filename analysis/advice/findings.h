@@ -17,6 +17,7 @@ enum class FindingId {
   SmallMemlock,
   QueueMemory,
   IdleContexts,
+  LeakedContexts,
   ManyContexts,
   UnknownOwner,
   DebugEnabled,

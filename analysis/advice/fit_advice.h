@@ -13,6 +13,6 @@ struct FitAdvice {
   std::vector<Fix> fixes;            // For each limit that says no.
 };
 
-FitAdvice advice_for(const Fit& fit, const Workload& like, const Report& now);
+FitAdvice advice_for(const Fit& fit, const FitBasis& basis, const Report& now);
 
 }  // namespace verbscope

@@ -60,6 +60,8 @@ Fix shared_limit_fix(const LimitUse& use, const Identity& identity, bool is_conf
     const uint64_t limit = use.quota ? use.quota->limit : 0;
     return uar_fix(identity, limit == 0 ? 2 : divide_up(raised(use), limit));
   }
+  if (auto fix = use.resource ? driver_for(identity).maximum_fix(identity, *use.resource) : std::nullopt)
+    return *fix;
   if (use.resource == Resource::Qp) {
     return {
         "This is the device's own maximum. Use fewer ranks on it, or a transport with fewer QPs (UD, XRC "
@@ -129,7 +131,8 @@ Fix problem_fix(const Problem& problem) {
           "None is needed: the agent holds back to spare the jobs. Where time or firmware commands ran "
           "out, `sample.budget` or `sample.firmware_commands` allows more."};
     case Cause::Deferred:
-      if (problem.collector == Collector::Failures) return {"None is needed: it takes a moment."};
+      if (problem.collector == Collector::Failures || problem.collector == Collector::Objects)
+        return {"None is needed: it takes a moment."};
       return {
           "None is needed: they are read once there is room. `limits` in the config file can give them "
           "sooner."};

@@ -26,6 +26,19 @@ Fix shell_fix(std::string command, std::string_view limits_line) {
                       limits_line)};
 }
 
+// A job inherits the limits of the scheduler's daemon on the node.
+Fix daemon_fix(Launcher launcher, std::string_view setting) {
+  const std::string_view unit = launcher == Launcher::Torque ? "pbs_mom.service"
+                                : launcher == Launcher::Lsf  ? "the unit that starts LSF's daemons"
+                                                             : "user@UID.service of the user flux";
+  return {fmt::format("On the node, add `{}` under `[Service]` in {}, and restart it.", setting, unit)};
+}
+
+Fix grid_engine_fix(std::string_view limit, std::string_view value) {
+  return {fmt::format("Add `S_{0}={1},H_{0}={1}` to `execd_params`, with", limit, value), "qconf -mconf",
+          "."};
+}
+
 Fix pbs_fix(std::string_view command) {
   return {fmt::format(
       "Put `{}` in $PBS_EXEC/lib/init.d/limits.pbs_mom on the node, and restart pbs_mom, whose limits "
@@ -45,6 +58,12 @@ Fix memlock_fix(Launcher launcher, const std::string& unit) {
       return user_unit_fix("LimitMEMLOCK=infinity");
     case Launcher::Pbs:
       return pbs_fix("ulimit -l unlimited");
+    case Launcher::Torque:
+    case Launcher::Lsf:
+    case Launcher::Flux:
+      return daemon_fix(launcher, "LimitMEMLOCK=infinity");
+    case Launcher::GridEngine:
+      return grid_engine_fix("MEMORYLOCKED", "infinity");
     case Launcher::Slurm:
       return {
           "Set `LimitMEMLOCK=infinity` in slurmd's unit and `PropagateResourceLimitsExcept=MEMLOCK` in "
@@ -78,6 +97,12 @@ Fix open_files_fix(Launcher launcher, const std::string& unit, uint64_t files) {
       return user_unit_fix(setting);
     case Launcher::Pbs:
       return pbs_fix(ulimit);
+    case Launcher::Torque:
+    case Launcher::Lsf:
+    case Launcher::Flux:
+      return daemon_fix(launcher, setting);
+    case Launcher::GridEngine:
+      return grid_engine_fix("DESCRIPTORS", std::to_string(files));
     case Launcher::Slurm:
       return {"Run", ulimit,
               fmt::format(
@@ -105,8 +130,10 @@ Fix memory_limit_fix(Launcher launcher) {
   const std::string_view setting = launcher == Launcher::Kubernetes ? "resources.limits.memory"
                                    : launcher >= Launcher::Podman   ? "--memory"
                                    : launcher == Launcher::Slurm    ? "--mem"
-                                   : launcher == Launcher::Pbs      ? "-l mem="
-                                                                    : "MemoryMax=";
+                                   : launcher == Launcher::Pbs || launcher == Launcher::Torque ? "-l mem="
+                                   : launcher == Launcher::Lsf                                 ? "-M"
+                                   : launcher == Launcher::GridEngine                          ? "-l h_vmem="
+                                                                                               : "MemoryMax=";
   return {
       fmt::format("Raise the job's memory limit (`{}`), or use shorter queues and register less.", setting)};
 }

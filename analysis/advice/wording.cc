@@ -40,6 +40,8 @@ std::string_view plural_of(Resource resource) {
       return "MRs";
     case Resource::CmId:
       return "CM ids";
+    case Resource::Ah:
+      return "address handles";
   }
   return {};
 }

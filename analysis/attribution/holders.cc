@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/attribution/queue_creators.h"
+#include "analysis/attribution/untracked_queues.h"
 #include "analysis/drivers/driver.h"
 
 namespace verbscope {
@@ -147,8 +148,10 @@ std::vector<DeviceHolders> find_holders(const Snapshot& snapshot) {
   }
   std::vector<DeviceHolders> found;
   found.reserve(snapshot.devices.size());
-  for (const Device& device : snapshot.devices)
+  for (const Device& device : snapshot.devices) {
     found.push_back(HolderSearch(device, processes).run(openers[device.name]));
+    count_untracked_queues(found.back(), processes, snapshot.host.page_bytes);
+  }
   return found;
 }
 

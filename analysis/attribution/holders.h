@@ -12,6 +12,7 @@ struct DeviceHolders {
   Holder unnamed;                                 // Has the objects of user space whose process is not known.
   std::vector<const Process*> makers_of_unnamed;  // They made all of those between them. Empty if not known.
   Counts kernel;
+  ByQueue<Count> unclaimed;  // Queues that netlink does not track, and that are not known to be any holder's.
   std::list<Holding> from_queue_list;  // Those holdings that are not in the snapshot.
 };
 

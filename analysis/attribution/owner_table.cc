@@ -14,7 +14,9 @@ void merge(Usage& sum, const Usage& part) {
   sum.qp_bytes = plus(sum.qp_bytes, part.qp_bytes);
   sum.cq_bytes = plus(sum.cq_bytes, part.cq_bytes);
   sum.registered_bytes = plus(sum.registered_bytes, part.registered_bytes);
+  sum.methods.add(part.methods);
   sum.idle_contexts += part.idle_contexts;
+  sum.closed_contexts += part.closed_contexts;
   sum.contexts_per_process = std::max(sum.contexts_per_process, part.contexts_per_process);
 }
 
@@ -58,7 +60,7 @@ uint64_t weight_of(const Usage& usage) {
   // Contexts and UARs are the scarce ones, and MRs come by the hundred thousand.
   const auto count = [&](Resource resource) { return usage.used[resource].value_or(0); };
   return 256 * (count(Resource::Context) + count(Resource::Uar)) + count(Resource::Mr) +
-         count(Resource::CmId) +
+         count(Resource::CmId) + count(Resource::Ah) +
          16 * (count(Resource::Qp) + count(Resource::Cq) + count(Resource::Pd) + count(Resource::Srq));
 }
 
@@ -69,6 +71,7 @@ void OwnerTable::add(const ProcessReport& process, std::vector<LimitUse> own_lim
     part.memlock_limit_bytes = process.facts.limits->memlock_bytes;
   OwnerReport& sum = owners_[process.owner];
   if (sum.processes == 0) sum.launcher = launcher_of(process.facts.cgroups);
+  if (!process.user.empty()) sum.users.insert(process.user);
   merge(sum, part);
   for (const auto& [device, share] : process.shares) merge(sum, device, share.usage);
 }

@@ -9,7 +9,4 @@ namespace verbscope {
 // Without the bytes that only the process's pinned memory tells.
 Share share_of(const Holder& holder, uint64_t page_bytes);
 
-// Nothing says whose the untracked QPs are, so the processes that show signs of any get equal parts.
-void divide_untracked_qps(const Device& device, const std::vector<Share*>& shares);
-
 }  // namespace verbscope

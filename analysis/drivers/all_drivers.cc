@@ -3,6 +3,12 @@
 
 namespace verbscope {
 
+const Driver& bnxt_re_driver();
+const Driver& efa_driver();
+const Driver& erdma_driver();
+const Driver& ionic_driver();
+const Driver& irdma_driver();
+const Driver& mana_driver();
 const Driver& mlx4_driver();
 const Driver& mlx5_driver();
 const Driver& mthca_driver();
@@ -12,7 +18,9 @@ const Driver& siw_driver();
 
 const Driver& driver_for(const Identity& identity) {
   // The first that drives the device is taken.
-  for (const auto driver : {psm_driver, mlx4_driver, mlx5_driver, mthca_driver, rxe_driver, siw_driver}) {
+  for (const auto driver :
+       {psm_driver, mlx4_driver, mlx5_driver, mthca_driver, rxe_driver, siw_driver, efa_driver, irdma_driver,
+        bnxt_re_driver, erdma_driver, mana_driver, ionic_driver}) {
     if (driver().drives(identity)) return driver();
   }
   static const Driver kAnyOther({});

@@ -8,6 +8,7 @@
 
 #include "analysis/fix.h"
 #include "analysis/holder.h"
+#include "analysis/method.h"
 
 namespace verbscope {
 
@@ -15,6 +16,7 @@ enum class QueueMemory {
   Unknown,
   Pinned,  // The process's own pages, which count against its memlock limit.
   Mapped,  // The kernel's pages, mapped through the verbs node.
+  Kernel,  // The kernel's pages, of which the mappings give no true measure. Only the census sizes them.
 };
 
 struct DriverTraits {
@@ -22,7 +24,9 @@ struct DriverTraits {
   QueueMemory queues = QueueMemory::Unknown;
   uint64_t mappings_per_qp = 0;
   uint64_t anonymous_mappings_per_context = 0;
-  std::optional<size_t> uar_bar;  // The PCI BAR with its doorbell pages (UARs). Empty if it has none.
+  std::optional<size_t> uar_bar;       // The PCI BAR with its doorbell pages (UARs). Empty if it has none.
+  bool may_double_cq_entries = false;  // A program can ask for that, and netlink does not show it.
+  uint64_t mrs_per_qp = 0;             // Where queues are registered as MRs.
 };
 
 // The offsets, in pages, at which doorbell pages are mapped from a device's verbs node.
@@ -37,6 +41,7 @@ inline Count first_doorbell_of(const UverbsMappings& mappings) {
 struct QueueList {
   std::span<const QueueGroup> groups;
   bool is_complete = false;
+  bool has_all_cqs = false;
   Counts totals;  // Of QPs and CQs, the kernel's included.
 };
 
@@ -52,6 +57,8 @@ class Driver : public DriverTraits {
   // By `totals`, which are the device's present or peak ones.
   virtual Counts device_use(const Device& device, const Totals& totals, const Host& host) const;
 
+  virtual Method method_of_use(const Device& device, Resource resource, const Host& host) const;
+
   // What the kernel holds that netlink does not list as its. `rest` is all that no process holds.
   virtual uint64_t unlisted_kernel_use(const Device& device, Resource resource, uint64_t rest,
                                        const Host& host) const;
@@ -59,14 +66,21 @@ class Driver : public DriverTraits {
   // UARs that are taken although device_use() does not show them.
   virtual uint64_t uncounted_uars(const Device& /*device*/, const Host& /*host*/) const { return 0; }
 
-  // QPs of user space that netlink does not track. Empty if there may be any number.
-  virtual Count untracked_qps(const Device& /*device*/) const { return 0; }
+  // Queues that netlink does not track. The CQs may be the kernel's too. Empty if there may be any number.
+  virtual Count untracked_queues(const Device& /*device*/, Resource /*queue*/) const { return 0; }
+
+  // Host memory that the driver has given to the firmware.
+  virtual Count firmware_memory_bytes(const Device& /*device*/) const { return std::nullopt; }
 
   // Allocations that the device has rejected.
   virtual Count refusals(const Device& /*device*/, Resource /*resource*/) const { return std::nullopt; }
 
   // Empty if the driver cannot be asked for the creators and sizes of queues.
   virtual std::optional<QueueList> queue_list(const Device& /*device*/) const { return std::nullopt; }
+
+  // The depths of the CQs that the kernel makes for itself within some process, and lists under that one's
+  // pid.
+  virtual std::vector<uint64_t> own_cq_depths() const { return {}; }
 
   // --- Its limits.
 
@@ -86,6 +100,9 @@ class Driver : public DriverTraits {
     return bar_pages / 2;
   }
 
+  // Whether a job takes as many of these as there are by design, so that none being left is no warning.
+  virtual bool is_meant_to_be_used_up(Resource /*resource*/) const { return false; }
+
   // Whether fewer UARs may be free than capacity less use.
   virtual bool uar_room_is_upper_bound(const Device& /*device*/) const { return false; }
 
@@ -94,8 +111,8 @@ class Driver : public DriverTraits {
   // How many of the device's contexts `opens` verbs contexts stand for. Empty if nothing shows that.
   virtual Count context_cost(uint64_t opens) const { return opens; }
 
-  virtual Count uars_held(const Holder& holder) const {
-    return uar_bar ? Count(holder.contexts) : std::nullopt;
+  virtual std::pair<Count, Method> uars_held(const Holder& holder) const {
+    return {uar_bar ? Count(holder.contexts) : std::nullopt, Method::OnePerContext};
   }
 
   // Those that a process held when a call failed, by the hooks' count of its objects.
@@ -130,6 +147,11 @@ class Driver : public DriverTraits {
   virtual std::optional<Fix> uar_limit_fix(const Identity& /*identity*/, uint64_t /*factor*/) const {
     return std::nullopt;
   }
+  // How to raise the device's own maximum.
+  virtual std::optional<Fix> maximum_fix(const Identity& /*identity*/, Resource /*resource*/) const {
+    return std::nullopt;
+  }
+
   // If all its users share one table of registered pages: what to do when that is full.
   virtual std::optional<Fix> registration_table_fix() const { return std::nullopt; }
   virtual std::string_view what_fails_without_uars() const { return {}; }

@@ -11,7 +11,9 @@ constexpr uint64_t kMostKernelUars = 256;  // More than the kernel is known to h
 
 class Mlx5 final : public Driver {
  public:
-  Mlx5() : Driver({.name = "mlx5", .queues = QueueMemory::Pinned, .uar_bar = 0}) {}
+  Mlx5()
+      : Driver({.name = "mlx5", .queues = QueueMemory::Pinned, .uar_bar = 0, .may_double_cq_entries = true}) {
+  }
 
   Counts device_use(const Device& device, const Totals& totals, const Host& host) const override {
     Counts used = Driver::device_use(device, totals, host);
@@ -25,28 +27,40 @@ class Mlx5 final : public Driver {
         in_firmware = minus(*totals.firmware[queue], unlisted_queues(device, queue).phantom);
       used[queue] = std::max({used[queue], in_firmware, device.firmware->listed[queue]});
     }
+    if (used[Resource::Srq])
+      used[Resource::Srq] = std::max(used[Resource::Srq], totals.firmware[Resource::Srq]);
     // A DC target takes a QP number, but has commands of its own and is not tracked by netlink.
     used[Resource::Qp] = plus(used[Resource::Qp], device.firmware->dcts);
     return used;
+  }
+
+  Method method_of_use(const Device& device, Resource resource, const Host& host) const override {
+    if (resource == Resource::Uar)
+      return trusts_firmware_uars(device, host) ? Method::FirmwareCounts : Method::Mappings;
+    if (device.now.firmware[resource]) return Method::FirmwareCounts;
+    const bool is_listed = device.firmware && device.firmware->listed[resource];
+    return is_listed ? Method::Debugfs : Driver::method_of_use(device, resource, host);
   }
 
   uint64_t unlisted_kernel_use(const Device& device, Resource resource, uint64_t rest,
                                const Host& /*host*/) const override {
     // A process maps each UAR that it holds. So if all mappings were read, the others are the kernel's.
     if (resource == Resource::Uar) return device.now.doorbell_pages ? rest : 0;
-    // The driver lists queues of its own in debugfs that netlink does not track.
-    const Count tracked = device.now.tracked[resource];
-    const Count listed = device.firmware ? device.firmware->listed[resource] : std::nullopt;
-    const uint64_t only_in_debugfs = tracked && listed ? minus(*listed, *tracked) : 0;
-    return only_in_debugfs + unlisted_queues(device, resource).kernel;
+    // The driver lists QPs of its own in debugfs that netlink does not track.
+    const uint64_t listed = resource == Resource::Qp ? listed_but_untracked(device, resource).value_or(0) : 0;
+    return listed + unlisted_queues(device, resource).kernel;
   }
 
   uint64_t uncounted_uars(const Device& device, const Host& host) const override {
     return trusts_firmware_uars(device, host) ? 0 : kUsualKernelUars;
   }
 
-  Count untracked_qps(const Device& device) const override {
-    return unlisted_queues(device, Resource::Qp).devx;
+  Count untracked_queues(const Device& device, Resource queue) const override {
+    return devx_queues(device, queue);
+  }
+
+  Count firmware_memory_bytes(const Device& device) const override {
+    return device.firmware ? device.firmware->memory_bytes : std::nullopt;
   }
 
   Count refusals(const Device& device, Resource resource) const override {
@@ -55,8 +69,12 @@ class Mlx5 final : public Driver {
 
   std::optional<QueueList> queue_list(const Device& device) const override {
     if (!device.firmware) return std::nullopt;
-    return QueueList{device.firmware->queues, device.firmware->queues_complete, device.firmware->listed};
+    return QueueList{device.firmware->queues, device.firmware->queues_complete,
+                     device.firmware->queues_have_cqs, device.firmware->listed};
   }
+
+  // One for its XRC resources, and one for the QP through which it maps MRs (UMR).
+  std::vector<uint64_t> own_cq_depths() const override { return {1, 255}; }
 
   // The first pages hold the command interface.
   Count uar_capacity(const Identity& identity, uint64_t bar_pages, const Doorbells& /*seen*/,
@@ -66,9 +84,15 @@ class Mlx5 final : public Driver {
 
   bool uar_room_is_upper_bound(const Device& /*device*/) const override { return true; }
 
-  Count uars_held(const Holder& holder) const override {
+  // Old stacks take their UARs with the open, and those are no objects of the census.
+  std::pair<Count, Method> uars_held(const Holder& holder) const override {
+    const auto has_uars = [](const Holding* holding) {
+      return !holding->context || holding->held[Resource::Uar] > 0;
+    };
+    if (holder.is_in_census() && std::ranges::all_of(holder.holdings, has_uars))
+      return {holder.sum_of(Resource::Uar), Method::Census};
     const UverbsMappings* mappings = holder.mappings();
-    return mappings == nullptr ? std::nullopt : Count(occurrences(mappings->doorbells));
+    return {mappings == nullptr ? std::nullopt : Count(occurrences(mappings->doorbells)), Method::Mappings};
   }
 
   // Old stacks take theirs with the open, and so never ask for one by itself.
@@ -80,7 +104,9 @@ class Mlx5 final : public Driver {
 
   // One page comes with the open. The first four QPs each get a register of their own, and each further QP
   // brings a page of shared ones until there are twelve. A page of 4 KiB has two registers, so a context with
-  // five QPs holds 1 + 2 + 1 = 4 UARs.
+  // five QPs holds 1 + 2 + 1 = 4 UARs. All registers of the pages for those first QPs are given out singly,
+  // so with 64 KiB pages the first 32 QPs have their own (mlx5_get_qp_uar in rdma-core's
+  // providers/mlx5/verbs.c).
   uint64_t context_uars(uint64_t qps, Count first_doorbell, uint64_t page_bytes) const override {
     constexpr uint64_t kOwn = 4;
     constexpr uint64_t kShared = 12;
@@ -88,8 +114,9 @@ class Mlx5 final : public Driver {
     // Old stacks take all their UARs at the open, and map them by the commands 0 to 3 of mlx5-abi.h.
     constexpr uint64_t kFirstDynamicPage = 4 << 8;
     if (first_doorbell && *first_doorbell < kFirstDynamicPage) return divide_up(kOwn + kShared, registers);
-    const uint64_t own_pages = divide_up(std::min(qps, kOwn), registers);
-    const uint64_t shared_pages = std::min(minus(qps, kOwn), divide_up(kShared, registers));
+    const uint64_t own = divide_up(kOwn, registers) * registers;
+    const uint64_t own_pages = divide_up(std::min(qps, own), registers);
+    const uint64_t shared_pages = std::min(minus(qps, own), divide_up(kShared, registers));
     return 1 + own_pages + shared_pages;
   }
 

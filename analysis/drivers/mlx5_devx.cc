@@ -1,6 +1,7 @@
 #include "analysis/drivers/mlx5_devx.h"
 
 #include "analysis/drivers/driver.h"
+#include "analysis/usage/buffers.h"
 
 namespace verbscope {
 namespace {
@@ -19,12 +20,17 @@ bool has_unexplained_uars(const Holder& holder, uint64_t page_bytes) {
   return occurrences(mappings->doorbells) > explained;
 }
 
-// DEVX queues are pinned like any others. That tells only if nothing else could have pinned the memory.
-bool has_unexplained_pinned_memory(const Holder& holder) {
+// DEVX queues are pinned like any others. That tells only if the process has no verbs QP or SRQ, whose size
+// is not known, and if nothing else could have pinned the memory.
+bool has_unexplained_pinned_memory(const Holder& holder, uint64_t page_bytes) {
   const Process& process = *holder.process;
   const bool could_pin_elsewhere = process.uverbs.size() != 1 || process.has_foreign_memory;
-  return process.pinned_bytes > 0U && !could_pin_elsewhere && holder.shows_busy_contexts() &&
-         std::ranges::none_of(holder.holdings, is_busy);
+  if (could_pin_elsewhere || !holder.shows_busy_contexts() || holder.work_queues() > 0) return false;
+  const BufferBytes bytes = buffer_bytes_of(holder, page_bytes);
+  const uint64_t doubt =
+      bytes.most_cq_error + holder.count(Resource::Mr) * page_bytes + process.pinned_drift_bytes;
+  const Count explained = plus(plus(bytes.pinned_by_mrs, bytes.cqs), bytes.doorbell_records + doubt);
+  return explained && process.pinned_bytes > explained;
 }
 
 }  // namespace
@@ -47,10 +53,27 @@ UnlistedQueues unlisted_queues(const Device& device, Resource resource) {
   return {.kernel = kernel, .phantom = not_devx - kernel, .devx = all - not_devx};
 }
 
+Count listed_but_untracked(const Device& device, Resource resource) {
+  const Count tracked = device.now.tracked[resource];
+  const Count listed = device.firmware ? device.firmware->listed[resource] : std::nullopt;
+  return tracked && listed ? Count(minus(*listed, *tracked)) : std::nullopt;
+}
+
+// Without netlink the holders' CQs come from the driver's list, and nobody's SRQs are counted.
+Count devx_queues(const Device& device, Resource queue) {
+  if (!device.firmware) return std::nullopt;
+  if (queue == Resource::Qp) return plus(unlisted_queues(device, queue).devx, device.firmware->dcts);
+  const Count tracked = device.now.tracked[queue];
+  if (!tracked) return 0;
+  if (queue == Resource::Cq) return listed_but_untracked(device, queue);
+  return minus(device.now.firmware[queue].value_or(0), *tracked);
+}
+
 bool shows_devx(const Holder& holder, uint64_t page_bytes) {
   const bool knows_its_qps =
       holder.process != nullptr && holder.is_listed[Resource::Qp] && !holder.is_partial;
-  return knows_its_qps && (has_unexplained_uars(holder, page_bytes) || has_unexplained_pinned_memory(holder));
+  return knows_its_qps &&
+         (has_unexplained_uars(holder, page_bytes) || has_unexplained_pinned_memory(holder, page_bytes));
 }
 
 }  // namespace verbscope

@@ -1,5 +1,5 @@
 // DEVX lets a library such as UCX send firmware commands of its own (drivers/infiniband/hw/mlx5/devx.c).
-// The QPs and CQs that it makes that way are in neither netlink nor the driver's lists in debugfs.
+// Netlink has none of the queues that it makes that way, and the driver's lists in debugfs have only the CQs.
 #pragma once
 
 #include "analysis/holder.h"
@@ -14,6 +14,12 @@ struct UnlistedQueues {
 };
 
 UnlistedQueues unlisted_queues(const Device& device, Resource resource);
+
+// Empty if either count is missing.
+Count listed_but_untracked(const Device& device, Resource resource);
+
+// How many queues of that kind DEVX may have made. Empty without debugfs.
+Count devx_queues(const Device& device, Resource queue);
 
 // Whether a process holds more than its verbs objects explain.
 bool shows_devx(const Holder& holder, uint64_t page_bytes);

@@ -16,14 +16,16 @@ std::optional<Fix> larger_bar_fix(const Identity& identity, Count bar_bytes, con
   if (present >= setting.most) return Fix{free_them + " The BAR is already as large as is known to work."};
   const uint64_t wanted = minus(std::bit_width(*bar_bytes >> 20) + std::bit_width(factor - 1), 1);
   const bool is_vf = identity.is_virtual_function();
-  return Fix{free_them + " If the load is needed, enlarge the BAR and reboot:",
-             fmt::format("mlxconfig -d {} set {}={}", is_vf ? "PF" : shell_word(identity.pci_address),
-                         setting.name, std::clamp(wanted, setting.least, setting.most)),
-             fmt::format("{}. {}The host must have the MMIO space for it.",
-                         is_vf ? ", on the host, with the address of this VF's physical function" : "",
-                         wanted > setting.most
-                             ? "That is the largest size known to work, and may still be too small. "
-                             : "")};
+  return Fix{
+      free_them + " If the load is needed, enlarge the BAR and reboot:",
+      fmt::format("mlxconfig -d {} set {}={}", is_vf ? "PF" : shell_word(identity.pci_address), setting.name,
+                  std::clamp(wanted, setting.least, setting.most)),
+      fmt::format(
+          "{}. {}The host must have the MMIO space for it, which with SR-IOV is that of all functions "
+          "together. In the package mstflint, the command is `mstconfig`.",
+          is_vf ? ", on the host, with the address of this VF's physical function" : "",
+          wanted > setting.most ? "That is the largest size known to work, and may still be too small. "
+                                : "")};
 }
 
 }  // namespace verbscope

@@ -28,7 +28,8 @@ class Explainer {
     for (const ProcessReport& process : now.processes) processes_[process.facts.pid] = &process;
     if (!snapshot.calls) return;
     for (const FailedCall& call : snapshot.calls->failed) {
-      const Owner owner = owner_of({.comm = call.comm, .cgroups = call.cgroups}, snapshot.pods);
+      const Owner owner =
+          owner_of({.comm = call.comm, .cgroups = call.cgroups}, {snapshot.pods, now.job_patterns});
       victims_.push_back({&call, owner, process_with(call.pid)});
     }
   }
@@ -258,7 +259,7 @@ class Explainer {
       failure.used = failure.limit = quota->limit;
       failure.cgroup = limits.front().cgroup;
     }
-    failure.owner = owner_of({.cgroups = {refusal.cgroup}}, snapshot_.pods);
+    failure.owner = owner_of({.cgroups = {refusal.cgroup}}, {snapshot_.pods, now_.job_patterns});
     if (failure.owner == Owner()) failure.owner.scope = Scope::Unknown;
     failure.launcher = launcher_of({refusal.cgroup});
     return failure;

@@ -22,8 +22,14 @@ Amount sum(std::initializer_list<Amount> terms) {
   return total;
 }
 
+Amount untracked(const Share& share, Resource queue) {
+  const auto count = share.untracked[queue];
+  return count ? Amount(*count) : std::nullopt;
+}
+
+// As far as they are known.
 double qps_with_untracked(const Share& share) {
-  return static_cast<double>(share.count(Resource::Qp)) + share.untracked_qps;
+  return share.verbs_queues.qps + untracked(share, Resource::Qp).value_or(0);
 }
 
 class Estimate {
@@ -39,14 +45,16 @@ class Estimate {
   DeviceDemand whole() const {
     DeviceDemand demand{.registered_bytes = amount(share_.usage.registered_bytes)};
     for (const Resource resource : kResources) {
-      const bool untracked =
-          !device_.resources[resource].used && (resource == Resource::Srq || resource == Resource::CmId);
-      if (!untracked)
-        demand.objects[resource] = share_.is_partial ? std::nullopt : amount(share_.usage.used[resource]);
+      const bool is_uncounted =
+          !device_.resources[resource].used &&
+          (resource == Resource::Srq || resource == Resource::CmId || resource == Resource::Ah);
+      if (!is_uncounted) demand.objects[resource] = share_.is_partial ? std::nullopt : amount_held(resource);
     }
-    const Count opens = share_.usage.used[Resource::Context];
-    demand.objects[Resource::Context] = opens ? amount(driver_.context_cost(*opens)) : std::nullopt;
-    demand.objects[Resource::Qp] = sum({demand.objects[Resource::Qp], share_.untracked_qps});
+    // Of PSM's contexts it has none only if it uses verbs alone, which nothing proves.
+    const Count contexts = share_.usage.used[Resource::Context];
+    const bool is_known = driver_.context_cost(1) || contexts > 0U;
+    demand.objects[Resource::Context] = is_known ? amount(contexts) : std::nullopt;
+    demand.cgroup_objects = share_.devx_umems;
     demand.objects[Resource::Uar] = held_uars();
     return demand;
   }
@@ -58,6 +66,7 @@ class Estimate {
     for (Amount& objects : each.objects.values) objects = times(objects, factor);
     each.objects[Resource::Context] = amount(driver_.context_cost(opens));
     each.registered_bytes = times(each.registered_bytes, factor);
+    each.cgroup_objects = times(each.cgroup_objects, factor);
     const double anonymous =
         held(Resource::Cq) > 0 ? count * static_cast<double>(driver_.anonymous_mappings_per_context) : 0;
     const Amount mappings = amount(share_.mapped ? Count(share_.mapped->count) : std::nullopt);
@@ -67,11 +76,12 @@ class Estimate {
   }
 
   Demand more_qps(uint64_t count) const {
-    const ContextQueues& newest = share_.newest_context;
-    const uint64_t before = newest.qps + newest.srqs;
+    const auto& newest = share_.newest_context;
+    const uint64_t before = uint64_t{newest.qps} + newest.srqs;
     const uint64_t records = driver_.record_pages(newest.cqs, before + count, page_) -
                              driver_.record_pages(newest.cqs, before, page_);
-    const double more_uars = uar_growth(newest.qps, newest.qps + count);
+    const double more_uars = makes_untracked_qps() ? uars_per_untracked_qp() * static_cast<double>(count)
+                                                   : uar_growth(newest.qps, newest.qps + count);
     Demand demand = qp_change(static_cast<double>(count), more_uars, bytes_of_next_qp());
     demand.pinned_bytes = sum({demand.pinned_bytes, static_cast<double>(records * page_)});
     return demand;
@@ -93,33 +103,82 @@ class Estimate {
     const auto each = [&](double all) {
       return static_cast<uint64_t>(std::min(std::ceil(all / contexts), 1e15));
     };
-    // A library that makes untracked QPs has taken its UARs already.
-    const double more_uars =
-        share_.untracked_qps > 0 ? 0 : contexts * uar_growth(each(held(Resource::Qp)), each(qps));
     const double more = qps - qps_with_untracked(share_);
-    // With SRQs the average is an upper bound, and so no measure of what fewer QPs would save.
-    return qp_change(more, more_uars, more < 0 && held(Resource::Srq) > 0 ? 0 : bytes_per_qp());
+    const double more_uars = makes_untracked_qps()
+                                 ? more * uars_per_untracked_qp()
+                                 : contexts * uar_growth(each(share_.verbs_queues.qps), each(qps));
+    // An upper bound is no measure of what fewer QPs would save.
+    Demand change =
+        qp_change(more, more_uars, more < 0 && share_.qp_only_bytes_is_bound ? 0 : bytes_per_qp());
+    if (more != 0 && share_.qp_only_bytes_is_bound) {
+      change.upper_bounds.insert(LimitKind::Memory);
+      change.queue_bytes.reset();
+      if (driver_.queues == QueueMemory::Pinned) change.upper_bounds.insert(LimitKind::Memlock);
+    }
+    // The few UARs of a library that takes one for each thread look the same while there are few QPs.
+    if (makes_untracked_qps() && more_uars > 0 && untracked_uars() <= 2 * held(Resource::Context))
+      change.upper_bounds.insert(LimitKind::Uar);
+    return change;
   }
 
   Demand on_device(DeviceDemand here, Demand demand) const {
     const auto& objects = here.objects;
     const uint64_t per_uar = driver_.cgroup_objects_per_uar();
     const Amount for_uars = per_uar == 0 ? 0 : times(objects[Resource::Uar], static_cast<double>(per_uar));
-    here.cgroup_objects = sum({objects[Resource::Pd], objects[Resource::Cq], objects[Resource::Qp],
-                               objects[Resource::Srq], objects[Resource::Mr], for_uars});
+    here.cgroup_objects =
+        sum({objects[Resource::Pd], objects[Resource::Cq], objects[Resource::Qp], objects[Resource::Srq],
+             objects[Resource::Mr], objects[Resource::Ah], for_uars, here.cgroup_objects});
     demand.devices[device_.name] = here;
     return demand;
   }
 
   // Memory that is the kernel's, and so in none of the process's figures.
-  Amount mapped_bytes() const {
-    return driver_.queues != QueueMemory::Mapped
-               ? 0
-               : amount(share_.mapped ? Count(share_.mapped->bytes) : std::nullopt);
+  Amount kernel_queue_bytes() const {
+    if (driver_.queues == QueueMemory::Kernel) return queue_bytes();
+    if (driver_.queues != QueueMemory::Mapped) return 0;
+    return amount(share_.mapped ? Count(share_.mapped->bytes) : std::nullopt);
   }
+
+  Amount queue_bytes() const { return amount(plus(share_.usage.qp_bytes, share_.usage.cq_bytes)); }
 
  private:
   double held(Resource resource) const { return static_cast<double>(share_.count(resource)); }
+
+  Amount amount_held(Resource resource) const {
+    if (std::ranges::count(kQueues, resource) == 0 || !share_.lists_queues)
+      return amount(share_.usage.used[resource]);
+    const Amount known = amount(share_.usage.used[resource]);
+    return known ? known : sum({share_.verbs_queues[resource], untracked(share_, resource)});
+  }
+
+  // More QPs are taken to be of the kind that it has most of. UCX has a few verbs QPs beside its DEVX ones.
+  bool makes_untracked_qps() const {
+    const Amount qps = untracked(share_, Resource::Qp);
+    return qps > 0 && 4 * *qps >= share_.verbs_queues.qps;
+  }
+
+  // Those that its verbs QPs do not account for.
+  double untracked_uars() const {
+    const double contexts = std::max(static_cast<double>(share_.contexts_with_qps), 1.0);
+    const auto qps_each = static_cast<uint64_t>(std::ceil(share_.verbs_queues.qps / contexts));
+    const double verbs_uars = held(Resource::Context) * curve(0) + contexts * (curve(qps_each) - curve(0));
+    return std::max(held(Resource::Uar) - verbs_uars, 0.0);
+  }
+
+  // UCX takes a doorbell for each thread, however many QPs it makes. NCCL's GPU-initiated transport and
+  // NVSHMEM take one for each QP or pair of QPs, and rdma-core puts up to four into 4 KiB. So 16 UARs beside
+  // 64 QPs will grow with them, and 1 beside 64 will not.
+  double uars_per_untracked_qp() const {
+    const double most_qps_per_uar = 8.0 * static_cast<double>(page_) / 4096;
+    const double uars_each = untracked_uars() / untracked(share_, Resource::Qp).value_or(1);
+    return uars_each * most_qps_per_uar >= 1 ? uars_each : 0;
+  }
+
+  // The UARs of one context with so many verbs QPs.
+  double curve(uint64_t qps) const {
+    const Count first_doorbell = share_.mapped ? share_.mapped->first_doorbell : device_.first_doorbell;
+    return static_cast<double>(driver_.context_uars(qps, first_doorbell, page_));
+  }
 
   // A context that came too late for a UAR still stands for one.
   Amount held_uars() const {
@@ -131,42 +190,45 @@ class Estimate {
   // With no QP to go by, the smallest there can be.
   Amount bytes_of_next_qp() const {
     if (qps_with_untracked(share_) == 0) return static_cast<double>(page_);
-    return held(Resource::Srq) > 0 ? std::nullopt : bytes_per_qp();
+    return share_.qp_only_bytes_is_bound ? std::nullopt : bytes_per_qp();
   }
 
-  // SRQs' buffers count among the QPs', and cannot be told from them.
   Amount bytes_per_qp() const {
     return qps_with_untracked(share_) > 0
-               ? times(amount(share_.usage.qp_bytes), 1 / qps_with_untracked(share_))
+               ? times(amount(share_.qp_only_bytes), 1 / qps_with_untracked(share_))
                : std::nullopt;
+  }
+
+  bool pins_queues() const {
+    return driver_.queues == QueueMemory::Pinned || driver_.queues == QueueMemory::Unknown;
   }
 
   Amount pinned() const {
     if (process_.shares.size() == 1) return amount(process_.facts.pinned_bytes);
-    if (driver_.queues == QueueMemory::Mapped) return amount(share_.mr_pinned_bytes);
+    if (!pins_queues()) return amount(share_.mr_pinned_bytes);
     return sum({amount(share_.mr_pinned_bytes), amount(share_.usage.qp_bytes), amount(share_.usage.cq_bytes),
                 static_cast<double>(share_.record_bytes)});
   }
 
   double uar_growth(uint64_t from_qps, uint64_t to_qps) const {
     // Without BlueFlame, QPs share the UAR that came with the open.
-    const bool never_grew =
-        held(Resource::Qp) > 0 && share_.usage.used[Resource::Uar] == share_.usage.used[Resource::Context];
-    if (never_grew) return 0;
-    const Count first_doorbell = share_.mapped ? share_.mapped->first_doorbell : device_.first_doorbell;
-    return static_cast<double>(driver_.context_uars(to_qps, first_doorbell, page_)) -
-           static_cast<double>(driver_.context_uars(from_qps, first_doorbell, page_));
+    const bool never_grew = share_.verbs_queues.qps > 0 &&
+                            share_.usage.used[Resource::Uar] == share_.usage.used[Resource::Context];
+    return never_grew ? 0 : curve(to_qps) - curve(from_qps);
   }
 
   Demand qp_change(double qps, double uars, Amount bytes_each) const {
     DeviceDemand here;
     here.objects[Resource::Qp] = qps;
     here.objects[Resource::Uar] = uars;
+    here.objects[Resource::Mr] = qps * static_cast<double>(driver_.mrs_per_qp);
+    if (makes_untracked_qps()) here.cgroup_objects = qps;  // Each has a umem.
     Amount bytes = 0;
     if (qps != 0) bytes = driver_.queues == QueueMemory::Unknown ? std::nullopt : times(bytes_each, qps);
-    return on_device(here, {.pinned_bytes = driver_.queues == QueueMemory::Mapped ? 0 : bytes,
+    return on_device(here, {.pinned_bytes = pins_queues() ? bytes : 0,
                             .mappings = qps * static_cast<double>(driver_.mappings_per_qp) + uars,
-                            .memory_bytes = bytes});
+                            .memory_bytes = bytes,
+                            .queue_bytes = bytes});
   }
 
   const ProcessReport& process_;
@@ -177,20 +239,25 @@ class Estimate {
 };
 
 void add(Demand& total, const Demand& part) {
-  for (const auto& [name, more] : part.devices) {
-    DeviceDemand& device = total.devices[name];
-    for (const Resource resource : kResources)
-      device.objects[resource] = sum({device.objects[resource], more.objects[resource]});
-    device.cgroup_objects = sum({device.cgroup_objects, more.cgroup_objects});
-    device.registered_bytes = sum({device.registered_bytes, more.registered_bytes});
-  }
-  total.pinned_bytes = sum({total.pinned_bytes, part.pinned_bytes});
-  total.open_files = sum({total.open_files, part.open_files});
-  total.mappings = sum({total.mappings, part.mappings});
-  total.memory_bytes = sum({total.memory_bytes, part.memory_bytes});
+  for_each_figure(total, part, [](Amount& figure, const Amount& more) { figure = sum({figure, more}); });
 }
 
 }  // namespace
+
+void for_each_figure(Demand& demand, const Demand& other,
+                     const std::function<void(Amount&, const Amount&)>& change) {
+  for (const auto& [name, device] : other.devices) demand.devices.try_emplace(name);
+  for (auto& [name, device] : demand.devices) {
+    const DeviceDemand theirs = other.devices.contains(name) ? other.devices.at(name) : DeviceDemand();
+    for (const Resource resource : kResources) change(device.objects[resource], theirs.objects[resource]);
+    change(device.cgroup_objects, theirs.cgroup_objects);
+    change(device.registered_bytes, theirs.registered_bytes);
+  }
+  for (const auto figure : {&Demand::pinned_bytes, &Demand::open_files, &Demand::mappings,
+                            &Demand::memory_bytes, &Demand::queue_bytes})
+    change(demand.*figure, other.*figure);
+  demand.upper_bounds.insert(other.upper_bounds.begin(), other.upper_bounds.end());
+}
 
 Demand demand_of_more(const Workload& like, const DeviceReport& device, Resource resource, uint64_t count) {
   const Estimate estimate(like, device);
@@ -212,15 +279,12 @@ Demand demand_of_process(const Workload& like, Count qps) {
   for (const auto& [name, share] : like.process.shares) {
     const DeviceReport& device = *find_by(like.report.devices, &DeviceReport::name, name);
     const Estimate estimate(like, device);
-    add(demand, estimate.on_device(estimate.whole(), {.memory_bytes = estimate.mapped_bytes()}));
+    add(demand, estimate.on_device(estimate.whole(), {.memory_bytes = estimate.kernel_queue_bytes(),
+                                                      .queue_bytes = estimate.queue_bytes()}));
     if (!qps) continue;
     const double part = all_qps > 0 ? qps_with_untracked(share) / all_qps
                                     : 1 / static_cast<double>(like.process.shares.size());
-    const Demand change = estimate.with_qps(static_cast<double>(*qps) * part);
-    add(demand, change);
-    if (share.count(Resource::Srq) == 0 || change.devices.at(name).objects[Resource::Qp] == 0) continue;
-    demand.upper_bounds.insert(LimitKind::Memory);
-    if (device.driver->queues == QueueMemory::Pinned) demand.upper_bounds.insert(LimitKind::Memlock);
+    add(demand, estimate.with_qps(static_cast<double>(*qps) * part));
   }
   return demand;
 }

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include <functional>
 #include "analysis/report.h"
 
 namespace verbscope {
@@ -11,7 +12,7 @@ namespace verbscope {
 using Amount = std::optional<double>;
 
 struct DeviceDemand {
-  ByResource<Amount> objects{{0, 0, 0, 0, 0, 0, 0, 0}};
+  ByResource<Amount> objects{{0, 0, 0, 0, 0, 0, 0, 0, 0}};
   Amount cgroup_objects = 0;
   Amount registered_bytes = 0;
 };
@@ -22,6 +23,7 @@ struct Demand {
   Amount open_files = 0;
   Amount mappings = 0;
   Amount memory_bytes = 0;
+  Amount queue_bytes = 0;            // Of QPs, CQs and SRQs. They are part of `memory_bytes`.
   std::set<LimitKind> upper_bounds;  // At these the need may be less.
 };
 
@@ -35,6 +37,11 @@ Demand demand_of_more(const Workload& like, const DeviceReport& device, Resource
 
 // For one more process like it, with `qps` QPs in all if that is given.
 Demand demand_of_process(const Workload& like, Count qps);
+
+// Calls `change(figure, the same of other)` for each figure. A device that only one has counts as unused in
+// the other.
+void for_each_figure(Demand& demand, const Demand& other,
+                     const std::function<void(Amount&, const Amount&)>& change);
 
 Amount need_at(const LimitUse& use, const Demand& demand);
 

@@ -2,9 +2,14 @@
 
 #include <fmt/core.h>
 
+#include "analysis/drivers/driver.h"
 #include "analysis/failures/summary.h"
 
 namespace verbscope {
+
+bool is_by_design(const LimitUse& use, const DeviceReport& device) {
+  return use.resource && device.driver->is_meant_to_be_used_up(*use.resource);
+}
 
 Fullness fullness_of(const Report& report) {
   constexpr double kTypicalLimit = 1e5;
@@ -23,7 +28,9 @@ Fullness fullness_of(const Report& report) {
           figure.limit ? std::clamp(static_cast<double>(*figure.limit), 1.0, kTypicalLimit) : kTypicalLimit;
       fullness.score += static_cast<double>(figure.used.value_or(0)) / limit;
     }
-    for (const LimitUse& limit : device.limits) note(limit, "");
+    for (const LimitUse& limit : device.limits) {
+      if (!is_by_design(limit, device)) note(limit, "");
+    }
   }
   // An owner's other figures, such as its open files, drift without any RDMA cause.
   // They count only when near.

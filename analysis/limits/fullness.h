@@ -25,6 +25,9 @@ struct Fullness {
   std::map<std::string, Incident> incidents;  // By a key that stays the same while the incident lasts.
 };
 
+// Whether jobs use that limit up by design, so that it is no trouble unless a call fails.
+bool is_by_design(const LimitUse& use, const DeviceReport& device);
+
 Fullness fullness_of(const Report& report);
 
 }  // namespace verbscope

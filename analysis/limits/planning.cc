@@ -93,6 +93,13 @@ bool can_size_queues(const Device& device) {
 // Each QP's size costs firmware commands, so it is asked only where pinned memory does not settle the sum.
 void add_queues_to_size(const Snapshot& snapshot, Plan& plan) {
   const std::vector<DeviceHolders> devices = find_holders(snapshot);
+  for (const DeviceHolders& device : devices) {
+    const auto may_have_cqs = [](const Holder& holder) {
+      return !holder.is_seen() && holder.is_listed[Resource::Cq] && may_have_untracked(holder, Resource::Cq);
+    };
+    if (can_size_queues(*device.unnamed.device) && std::ranges::any_of(device.processes, may_have_cqs))
+      plan.cqs_to_list.insert(device.unnamed.device->name);
+  }
   for (const ProcessHolders& holders : group_by_process(devices)) {
     const PinnedMemory pinned(holders, snapshot.host.page_bytes);
     if (pinned.settles_qp_bytes()) continue;

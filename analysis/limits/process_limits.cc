@@ -66,8 +66,9 @@ std::vector<LimitUse> own_limits_of(const ProcessReport& process, const Report& 
 
 std::vector<LimitUse> memory_limits(const Process& process, const std::vector<Cgroup>& cgroups,
                                     const Host& host) {
-  std::vector<LimitUse> limits{
-      {.kind = LimitKind::Memory, .quota = quota_of(0, host.available_memory_bytes)}};
+  Count available = host.available_memory_bytes;
+  if (available) available = minus(*available, host.free_gpu_memory_bytes.value_or(0));
+  std::vector<LimitUse> limits{{.kind = LimitKind::Memory, .quota = quota_of(0, available)}};
   for (const Cgroup* cgroup : lineage(process.memory_cgroup, cgroups)) {
     if (cgroup->memory)
       limits.push_back({.kind = LimitKind::Memory, .cgroup = cgroup->path, .quota = cgroup->memory});

@@ -8,9 +8,6 @@ namespace {
 constexpr std::array kPeaked{Resource::Context, Resource::Uar, Resource::Qp, Resource::Mr};
 constexpr std::array kWithMaximum{Resource::Pd, Resource::Cq, Resource::Qp, Resource::Srq, Resource::Mr};
 
-// Bytes are those of user space, and are all with the holders.
-constexpr Usage kNoBytes{.qp_bytes = 0, .cq_bytes = 0, .registered_bytes = 0};
-
 class Analysis {
  public:
   Analysis(const Snapshot& snapshot, const Device& device, const DeviceParts& parts)
@@ -26,6 +23,7 @@ class Analysis {
                 .first_doorbell = first_of(doorbells_),
                 .bar_bytes = driver_.uar_bar_bytes(device.identity),
                 .uncounted_uars = driver_.uncounted_uars(device, host_),
+                .firmware_memory_bytes = driver_.firmware_memory_bytes(device),
                 .ports = device.ports,
                 .counters = device.counters,
                 .qp_states = device.qp_states} {}
@@ -33,11 +31,12 @@ class Analysis {
   DeviceAnalysis run(const LimitRule& rule, double near) && {
     add_use();
     add_bytes();
+    name_modules();
     add_limits(rule);
     mark_refusing(near);
     add_headroom();
     list_shared_limits();
-    return {std::move(report_), kernel_, unknown_};
+    return {std::move(report_), kernel_, std::move(modules_), unknown_};
   }
 
  private:
@@ -54,13 +53,16 @@ class Analysis {
     for (const Resource resource : kResources) {
       Figure& figure = report_.resources[resource];
       figure.refusals = driver_.refusals(device_, resource);
-      if (!now[resource]) continue;
+      if (!now[resource] || parts_.claims.is_uncounted[resource]) continue;
       uint64_t held = parts_.unnamed.used[resource].value_or(0);
-      for (const Share* share : parts_.processes) held += share->count(resource);
+      for (const Claimant& process : parts_.processes) held += process.share->count(resource);
+      for (const auto& [owner, usage] : parts_.claims.joint) held += usage.used[resource].value_or(0);
       const uint64_t kernel = kernel_part(resource, minus(*now[resource], held));
       // The dumps come after the summary, so where they show more, they are the newer.
       figure.used = std::max(*now[resource], held + kernel);
+      report_.methods.used[resource] = driver_.method_of_use(device_, resource, host_);
       kernel_.used[resource] = kernel;
+      kernel_.methods.used[resource] = unknown_.methods.used[resource] = Method::Remainder;
       unknown_.used[resource] = *figure.used - held - kernel;
       if (std::ranges::count(kPeaked, resource) != 0) figure.peak = std::max(figure.used, peak[resource]);
     }
@@ -71,13 +73,47 @@ class Analysis {
     report_.qp_bytes = unnamed.qp_bytes;
     report_.cq_bytes = unnamed.cq_bytes;
     report_.registered_bytes = unnamed.registered_bytes;
-    // A context whose process is not known may hold untracked queues.
-    if (driver_.untracked_qps(device_) > 0U && unnamed.used[Resource::Context] > 0U) report_.qp_bytes.reset();
-    for (const Share* share : parts_.processes) {
-      report_.qp_bytes = plus(report_.qp_bytes, share->usage.qp_bytes);
-      report_.cq_bytes = plus(report_.cq_bytes, share->usage.cq_bytes);
-      report_.registered_bytes = plus(report_.registered_bytes, share->usage.registered_bytes);
+    report_.methods.add_bytes(unnamed.methods);
+    for (const Claimant& process : parts_.processes) {
+      const Usage& usage = process.share->usage;
+      report_.qp_bytes = plus(report_.qp_bytes, usage.qp_bytes);
+      report_.cq_bytes = plus(report_.cq_bytes, usage.cq_bytes);
+      report_.registered_bytes = plus(report_.registered_bytes, usage.registered_bytes);
+      report_.methods.add_bytes(usage.methods);
     }
+  }
+
+  void name_modules() {
+    for (const ModuleHolding& module : device_.inventory.modules) {
+      ByResource<uint64_t> held = module.held;
+      // Netlink lists a QP that was made through rdma_cm under that name, and only at a firmware command
+      // each. But a module's PDs have one user for each of its MRs, SRQs and QPs: 516 users and 512 MRs leave
+      // 4 QPs. Address handles are users too, so this holds only if it has a CM id for each of those QPs.
+      const uint64_t other_users = minus(module.pd_users, held[Resource::Mr] + held[Resource::Srq]);
+      const bool counts_qps = held[Resource::Qp] == 0 && other_users <= held[Resource::CmId];
+      if (counts_qps) held[Resource::Qp] = other_users;
+
+      Usage& usage = modules_.try_emplace(module.module, kNoBytes).first->second;
+      for (const Resource resource : kResources) {
+        Count& kernels = kernel_.used[resource];
+        if (!kernels) continue;
+        usage.used[resource] = std::min(held[resource], *kernels);
+        usage.methods.used[resource] =
+            resource == Resource::Qp && counts_qps ? Method::References : Method::Netlink;
+        kernels = minus(*kernels, held[resource]);
+      }
+    }
+  }
+
+  // Without write combining there is no BlueFlame, and QPs share the UAR that came with the open.
+  bool qps_take_no_uars() const {
+    const auto has_qps = [](const Claimant& process) { return process.share->verbs_queues.qps > 0; };
+    const auto has_one_each = [&](const Claimant& process) {
+      const Counts& used = process.share->usage.used;
+      return !has_qps(process) || used[Resource::Uar] == used[Resource::Context];
+    };
+    return std::ranges::any_of(parts_.processes, has_qps) &&
+           std::ranges::all_of(parts_.processes, has_one_each);
   }
 
   void add_limits(const LimitRule& rule) {
@@ -85,6 +121,8 @@ class Analysis {
     for (const Resource resource : kWithMaximum) {
       if (device_.probe) resources[resource].limit = device_.probe->maxima[resource];
     }
+    if (device_.probe && resources[Resource::Ah].used)
+      resources[Resource::Ah].limit = device_.probe->maxima[Resource::Ah];
     resources[Resource::Context].limit = driver_.context_limit(device_.identity);
     if (report_.bar_bytes) {
       resources[Resource::Uar].basis = Basis::Derived;
@@ -101,8 +139,8 @@ class Analysis {
         resources[Resource::Uar].basis == Basis::Derived && driver_.uar_room_is_upper_bound(device_);
     report_.registered_limit_bytes = rule.registered_bytes;
     if (driver_.uar_bar) {
-      report_.uars_per_context =
-          rule.uars_per_context.value_or(driver_.context_uars(1, report_.first_doorbell, host_.page_bytes));
+      report_.uars_per_context = rule.uars_per_context.value_or(
+          driver_.context_uars(qps_take_no_uars() ? 0 : 1, report_.first_doorbell, host_.page_bytes));
     }
   }
 
@@ -167,6 +205,8 @@ class Analysis {
       const Count used = figure.is_refusing ? std::nullopt : whole_use(report_, resource, figure.used);
       if (resource == Resource::Uar) {
         if (driver_.uar_bar) add(LimitKind::Uar, resource, used, figure.limit);
+      } else if (resource == Resource::Ah && !figure.used) {
+        continue;  // Without the census nothing counts them, which must not put every answer in doubt.
       } else if (figure.limit || maximum_was_not_read || figure.is_refusing) {
         add(LimitKind::Device, resource, used, figure.limit);
       }
@@ -183,6 +223,7 @@ class Analysis {
   Doorbells doorbells_;
   DeviceReport report_;
   Usage kernel_ = kNoBytes;
+  std::map<std::string, Usage> modules_;
   Usage unknown_ = kNoBytes;
 };
 

@@ -1,6 +1,7 @@
 // A device's use, limits and headroom.
 #pragma once
 
+#include "analysis/attribution/claims.h"
 #include "analysis/policy.h"
 #include "analysis/report.h"
 
@@ -8,15 +9,17 @@ namespace verbscope {
 
 // What is known to be whose.
 struct DeviceParts {
-  const std::vector<Share*>& processes;
+  const std::vector<Claimant>& processes;
+  const Claims& claims;
   const Usage& unnamed;
   const Counts& kernel;
 };
 
-// With `kernel` and `unknown`, the parts of the processes and the unnamed add up to the device's figures.
+// With these, the parts of the processes, the claims and the unnamed add up to the device's figures.
 struct DeviceAnalysis {
   DeviceReport report;
-  Usage kernel;
+  Usage kernel;  // Less `modules`.
+  std::map<std::string, Usage> modules;
   Usage unknown;
 };
 

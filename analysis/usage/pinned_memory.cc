@@ -10,15 +10,16 @@ namespace {
 constexpr uint64_t kOnePartIn = 50;
 constexpr uint64_t kPagesPerContext = 2;
 
-bool may_have_untracked_queues(const Holder& holder, uint64_t page) {
-  const Count on_device = holder.driver->untracked_qps(*holder.device);
-  if (on_device == 0U) return false;
-  if (holder.driver->shows_untracked_queues(holder, page)) return true;
-  // Somebody has some. A QP needs a PD, so it is not a context that was merely opened.
-  return on_device && holder.held(Resource::Pd) != 0U;
-}
-
 }  // namespace
+
+bool may_have_untracked(const Holder& holder, Resource queue) {
+  if (const auto known = holder.untracked[queue]) return *known > 0;
+  if (holder.shows_untracked_queues) return true;
+  // Somebody has some. All but a CQ need a PD, so it is not a context that was merely opened.
+  const bool pins_anything = holder.process == nullptr || holder.process->pinned_bytes != 0U;
+  return holder.driver->untracked_queues(*holder.device, queue) > 0U && pins_anything &&
+         (queue == Resource::Cq || holder.held(Resource::Pd) != 0U);
+}
 
 PinnedMemory::PinnedMemory(const ProcessHolders& holders, uint64_t page_bytes)
     : process_(*holders.front()->process), page_(page_bytes) {
@@ -43,9 +44,23 @@ void PinnedMemory::add(const Holder& holder) {
   if (queues != QueueMemory::Pinned) return;
   others_ = plus(others_, plus(bytes.cqs, bytes.doorbell_records));
 
+  most_cq_error_ += bytes.most_cq_error;
+  may_have_untracked_queues_ |=
+      !holder.seen(&SeenQueues::cq_bytes) && may_have_untracked(holder, Resource::Cq);
+  if (holder.is_seen() && bytes.qps) {
+    others_ = plus(others_, bytes.qps);
+    return;
+  }
   if (!holder.is_listed[Resource::Qp] || holder.is_partial) return;
-  const bool may_have_untracked = may_have_untracked_queues(holder, page_);
-  if (holder.work_queues() > 0 || may_have_untracked) unsized_.push_back({&holder, may_have_untracked});
+
+  const bool may_have_more =
+      may_have_untracked(holder, Resource::Qp) || may_have_untracked(holder, Resource::Srq);
+  may_have_untracked_queues_ |= may_have_more;
+  if (holder.work_queues() > 0 || may_have_more) unsized_.push_back({&holder, may_have_more});
+}
+
+bool PinnedMemory::may_have_more_than(uint64_t bytes) const {
+  return process_.has_foreign_memory || may_have_untracked_queues_ || most_cq_error_ > bytes / kOnePartIn;
 }
 
 bool PinnedMemory::is_precise_for(uint64_t bytes) const {
@@ -53,7 +68,7 @@ bool PinnedMemory::is_precise_for(uint64_t bytes) const {
 }
 
 bool PinnedMemory::settles_qp_bytes() const {
-  if (unsized_.size() != 1 || !remainder_ || process_.has_foreign_memory) return false;
+  if (unsized_.size() != 1 || !remainder_ || may_have_more_than(0)) return false;
   const uint64_t qps = unsized_.front().holder->work_queues();
   const uint64_t pages = *remainder_ / page_;
   if (pages < qps) return false;

@@ -1,13 +1,15 @@
-// What a process's pinned memory tells of its QPs, on drivers that pin their queues.
+// What a process's pinned memory tells of its QPs, on drivers that pin their queues. It is needed only
+// for the queues that BPF has not sized.
 //
 // No free interface gives the size of a QP. But ib_umem_get (drivers/infiniband/core/umem.c) adds every page
 // that it pins, for a queue or for an MR, to the process's VmPin. The sizes of all but the QPs are known, so
 // the QPs take the remainder: of 420 pinned pages, with an MR of 256, a CQ of 1 and 3 of doorbell records,
 // 160 are the QPs'.
 //
-// There is one VmPin for all devices, and three things blur it. Netlink gives an MR's length but not its
-// address, and one that is not aligned pins a page more. An MR on a GPU pins nothing, and io_uring pins
-// memory of its own. And VmPin may move while the objects are listed.
+// There is one VmPin for all devices, and much can blur it. Netlink gives an MR's length but not its address,
+// and one that is not aligned pins a page more. An MR on a GPU pins nothing, and perf and io_uring pin memory
+// of their own. So do DEVX queues, and a CQ of mlx5 may have entries of twice the size. And VmPin may move
+// while the objects are listed.
 #pragma once
 
 #include "analysis/attribution/holders.h"
@@ -19,7 +21,7 @@ class PinnedMemory {
   // A holder whose QP bytes are part of the remainder.
   struct Unsized {
     const Holder* holder;
-    bool may_have_untracked_queues;
+    bool may_have_untracked_work_queues;
   };
 
   PinnedMemory(const ProcessHolders& holders, uint64_t page_bytes);
@@ -35,6 +37,10 @@ class PinnedMemory {
   // Whether the doubt is small beside a figure of `bytes`.
   bool is_precise_for(uint64_t bytes) const;
 
+  // Whether anything but QPs and SRQs may have a part in the remainder that matters beside a figure of
+  // `bytes`.
+  bool may_have_more_than(uint64_t bytes) const;
+
   // Whether the remainder is all one holder's, and can be taken as it is. If not, only the driver can tell.
   bool settles_qp_bytes() const;
 
@@ -48,7 +54,12 @@ class PinnedMemory {
   Count remainder_;
   uint64_t mrs_ = 0;
   uint64_t contexts_ = 0;
+  uint64_t most_cq_error_ = 0;
+  bool may_have_untracked_queues_ = false;
   bool mrs_are_whole_pages_ = true;
 };
+
+// Whether the holder may have untracked queues of that kind, of which BPF has not told the size.
+bool may_have_untracked(const Holder& holder, Resource queue);
 
 }  // namespace verbscope

@@ -12,4 +12,7 @@ namespace verbscope {
 void settle_pinned_memory(const ProcessHolders& holders, const QueueSizes& sizes, uint64_t page_bytes,
                           ProcessReport& process);
 
+// For objects of no known process, whose pinned memory cannot be read.
+void drop_doubtful_bytes(const Holder& unnamed, uint64_t page_bytes, Usage& usage);
+
 }  // namespace verbscope

@@ -18,8 +18,9 @@ void verbscope::fuzz(std::string_view input) {
   require(!contains(status_page(report, true), "<script"));
   require(!contains(status_text(report, false), "\x1b"));
   for (const ProcessReport& like : report.processes) {
-    const Fit fit = check_fit({like, report}, report, {100, 100});
-    fit_json(fit);
-    fit_text(fit, {like, report}, report, false);
+    const FitBasis basis{.job = {&report, {&like}}};
+    const Fit fit = check_fit(basis, report, {100, 100});
+    fit_json(fit, basis, report);
+    fit_text(fit, basis, report, false);
   }
 }

@@ -22,6 +22,8 @@ ExitCode run(const Invocation& invocation) {
       return run_check_config(invocation);
     case Command::Fit:
       return run_fit(invocation);
+    case Command::Calibrate:
+      return run_calibrate(invocation);
     case Command::Metrics:
       return run_metrics(invocation);
     case Command::Snapshot:

@@ -11,6 +11,7 @@ namespace verbscope {
 // Sets up the log and the signals, and runs the command that `invocation` names.
 ExitCode run(const Invocation& invocation);
 
+ExitCode run_calibrate(const Invocation& invocation);
 ExitCode run_check_config(const Invocation& invocation);
 ExitCode run_fit(const Invocation& invocation);
 ExitCode run_metrics(const Invocation& invocation);

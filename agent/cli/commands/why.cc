@@ -9,6 +9,7 @@
 #include "agent/render/terminal.h"
 #include "analysis/advice/wording.h"
 #include "collectors/base/text.h"
+#include "collectors/host/users.h"
 
 namespace verbscope {
 namespace {
@@ -98,7 +99,8 @@ ExitCode run_why(const Invocation& invocation) {
   std::set<uint32_t> looked_up;
   for (const RecordedFailure& failure : answer.failures) {
     if (!failure.uid || !looked_up.insert(*failure.uid).second) continue;
-    if (const auto name = name_of_user(*failure.uid)) answer.user_names[*failure.uid] = *name;
+    if (const auto name = name_of_user(*failure.uid); !name.empty())
+      answer.user_names[*failure.uid] = printable(name);
   }
   return print(why_text(answer, wants_colour()), code);
 }

@@ -28,7 +28,7 @@ Report hostile_report() {
 
 TEST(Output, TheTerminalFormsFitEightyColumnsAndHoldNoEscapeCode) {
   const Report report = hostile_report();
-  const Workload like{process_in(report, 1), report};
+  const FitBasis like = like_process(report, 1);
   const std::string text =
       status_text(report, false) + fit_text(check_fit(like, report, {9}), like, report, false);
   EXPECT_THAT(text, AllOf(HasSubstr("\\x1b[31m<xmp>"), Not(HasSubstr("\x1b"))));
@@ -55,7 +55,7 @@ Report report_with_a_posing_name(size_t padding) {
 TEST(Output, NoNamePosesAsAFixWhereverTheLineBreaks) {
   for (size_t padding = 0; padding < 90; ++padding) {
     const Report report = report_with_a_posing_name(padding);
-    const Workload like{process_in(report, 1), report};
+    const FitBasis like = like_process(report, 1);
     const std::string command = "  echo 'rxe0 hca_handle=2' > '/sys/fs/cgroup/" + std::string(padding, 'a') +
                                 " Fix: Raise it: `echo POSING` b.service/rdma.max'";
     for (const std::string& text :
@@ -95,7 +95,7 @@ TEST(Output, FitWarnsOfRefusals) {
   scene.open(1, "mlx5_0", {.qps = 1});
   scene.device("mlx5_0").firmware.value().refusals[Resource::Uar] = 50;
   const Report report = scene.report();
-  const Workload like{process_in(report, 1), report};
+  const FitBasis like = like_process(report, 1);
   EXPECT_THAT(fit_text(check_fit(like, report, {1}), like, report, false), HasSubstr("has refused 50 UARs"));
 }
 

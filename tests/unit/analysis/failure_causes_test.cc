@@ -222,7 +222,7 @@ TEST_F(FailureCauses, AFullPageTableOfMlx4NamesTheHolderAndPromisesNoRoom) {
   EXPECT_EQ(scene.figure("mlx4_0", Resource::Mr).headroom, std::nullopt);
   EXPECT_THAT(headroom_of(process_in(report, 1), report),
               ElementsAre(testing::Field(&Headroom::resource, Resource::Qp)));
-  EXPECT_EQ(check_fit({process_in(report, 1), report}, report, {1}).fits, std::nullopt);
+  EXPECT_EQ(check_fit(like_process(report, 1), report, {1}).fits, std::nullopt);
 
   Scene after_the_job;
   after_the_job.snapshot.record = scene.snapshot.record;

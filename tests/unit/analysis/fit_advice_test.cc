@@ -11,7 +11,7 @@ auto has_command(const std::string& part) { return testing::Field(&Fix::command,
 FitAdvice advice_on(const Scene& then, const Scene& now, const FitRequest& request) {
   const Report source = then.report();
   const Report target = now.report();
-  const Workload like{process_in(source, 1), source};
+  const FitBasis like = like_process(source, 1);
   return advice_for(check_fit(like, target, request), like, target);
 }
 

@@ -17,7 +17,7 @@ std::string room_for(const Scene& scene, Resource resource) {
 
 Fit fit_of(const Scene& then, const Scene& now, const FitRequest& request) {
   const Report source = then.report();
-  return check_fit({process_in(source, 1), source}, now.report(), request);
+  return check_fit(like_process(source, 1), now.report(), request);
 }
 
 // Process 1 has two QPs of 1 MiB and an SRQ of 16 MiB on mlx4_0.

@@ -10,7 +10,7 @@ const std::string kId(64, 'c');
 
 std::string owner_in(const std::vector<std::string>& cgroups) {
   const Pod pod{kUid, "team", "trainer-0", {{std::string(64, 'd'), "other"}, {kId, "main"}}};
-  return owner_of({.comm = "python", .cgroups = cgroups}, {pod}).describe();
+  return owner_of({.comm = "python", .cgroups = cgroups}, {std::span(&pod, 1), {}}).describe();
 }
 
 TEST(Owner, APodInEveryShapeOfPath) {

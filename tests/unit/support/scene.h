@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/analyze.h"
+#include "analysis/limits/job.h"
 
 namespace verbscope {
 
@@ -37,5 +38,10 @@ struct Scene {
 };
 
 const ProcessReport& process_in(const Report& report, Pid pid);
+
+// As `fit --like PID` has it.
+inline FitBasis like_process(const Report& report, Pid pid) {
+  return {.job = {&report, {&process_in(report, pid)}}};
+}
 
 }  // namespace verbscope

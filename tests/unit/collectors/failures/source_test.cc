@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "collectors/bpf/loading.h"
 #include "collectors/failures/hooks.h"
 #include "collectors/failures/watcher.h"
 #include "tests/unit/support/fake_hooks.h"

@@ -1,0 +1,11 @@
+// The result of `calibrate`, for a terminal and as JSON.
+#pragma once
+
+#include "analysis/limits/calibration.h"
+
+namespace verbscope {
+
+std::string calibration_text(const Calibration& calibration, bool colour);
+std::string calibration_json(const Calibration& calibration);
+
+}  // namespace verbscope
