@@ -4,6 +4,7 @@
 groups:
   - name: verbscope-devices
     rules:
+      # On Omni-Path and TrueScale, a job that fills the node takes every context by design.
       - alert: VerbscopeDeviceOpenLimitNear
         expr: |
           (
@@ -11,6 +12,8 @@ groups:
             or verbscope_device_used{resource=~"uar|context"}
           ) / verbscope_device_limit{resource=~"uar|context"}
           >= 0.8 # deviceWarningRatio
+          unless on (job, instance, device, resource)
+          label_replace(verbscope_device_info{driver=~"hfi1|qib"}, "resource", "context", "", "")
         for: 1m
         labels:
           severity: warning
@@ -27,10 +30,16 @@ groups:
             {{- $metric = "verbscope_owner_registered_bytes" }}{{ $resource = "" }}{{ end }}
             {{- range printf "topk(1, %s{instance=%q, device=%q, resource=%q})" $metric $labels.instance $labels.device $resource | query }}
             {{- $owner = .Labels }}Largest holder now, with {{ .Value | printf "%.0f" }}: {{ end }}{{ end }}
-            {{- if $owner.pod_name }}pod {{ $owner.pod_namespace }}/{{ $owner.pod_name }}
+            {{- if $owner.slurm_job_id }}Slurm job {{ $owner.slurm_job_id }}
+            {{- else if $owner.batch_job_id }}batch job {{ $owner.batch_job_id }}
+            {{- else if $owner.pod_name }}pod {{ $owner.pod_namespace }}/{{ $owner.pod_name }}
             {{- else if $owner.pod_uid }}pod {{ $owner.pod_uid }}
-            {{- else if $owner.slurm_job_id }}Slurm job {{ $owner.slurm_job_id }}
+            {{- else if and (eq $owner.scope "kernel") $owner.comm }}kernel module {{ $owner.comm }}
             {{- else }}{{ or $owner.unit $owner.comm $owner.scope "unknown" }}{{ end }}
+            {{- $same := "instance=%q, scope=%q, pod_uid=%q, container_name=%q, slurm_job_id=%q, batch_job_id=%q, unit=%q, comm=%q" }}
+            {{- $same = printf $same $labels.instance $owner.scope $owner.pod_uid $owner.container_name $owner.slurm_job_id $owner.batch_job_id $owner.unit $owner.comm }}
+            {{- with printf "count by (user) (verbscope_owner_info{%s})" $same | query | sortByLabel "user" }} (user{{ if gt (len .) 1 }}s{{ end }}
+            {{- range $index, $row := . }}{{ if $index }},{{ end }} {{ $row.Labels.user }}{{ end }}){{ end }}
           runbook: alerts.md#verbscopedeviceopenlimitnear
 
       # Where a context takes several UARs, a small BAR has room for no more well below the ratio.
@@ -41,6 +50,8 @@ groups:
             or verbscope_device_used{resource=~"uar|context"}
           ) / verbscope_device_limit{resource=~"uar|context"}
           >= 0.95 # deviceCriticalRatio
+          unless on (job, instance, device, resource)
+          label_replace(verbscope_device_info{driver=~"hfi1|qib"}, "resource", "context", "", "")
           or (
             verbscope_device_used{resource="uar"} / verbscope_device_limit{resource="uar"}
             and ignoring (resource) verbscope_device_headroom{resource="context"} == 0
@@ -164,6 +175,7 @@ groups:
           owner: *owner
           runbook: alerts.md#verbscopememlocktoosmall
 
+      # On Omni-Path and TrueScale, a verbs context takes none of the contexts that the limit is on.
       - alert: VerbscopeIdleContexts
         expr: |
           label_replace(
@@ -171,6 +183,7 @@ groups:
             and on (job, instance, device) (
               verbscope_device_used{resource=~"uar|context"}
               / verbscope_device_limit{resource=~"uar|context"} >= 0.5 # idleContextsDeviceRatio
+              unless on (job, instance, device) verbscope_device_info{driver=~"hfi1|qib"}
             ), "namespace", "$1", "pod_namespace", "(.+)")
         for: 15m
         labels:

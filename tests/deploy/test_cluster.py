@@ -239,7 +239,8 @@ def test_a_workload_is_named_with_its_walls(cluster, server, workload):
     wait_for_value(server, f"verbscope_owner_memlock_limit_bytes{{{pod}}}", int(memlock))
 
     (alert,) = eventually(lambda: alerts(server, "VerbscopeOwnerNearWall"), "the owner's alert")
-    assert (alert["labels"]["namespace"], alert["annotations"]["owner"]) == ("ml", "pod ml/train-0")
+    assert alert["labels"]["namespace"] == "ml"
+    assert re.fullmatch(r"pod ml/train-0 \(user \w+\)", alert["annotations"]["owner"])
 
 
 def test_status_can_be_had_with_the_command_in_the_charts_notes(cluster, workload):
@@ -272,7 +273,7 @@ def test_the_device_open_alert_fires_before_the_first_refusal_and_clears(cluster
 
     (alert,) = eventually(critical, "the alert to fire")
     assert alert["annotations"]["description"].startswith(f"mlx4_0 on {NODE} has reached 9")
-    assert alert["annotations"]["owner"].endswith("pod ml/train-0")
+    assert ": pod ml/train-0 (user " in alert["annotations"]["owner"]
     assert [(tally["contexts"], tally["failed"]) for tally in tallies(cluster)] == [(HELD, "")]
 
     cluster.guest.run("kill -USR1 $(pgrep -x hog)")
@@ -308,7 +309,8 @@ def test_the_alert_for_a_pod_that_died_at_once_goes_to_its_namespace(server, dea
         return [alert for alert in found if alert["labels"].get("pod_name") == "dies-0"]
 
     (alert,) = eventually(firing, "the alert to fire")
-    assert (alert["labels"]["namespace"], alert["annotations"]["owner"]) == ("ml", f"pod {dead_pod}")
+    assert alert["labels"]["namespace"] == "ml"
+    assert alert["annotations"]["owner"].startswith(f"pod {dead_pod}")
     assert f"1 mr allocation failed with ENOMEM on mlx4_0 on {NODE}" in alert["annotations"]["description"]
 
 

@@ -30,17 +30,17 @@ tests:
   - name: a job that died between two scrapes is seen in the peak
     interval: 1m
     input_series:
-      - {series: 'verbscope_device_limit{instance="n1", device="hfi1_0", resource="context"}', values: 100x10}
-      - {series: 'verbscope_device_used{instance="n1", device="hfi1_0", resource="context"}', values: 0x10}
-      - {series: 'verbscope_device_used_peak{instance="n1", device="hfi1_0", resource="context"}', values: 0x1 100x4 0x3}
+      - {series: 'verbscope_device_limit{instance="n1", device="efa_0", resource="context"}', values: 100x10}
+      - {series: 'verbscope_device_used{instance="n1", device="efa_0", resource="context"}', values: 0x10}
+      - {series: 'verbscope_device_used_peak{instance="n1", device="efa_0", resource="context"}', values: 0x1 100x4 0x3}
     alert_rule_test:
       - eval_time: 2m
         alertname: VerbscopeDeviceOpenLimitNear
         exp_alerts:
-          - exp_labels: {severity: critical, instance: n1, device: hfi1_0, resource: context}
+          - exp_labels: {severity: critical, instance: n1, device: efa_0, resource: context}
             exp_annotations:
               summary: An RDMA device is about to refuse new processes.
-              description: hfi1_0 on n1 has reached 100% of its context limit.
+              description: efa_0 on n1 has reached 100% of its context limit.
               owner: unknown
               runbook: alerts.md#verbscopedeviceopenlimitnear
       - {eval_time: 8m, alertname: VerbscopeDeviceOpenLimitNear}
@@ -115,3 +115,92 @@ tests:
               owner: unknown
               runbook: alerts.md#verbscopefirmwarerefusals
       - {eval_time: 45m, alertname: VerbscopeFirmwareRefusals}
+
+  - name: Omni-Path's and TrueScale's contexts fire nothing when full, near or past a peak, with idle verbs contexts or not
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_info{instance="n1", device="hfi1_0", driver="hfi1"}', values: 1x30}
+      - {series: 'verbscope_device_limit{instance="n1", device="hfi1_0", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_used{instance="n1", device="hfi1_0", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_used_peak{instance="n1", device="hfi1_0", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_headroom{instance="n1", device="hfi1_0", resource="context"}', values: 0x30}
+      - {series: 'verbscope_owner_idle_contexts{instance="n1", device="hfi1_0", scope="process", slurm_job_id="77"}', values: 24x30}
+      - {series: 'verbscope_device_info{instance="n1", device="hfi1_1", driver="hfi1"}', values: 1x30}
+      - {series: 'verbscope_device_limit{instance="n1", device="hfi1_1", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_used{instance="n1", device="hfi1_1", resource="context"}', values: 0x30}
+      - {series: 'verbscope_device_used_peak{instance="n1", device="hfi1_1", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_info{instance="n1", device="qib0", driver="qib"}', values: 1x30}
+      - {series: 'verbscope_device_limit{instance="n1", device="qib0", resource="context"}', values: 16x30}
+      - {series: 'verbscope_device_used{instance="n1", device="qib0", resource="context"}', values: 14x30}
+    promql_expr_test:
+      - {eval_time: 30m, expr: 'count_over_time(ALERTS[30m])', exp_samples: []}
+
+  - name: Omni-Path's other resources still fire, and so do the contexts of another driver on that node or under that name
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_info{instance="n1", device="hfi1_0", driver="hfi1"}', values: 1x30}
+      - {series: 'verbscope_device_limit{instance="n1", device="hfi1_0", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_used{instance="n1", device="hfi1_0", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_limit{instance="n1", device="hfi1_0", resource="qp"}', values: 100x30}
+      - {series: 'verbscope_device_used{instance="n1", device="hfi1_0", resource="qp"}', values: 99x30}
+      - {series: 'verbscope_device_limit{instance="n1", device="hfi1_0", resource="ah"}', values: 100x30}
+      - {series: 'verbscope_device_used{instance="n1", device="hfi1_0", resource="ah"}', values: 85x30}
+      - {series: 'verbscope_device_info{instance="n1", device="efa_0", driver="efa"}', values: 1x30}
+      - {series: 'verbscope_device_limit{instance="n1", device="efa_0", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_used{instance="n1", device="efa_0", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_info{instance="n2", device="hfi1_0", driver="efa"}', values: 1x30}
+      - {series: 'verbscope_device_limit{instance="n2", device="hfi1_0", resource="context"}', values: 48x30}
+      - {series: 'verbscope_device_used{instance="n2", device="hfi1_0", resource="context"}', values: 40x30}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (instance, device, resource, severity) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{instance="n1", device="hfi1_0", resource="qp", severity="warning"}', value: 1}
+          - {labels: '{instance="n1", device="hfi1_0", resource="qp", severity="critical"}', value: 1}
+          - {labels: '{instance="n1", device="hfi1_0", resource="ah", severity="warning"}', value: 1}
+          - {labels: '{instance="n1", device="efa_0", resource="context", severity="warning"}', value: 1}
+          - {labels: '{instance="n1", device="efa_0", resource="context", severity="critical"}', value: 1}
+          - {labels: '{instance="n2", device="hfi1_0", resource="context", severity="warning"}', value: 1}
+
+  - name: the largest holder is one batch job with its users, or a kernel module, or the rest of the kernel
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_limit{instance="n1", device="efa_0", resource="qp"}', values: 100x30}
+      - {series: 'verbscope_device_used{instance="n1", device="efa_0", resource="qp"}', values: 90x30}
+      - {series: 'verbscope_device_limit{instance="n1", device="efa_0", resource="mr"}', values: 100x30}
+      - {series: 'verbscope_device_used{instance="n1", device="efa_0", resource="mr"}', values: 90x30}
+      - {series: 'verbscope_device_limit{instance="n1", device="efa_0", resource="cq"}', values: 100x30}
+      - {series: 'verbscope_device_used{instance="n1", device="efa_0", resource="cq"}', values: 90x30}
+      - {series: 'verbscope_owner_used{instance="n1", device="efa_0", resource="qp", scope="process", batch_job_id="4464[7].head"}', values: 50x30}
+      - {series: 'verbscope_owner_used{instance="n1", device="efa_0", resource="qp", scope="process", batch_job_id="4464[8].head"}', values: 40x30}
+      - {series: 'verbscope_owner_used{instance="n1", device="efa_0", resource="mr", scope="kernel", comm="nvme_rdma"}', values: 80x30}
+      - {series: 'verbscope_owner_used{instance="n1", device="efa_0", resource="mr", scope="kernel"}', values: 10x30}
+      - {series: 'verbscope_owner_used{instance="n1", device="efa_0", resource="cq", scope="kernel", comm="nvme_rdma"}', values: 10x30}
+      - {series: 'verbscope_owner_used{instance="n1", device="efa_0", resource="cq", scope="kernel"}', values: 80x30}
+      - {series: 'verbscope_owner_info{instance="n1", scope="process", batch_job_id="4464[7].head", user="root"}', values: 1x30}
+      - {series: 'verbscope_owner_info{instance="n1", scope="process", batch_job_id="4464[7].head", user="ada"}', values: 1x30}
+      - {series: 'verbscope_owner_info{instance="n1", scope="process", batch_job_id="4464[8].head", user="bo"}', values: 1x30}
+      - {series: 'verbscope_owner_info{instance="n2", scope="process", batch_job_id="4464[7].head", user="cy"}', values: 1x30}
+      - {series: 'verbscope_owner_info{instance="n1", scope="process", comm="nvme_rdma", user="di"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: VerbscopeDeviceLimitNear
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, device: efa_0, resource: qp}
+            exp_annotations:
+              summary: An RDMA device is near its limit for one kind of object.
+              description: efa_0 on n1 has reached 90% of its qp limit.
+              owner: "Largest holder now, with 50: batch job 4464[7].head (users ada, root)"
+              runbook: alerts.md#verbscopedevicelimitnear
+          - exp_labels: {severity: warning, instance: n1, device: efa_0, resource: mr}
+            exp_annotations:
+              summary: An RDMA device is near its limit for one kind of object.
+              description: efa_0 on n1 has reached 90% of its mr limit.
+              owner: "Largest holder now, with 80: kernel module nvme_rdma"
+              runbook: alerts.md#verbscopedevicelimitnear
+          - exp_labels: {severity: warning, instance: n1, device: efa_0, resource: cq}
+            exp_annotations:
+              summary: An RDMA device is near its limit for one kind of object.
+              description: efa_0 on n1 has reached 90% of its cq limit.
+              owner: "Largest holder now, with 80: kernel"
+              runbook: alerts.md#verbscopedevicelimitnear

@@ -67,11 +67,13 @@ tests:
           - {labels: '{errno="ENOSPC"}', value: 1}
           - {labels: '{errno="EMFILE"}', value: 1}
 
-  - name: a node on which BPF is unavailable raises no alert, unlike one whose collector fails
+  - name: a node on which the hooks and the census are unavailable raises no alert, unlike one whose collector fails
     interval: 1m
     input_series:
       - {series: 'verbscope_collector_problems{instance="n1", collector="failures", cause="unavailable"}', values: 1x60}
       - {series: 'verbscope_collector_success{instance="n1", collector="failures"}', values: 1x60}
+      - {series: 'verbscope_collector_problems{instance="n1", collector="objects", cause="unavailable"}', values: 1x60}
+      - {series: 'verbscope_collector_success{instance="n1", collector="objects"}', values: 1x60}
       - {series: 'verbscope_collector_problems{instance="n2", collector="failures", cause="io"}', values: 1x60}
       - {series: 'verbscope_collector_success{instance="n2", collector="failures"}', values: 0x60}
     promql_expr_test:

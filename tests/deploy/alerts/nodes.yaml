@@ -98,3 +98,21 @@ tests:
       - eval_time: 50m
         expr: count by (device) (ALERTS{alertstate="firing"})
         exp_samples: [{labels: '{device="roce"}', value: 1}, {labels: '{device="polling"}', value: 1}]
+
+  - name: the 508 UARs that the usual BAR gives with 64 KiB pages fire nothing, even beside nodes with 4 KiB pages
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_info{instance="n1", device="a", driver="mlx5", model="MT4129", function="pf"}', values: 1x40}
+      - {series: 'verbscope_device_bar_bytes{instance="n1", device="a"}', values: 33554432x40}
+      - {series: 'verbscope_device_limit{instance="n1", device="a", resource="uar"}', values: 8188x40}
+      - {series: 'verbscope_device_limit_info{instance="n1", device="a", resource="uar", basis="derived"}', values: 1x40}
+      - {series: 'verbscope_device_info{instance="n2", device="a", driver="mlx5", model="MT4129", function="pf"}', values: 1x40}
+      - {series: 'verbscope_device_bar_bytes{instance="n2", device="a"}', values: 33554432x40}
+      - {series: 'verbscope_device_limit{instance="n2", device="a", resource="uar"}', values: 8188x40}
+      - {series: 'verbscope_device_limit_info{instance="n2", device="a", resource="uar", basis="derived"}', values: 1x40}
+      - {series: 'verbscope_device_info{instance="grace", device="a", driver="mlx5", model="MT4129", function="pf"}', values: 1x40}
+      - {series: 'verbscope_device_bar_bytes{instance="grace", device="a"}', values: 33554432x40}
+      - {series: 'verbscope_device_limit{instance="grace", device="a", resource="uar"}', values: 508x40}
+      - {series: 'verbscope_device_limit_info{instance="grace", device="a", resource="uar", basis="derived"}', values: 1x40}
+    promql_expr_test:
+      - {eval_time: 40m, expr: ALERTS, exp_samples: []}

@@ -61,3 +61,34 @@ tests:
               description: A workload holds 256 idle contexts on mlx4_1 on n1.
               owner: pod db/store-0
               runbook: alerts.md#verbscopeidlecontexts
+
+  - name: each batch job has an alert of its own that names it, also within a pod, and its user where that is known
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_owner_wall_ratio{instance="n1", wall="memlock", scope="process", batch_job_id="4464[7].head"}', values: 0.9x5}
+      - {series: 'verbscope_owner_wall_ratio{instance="n1", wall="memlock", scope="process", batch_job_id="4464[8].head"}', values: 0.9x5}
+      - {series: 'verbscope_owner_wall_ratio{instance="n1", wall="memlock", scope="process", pod_uid="u", batch_job_id="fpUt87KFAo"}', values: 0.9x5}
+      - {series: 'verbscope_owner_info{instance="n1", scope="process", batch_job_id="4464[7].head", user="ada"}', values: 1x5}
+      - {series: 'verbscope_owner_info{instance="n1", scope="process", pod_uid="u", batch_job_id="fpUt87KFAo", user="1000"}', values: 1x5}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: VerbscopeOwnerNearWall
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, wall: memlock, scope: process, batch_job_id: "4464[7].head"}
+            exp_annotations:
+              summary: A workload is near one of its own limits on RDMA use.
+              description: A workload on n1 is at 90% of its memlock limit.
+              owner: batch job 4464[7].head (user ada)
+              runbook: alerts.md#verbscopeownernearwall
+          - exp_labels: {severity: warning, instance: n1, wall: memlock, scope: process, batch_job_id: "4464[8].head"}
+            exp_annotations:
+              summary: A workload is near one of its own limits on RDMA use.
+              description: A workload on n1 is at 90% of its memlock limit.
+              owner: batch job 4464[8].head
+              runbook: alerts.md#verbscopeownernearwall
+          - exp_labels: {severity: warning, instance: n1, wall: memlock, scope: process, pod_uid: u, batch_job_id: fpUt87KFAo}
+            exp_annotations:
+              summary: A workload is near one of its own limits on RDMA use.
+              description: A workload on n1 is at 90% of its memlock limit.
+              owner: batch job fpUt87KFAo (user 1000)
+              runbook: alerts.md#verbscopeownernearwall

@@ -12,6 +12,7 @@ OWNER_LABELS = {
     "pod_uid",
     "container_name",
     "slurm_job_id",
+    "batch_job_id",
     "unit",
     "comm",
 }
