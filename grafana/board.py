@@ -43,6 +43,13 @@ def _lay_out(rows: list[list[Json]]) -> list[Json]:
 
 def dashboard(name: str, description: str, variables: list[Json], rows: list[list[Json]]) -> Json:
     datasource = {"type": "datasource", "name": "datasource", "query": "prometheus"}
+    link = {
+        "type": "dashboards",
+        "title": "RDMA",
+        "tags": ["verbscope"],
+        "keepTime": True,
+        "includeVars": True,  # For the data source, the one variable that the dashboards share.
+    }
     return {
         "uid": f"verbscope-{name}",
         "title": f"RDMA / {name.capitalize()}",
@@ -52,7 +59,7 @@ def dashboard(name: str, description: str, variables: list[Json], rows: list[lis
         "graphTooltip": 1,
         "refresh": "1m",
         "time": {"from": "now-1h", "to": "now"},
-        "links": [{"type": "dashboards", "title": "RDMA", "tags": ["verbscope"], "keepTime": True}],
+        "links": [link],
         "templating": {"list": [datasource, *variables]},
         "panels": _lay_out(rows),
     }

@@ -2,10 +2,10 @@
 
 from board import dashboard, many_or_all
 from panels import BYTES, COUNT, FAULTS, FULLNESS, Json, graph, stat, table
-from queries import fullness, with_workload_link
+from queries import unintended_fullness, with_workload_link
 
 JOB = 'job=~"$job"'
-OPENS = f'{JOB}, resource=~"uar|context"'
+NEAREST_OPEN_LIMIT = f"max({unintended_fullness(JOB, 'uar|context')})"
 
 
 def _totals() -> list[Json]:
@@ -24,9 +24,10 @@ def _totals() -> list[Json]:
         ),
         stat(
             "Nearest the open limit",
-            "The highest use of a UAR or context limit on any device, recent peaks included.",
+            "The highest use of a UAR or context limit on any device, recent peaks included. "
+            "Omni-Path's contexts are left out.",
             FULLNESS,
-            f"max({fullness(OPENS)})",
+            NEAREST_OPEN_LIMIT,
         ),
         stat(
             "Refusals",
@@ -53,9 +54,10 @@ def _nearest_limits() -> list[Json]:
     return [
         table(
             "Nearest a device limit",
-            "The 20 fullest resources, recent peaks included. A limit that is unknown has no row.",
+            "The 20 fullest resources, recent peaks included. A limit that is unknown has no row, "
+            "nor have Omni-Path's contexts.",
             FULLNESS,
-            f"topk(20, {fullness(JOB)})",
+            f"topk(20, {unintended_fullness(JOB)})",
             columns=["instance", "device", "resource"],
             value="Full",
         ),
@@ -95,9 +97,9 @@ def _owners() -> list[Json]:
 def _history() -> list[Json]:
     panel = graph(
         "Fullest device-open limit",
-        "The device that was nearest its UAR or context limit.",
+        "The device that was nearest its UAR or context limit. Omni-Path's contexts are left out.",
         FULLNESS,
-        {"fullest": f"max({fullness(OPENS)})"},
+        {"fullest": NEAREST_OPEN_LIMIT},
     )
     # A peak covers five minutes, so this step misses none.
     return [{**panel, "interval": "5m"}]

@@ -2,17 +2,20 @@
 
 from board import dashboard, label_variable, many_or_all
 from panels import BYTES, COUNT, FULLNESS, Json, Scale, graph, table
-from queries import fullness, with_workload, with_workload_link
+from queries import fullness, unintended_fullness, with_workload, with_workload_link
 
 NODE = 'instance="$instance"'
 DEVICES = f'{NODE}, device=~"$device"'
 
 
 def _now() -> list[Json]:
+    # A table of its own: a join would repeat the figures of an owner that has two users.
+    users = f"verbscope_owner_info{{{NODE}}}"
     return [
         table(
             "Use against limit",
-            "Each resource whose limit is known, recent peaks included.",
+            "Each resource whose limit is known, recent peaks included. "
+            "On Omni-Path, a job that fills the node takes every context by design.",
             FULLNESS,
             fullness(DEVICES),
             columns=["device", "resource"],
@@ -26,6 +29,15 @@ def _now() -> list[Json]:
             columns=["pod_namespace", "kind", "workload", "wall", "device"],
             value="Full",
         ),
+        table(
+            "Users",
+            "Whom each workload's processes run as. An agent in a container usually knows only the uid.",
+            COUNT,
+            f"count by (pod_namespace, kind, workload, user) ({with_workload_link(users)})",
+            columns=["user", "pod_namespace", "kind", "workload"],
+            value=None,
+            ascending=True,
+        ),
     ]
 
 
@@ -33,13 +45,16 @@ def _room() -> list[Json]:
     return [
         graph(
             "Fullest resource",
-            "For each device, the highest use of any known limit, recent peaks included.",
+            "For each device, the highest use of any known limit, recent peaks included. "
+            "Omni-Path's contexts are left out.",
             FULLNESS,
-            {"{{device}}": f"max by (device) ({fullness(DEVICES)})"},
+            {"{{device}}": f"max by (device) ({unintended_fullness(DEVICES)})"},
         ),
         graph(
             "Opens left",
-            "How many more contexts would work. On mlx5 this is an upper bound.",
+            "How many more contexts with one QP each would work. On mlx5 this is an estimate: "
+            "the device may refuse a little sooner, and an idle one without write combining "
+            "takes twice as many.",
             COUNT,
             {"{{device}}": f'verbscope_device_headroom{{{DEVICES}, resource="context"}}'},
         ),
@@ -72,7 +87,8 @@ def _resource(resource: str, title: str, meaning: str) -> list[Json]:
         ),
         _by_owner(
             f"{title} by owner",
-            "Summed over the chosen devices. The parts add up to the devices' use.",
+            "Summed over the chosen devices. The parts add up to the devices' use. "
+            "A kernel module shows by its name, and the rest of the kernel as kernel.",
             COUNT,
             f"verbscope_owner_used{selector}",
         ),
@@ -83,7 +99,8 @@ def _memory() -> list[Json]:
     return [
         graph(
             "Queue memory",
-            "Host memory in QP and CQ buffers. SRQs count as QPs.",
+            "Host memory in QP and CQ buffers, DEVX ones included. SRQs count as QPs. "
+            "A figure that cannot be told is absent.",
             BYTES,
             {"{{device}} {{queue}}": f"verbscope_device_buffer_bytes{{{DEVICES}}}"},
             stacked=True,
@@ -99,6 +116,13 @@ def _memory() -> list[Json]:
             "Summed lengths of memory regions, GPU memory included.",
             BYTES,
             f"verbscope_owner_registered_bytes{{{DEVICES}}}",
+        ),
+        graph(
+            "Firmware memory",
+            "Host memory that the driver has given to mlx5 firmware; no cgroup is charged for it. "
+            "A PF's includes that for its VFs, so the lines do not add up.",
+            BYTES,
+            {"{{device}}": f"verbscope_device_firmware_memory_bytes{{{DEVICES}}}"},
         ),
     ]
 

@@ -30,9 +30,10 @@ class Scale:
         return self.orange is not None or self.red is not None
 
 
-COUNT = Scale("short")
+# "locale" shows 8,188, where "short" would round it to 8.19 K.
+COUNT = Scale("locale")
 BYTES = Scale("bytes")
-FAULTS = Scale("short", red=1)
+FAULTS = Scale("locale", red=1)
 # The defaults of the alerts' deviceWarningRatio and deviceCriticalRatio.
 FULLNESS = Scale("percentunit", orange=0.8, red=0.95)
 
@@ -95,7 +96,9 @@ def graph(
 # Where a table's cell leads, by the label in its column.
 _CELL_LINKS = {
     "instance": "/d/verbscope-node?var-instance=${__value.raw}",
-    "workload": "/d/verbscope-workload?var-kind=${__data.fields.kind}&var-workload=${__value.raw}",
+    "workload": (
+        "/d/verbscope-workload?var-kind=${__data.fields.kind}&var-workload=${__value.raw:percentencode}"
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""The workload dashboard: one pod, set of pods, Slurm job or service, across nodes."""
+"""The workload dashboard: one pod, set of pods, batch job or service, across nodes."""
 
 from board import dashboard, label_variable, many_or_all
 from panels import BYTES, COUNT, FULLNESS, Json, Scale, graph, stat, table
@@ -48,6 +48,15 @@ def _walls() -> list[Json]:
             columns=["instance", "device", "resource"],
             value="Full",
         ),
+        table(
+            "Users",
+            "Whom its processes run as, and on how many nodes. "
+            "An agent in a container usually knows only the uid.",
+            COUNT,
+            f"count by (user) (count by (user, instance) (verbscope_owner_info{{{OWNER}}}))",
+            columns=["user"],
+            value="Nodes",
+        ),
     ]
 
 
@@ -94,17 +103,18 @@ def _history() -> list[Json]:
 
 
 def build() -> Json:
-    kinds = OWNER_KINDS[::-1]
+    first = "pod_name"
+    kinds = [first, *(kind for kind in reversed(OWNER_KINDS) if kind != first)]
     kind = {
         "type": "custom",
         "name": "kind",
         "query": ",".join(kinds),
         "options": [{"text": kind, "value": kind} for kind in kinds],
-        "current": {"text": kinds[0], "value": kinds[0]},
+        "current": {"text": first, "value": first},
     }
     return dashboard(
         "workload",
-        "What one pod, set of pods, Slurm job or service holds across nodes.",
+        "What one pod, set of pods, batch job or service holds across nodes.",
         [
             kind,
             many_or_all("namespace", "pod_namespace", "verbscope_owner_processes"),

@@ -12,7 +12,7 @@ from tests.deploy.support.dashboards import DASHBOARD_FOLDER, DASHBOARDS
 from tests.deploy.support.tools import ROOT, run
 
 STOCK_PANELS = {"stat", "table", "timeseries"}
-UNITS = {"bytes", "ops", "percentunit", "short"}
+UNITS = {"bytes", "locale", "ops", "percentunit"}
 
 each_dashboard = pytest.mark.parametrize("board", DASHBOARDS.values(), ids=DASHBOARDS.keys())
 
@@ -65,6 +65,7 @@ def test_queries_use_only_the_agents_metrics_and_labels(board):
 @each_dashboard
 def test_links_lead_to_dashboards_that_have_their_variables(board):
     assert board["links"][0]["tags"] == board["tags"] == ["verbscope"]
+    assert board["links"][0]["includeVars"] and board["links"][0]["keepTime"]
     by_uid = {other["uid"]: other for other in DASHBOARDS.values()}
     links = re.findall(r'"/d/([\w-]+)\?([^"]*)"', json.dumps(board))
     assert links
