@@ -1,4 +1,5 @@
-# Made from the Helm chart by deploy/kubernetes/generate. Replace localhost/verbscope with your image.
+# Made from the Helm chart by deploy/kubernetes/generate. Replace localhost/verbscope with your image,
+# and amd64 with its architecture.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -74,6 +75,7 @@ spec:
       hostPID: true
       hostNetwork: false
       nodeSelector:
+        kubernetes.io/arch: amd64
         kubernetes.io/os: linux
       tolerations:
         - effect: NoSchedule
@@ -156,7 +158,7 @@ spec:
           emptyDir: {medium: Memory}
         - name: state
           hostPath: {path: "/var/lib/verbscope", type: DirectoryOrCreate}
-        # With debugfs and the cgroup tree, which a container's own /sys lacks.
+        # With debugfs and the cgroup tree, which a container's own /sys lacks. The census reads kernel/btf and module.
         - name: sys
           hostPath: {path: /sys, type: Directory}
         # A container's own /dev is a copy made at its start, and /dev/infiniband comes and goes

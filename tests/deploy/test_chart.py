@@ -20,6 +20,7 @@ OWN_SETTINGS = {
     "peak": {"file": "/var/lib/verbscope/peak.json"},
     "path": {"sysfs": "/host/sys", "pod_logs": "/host/pod-logs", "container_logs": "/host/container-logs"},
 }
+ARCH = "kubernetes.io/arch"
 TLS = {"enabled": True, "secretName": "certificate"}
 
 
@@ -66,7 +67,11 @@ def test_no_container_that_listens_has_a_privilege_or_a_host_mount_but_the_state
 
 
 def test_the_config_reaches_the_agent_and_a_change_restarts_it(tmp_path):
-    config = {"owners": {"max": 20}, "limits": [{"device": "efa_*", "mr": 16777216}]}
+    config = {
+        "owners": {"max": 20, "job_patterns": ["batch.slice/job-{id}.scope", "*.slice/{id}"]},
+        "collector": {"objects": False},
+        "limits": [{"device": "efa_*", "mr": 16777216}],
+    }
     before, after = render(), render(config=config)
     for objects, wanted in ((before, {}), (after, config)):
         (tmp_path / "config").write_text(objects["ConfigMap", "verbscope"]["data"]["verbscope.yaml"])
@@ -112,6 +117,28 @@ def test_the_collector_writes_the_state_folder_and_the_server_reads_it(host_path
     mount = {"name": "state", "mountPath": OWN_SETTINGS["state"]["dir"]}
     mounts = [one(container["volumeMounts"], name="state") for container in spec["containers"]]
     assert mounts == [mount, mount | {"readOnly": True}]
+
+
+def test_the_collector_has_what_the_census_needs():
+    spec = pod_spec()
+    collector = one(spec["containers"], name="collector")
+    assert spec["hostPID"] and collector["securityContext"]["privileged"]
+    mount = one(collector["volumeMounts"], mountPath=OWN_SETTINGS["path"]["sysfs"])
+    assert one(spec["volumes"], name=mount["name"])["hostPath"]["path"] == "/sys"
+
+
+@pytest.mark.parametrize(
+    ("given", "selected"),
+    [
+        ({}, {ARCH: "amd64"}),
+        ({"rdma": "yes"}, {ARCH: "amd64", "rdma": "yes"}),
+        ({ARCH: "arm64"}, {ARCH: "arm64"}),
+        ({ARCH: None}, {}),
+    ],
+    ids=["default", "added-to", "changed", "removed"],
+)
+def test_the_pod_runs_on_one_architecture_unless_told_otherwise(given, selected):
+    assert pod_spec(nodeSelector=given)["nodeSelector"] == {"kubernetes.io/os": "linux", **selected}
 
 
 def test_a_digest_wins_over_a_tag():

@@ -18,6 +18,10 @@ podAnnotations: {}
 # command run by `kubectl exec`. The chart itself sets web.listen_address, state.dir, peak.file,
 # path.sysfs, path.pod_logs and path.container_logs.
 config: {}
+#  collector:
+#    objects: false
+#  owners:
+#    job_patterns: ["batch.slice/job-{id}.scope"]
 
 port: 14791
 hostNetwork: false
@@ -38,7 +42,7 @@ collector:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
   # Only a privileged container may open the uverbs node of a device that no plugin granted it.
-  # That also covers what the BPF hooks need: CAP_BPF, CAP_PERFMON and the bpf system call.
+  # That also covers what the BPF hooks and the census need: CAP_BPF, CAP_PERFMON and the bpf system call.
   securityContext:
     privileged: true
     runAsUser: 0
@@ -86,6 +90,8 @@ tls:
 
 nodeSelector:
   kubernetes.io/os: linux
+  # An image has the architecture of the machine that built it. Name that one, or null for an image that has several.
+  kubernetes.io/arch: amd64
 tolerations:
   - {operator: Exists, effect: NoSchedule}
 affinity: {}

@@ -122,7 +122,7 @@ spec:
           {{- else }}
           emptyDir: {}
           {{- end }}
-        # With debugfs and the cgroup tree, which a container's own /sys lacks.
+        # With debugfs and the cgroup tree, which a container's own /sys lacks. The census reads kernel/btf and module.
         - name: sys
           hostPath: {path: /sys, type: Directory}
         # A container's own /dev is a copy made at its start, and /dev/infiniband comes and goes
