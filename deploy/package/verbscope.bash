@@ -7,14 +7,24 @@ _verbscope_options() {
 
 _verbscope_offer() { mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur" | sort -u); }
 
+_verbscope_devices() {
+  local device
+  for device in "$1"/class/infiniband/*; do
+    [[ ! -e $device ]] || echo "${device##*/}"
+  done
+}
+
 _verbscope() {
-  local commands='serve metrics status why fit snapshot' command='' word
+  local commands='serve metrics status why fit calibrate snapshot' command='' sysfs=/sys word before=''
   # shellcheck disable=SC2034 # _init_completion sets them all.
   local cur prev words cword split
   _init_completion -s || return
 
   for word in "${words[@]:1:cword-1}"; do
     [[ " $commands " != *" $word "* ]] || command=${command:-$word}
+    [[ $before != --path.sysfs ]] || sysfs=$word
+    [[ $word != --path.sysfs=* ]] || sysfs=${word#*=}
+    before=$word
   done
 
   case $cur in
@@ -27,7 +37,11 @@ _verbscope() {
         --user) _verbscope_offer "$(compgen -u)" ;;
         --log.format) _verbscope_offer 'logfmt json' ;;
         --log.level) _verbscope_offer 'debug info warn error' ;;
-        *) [[ $command ]] || _verbscope_offer "$commands" ;;
+        --job | --pod | --max-memory | --owners.job-patterns) ;;
+        *)
+          [[ $command ]] || _verbscope_offer "$commands"
+          [[ $command != calibrate ]] || _verbscope_offer "$(_verbscope_devices "$sysfs")"
+          ;;
       esac
       ;;
   esac

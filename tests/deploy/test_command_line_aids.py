@@ -73,3 +73,13 @@ def test_completion_offers_files_and_values_that_the_program_takes():
     for option in ("--log.level", "--log.format"):
         for value in complete(f"{option} "):
             run(agent_binary(), option, value, "--config.check")
+
+
+def test_completion_offers_calibrate_the_devices(tmp_path):
+    assert complete(f"--path.sysfs {tmp_path} calibrate ") == set()
+    for device in ("mlx5_0", "rxe0"):
+        (tmp_path / "class/infiniband" / device).mkdir(parents=True)
+    assert complete(f"--path.sysfs {tmp_path} calibrate ") == {"mlx5_0", "rxe0"}
+    assert complete(f"calibrate --path.sysfs={tmp_path} --json ml") == {"mlx5_0"}
+    assert complete(f"--path.sysfs {tmp_path} calibrate --max-memory ") == set()
+    assert complete("--owners.job-patterns ") == set()
