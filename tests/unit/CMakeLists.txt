@@ -3,7 +3,7 @@ include(GoogleTest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PRIVATE verbscope_agent GTest::gmock_main PkgConfig::mnl
+target_link_libraries(unit_tests PRIVATE verbscope_agent GTest::gmock_main PkgConfig::mnl PkgConfig::bpf
                       nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Optimizing the tests themselves would triple the time to build them.

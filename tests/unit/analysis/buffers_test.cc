@@ -20,8 +20,17 @@ TEST(Buffers, OnEachDriver) {
     scene.open(1, device, {.qps = 10, .qp_bytes = 16 * kPage, .mrs = 3}, 2);
     EXPECT_EQ(scene.figures(device).qp_bytes, 2 * kTenQpsBytes);
     EXPECT_EQ(scene.figures(device).registered_bytes, 6 * kMiB);
-    EXPECT_THAT(plan_follow_up(scene.snapshot, {}).queues_to_size, IsEmpty());
   }
+}
+
+TEST(Buffers, NoQpIsSizedByTheFirmwareUnlessACqMayHaveLongEntries) {
+  Scene scene;
+  scene.open(1, "mlx5_0", {.qps = 10, .qp_bytes = 16 * kPage, .mrs = 3, .cq_depth = 31});
+  scene.open(2, "mlx5_0", {.qps = 10, .qp_bytes = 16 * kPage, .mrs = 3, .cq_depth = 63});
+  scene.open(3, "mlx4_0", kTenQps);
+  // 32 entries fit a page at either size, and 64 do not.
+  EXPECT_THAT(plan_follow_up(scene.snapshot, {}).queues_to_size,
+              ElementsAre(testing::Pair("mlx5_0", ElementsAre(2))));
 }
 
 TEST(Buffers, WherePinnedMemoryCannotTellTheyAreLeftOutUntilDebugfsDoes) {
@@ -67,7 +76,7 @@ TEST(Buffers, AnExitedThreadsQueuesGoByTimeAndOnlyWithoutOneByPid) {
 TEST(Buffers, AreLeftOutForADriverThatIsNotKnown) {
   Scene scene;
   scene.open(1, "rxe0", {.qps = 2, .mrs = 1});
-  scene.device("rxe0").identity.driver = "efa";
+  scene.device("rxe0").identity.driver = "qedr";
   EXPECT_EQ(scene.figures("rxe0").qp_bytes, std::nullopt);
   EXPECT_EQ(scene.figures("rxe0").cq_bytes, std::nullopt);
   EXPECT_EQ(scene.figures("rxe0").registered_bytes, kMiB);

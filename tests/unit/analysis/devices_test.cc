@@ -134,12 +134,12 @@ TEST(Mlx5, RefusalsThatAnOldKernelDoesNotCountAreNoUse) {
 TEST(Mlx5, AContextsUarsDependOnThePageSize) {
   const auto uars = [](uint64_t page_bytes) {
     std::vector<uint64_t> counts;
-    for (const uint64_t qps : {0U, 1U, 4U, 5U, 10U, 500U})
+    for (const uint64_t qps : {0U, 1U, 4U, 5U, 10U, 32U, 33U, 500U})
       counts.push_back(driver_for({.driver = "mlx5"}).context_uars(qps, {}, page_bytes));
     return counts;
   };
-  EXPECT_THAT(uars(4096), ElementsAre(1, 2, 3, 4, 9, 9));
-  EXPECT_THAT(uars(65536), ElementsAre(1, 2, 2, 3, 3, 3));
+  EXPECT_THAT(uars(4096), ElementsAre(1, 2, 3, 4, 9, 9, 9, 9));
+  EXPECT_THAT(uars(65536), ElementsAre(1, 2, 2, 2, 2, 2, 3, 3));
 }
 
 TEST(ConfiguredLimits, TheLaterOfTwoWins) {

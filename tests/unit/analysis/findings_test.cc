@@ -119,6 +119,7 @@ TEST(Findings, EverySourceThatCannotBeReadHasAFix) {
       {"debug_switches", of_device},
       {"counters", of_device},
       {"qp_states", of_device},
+      {"objects", {"--no-collector.objects", "Run as root"}},
       {"failures", {"--no-collector.failures", "Run as root"}}};
   for (const CollectorInfo& collector : kCollectors) {
     SCOPED_TRACE(collector.name);
@@ -133,7 +134,7 @@ TEST(Findings, AProblemNamesItsDeviceItsEffectAndAFixThatSuitsItsCause) {
   const Finding stuck = finding_for(Collector::Debugfs, Cause::Stuck);
   EXPECT_EQ(stuck.device, "rxe0");
   EXPECT_EQ(stuck.severity, Severity::Warning);
-  EXPECT_THAT(stuck.text, AllOf(HasSubstr("it broke"), HasSubstr("DEVX objects")));
+  EXPECT_THAT(stuck.text, AllOf(HasSubstr("it broke"), HasSubstr("refusals")));
   EXPECT_THAT(stuck.fix.text, HasSubstr("hung adapter"));
   EXPECT_THAT(finding_for(Collector::Debugfs, Cause::Malformed).fix.text, HasSubstr("Reload the driver"));
   EXPECT_THAT(finding_for(Collector::Sysfs, Cause::Malformed).fix.text, HasSubstr("report it"));

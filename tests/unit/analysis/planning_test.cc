@@ -54,7 +54,7 @@ TEST(Planning, AnOpenNeverTakesTheLastOfAConfiguredNumberOfContexts) {
 TEST(Planning, QueuesAreSizedOnlyWhereTheAnswerCanBeUsed) {
   Scene scene;
   for (const Pid pid : {1U, 2U, 3U}) {
-    scene.open(pid, "mlx5_0", {.qps = 4});
+    scene.open(pid, "mlx5_0", {.qps = 4, .cq_depth = 31});
     if (pid != 1) scene.open(pid, "mlx4_0", {.qps = 4});
   }
   // Pinned memory settles the first, and the sizes would lack the third's SRQ.

@@ -80,9 +80,9 @@ TEST_P(Properties, PartsAddUp) {
   for (const DeviceReport& device : report.devices) {
     const Usage sum = sum_of_owners(report, device.name);
     for (const Resource resource : kResources) {
-      // Of the damage, only a loss of all mappings can hide a total.
+      // Of the damage, only a loss of all mappings can hide a total. Nothing counts address handles.
       const Count total = device.resources[resource].used;
-      if (resource == Resource::Uar && !total) continue;
+      if ((resource == Resource::Uar || resource == Resource::Ah) && !total) continue;
       EXPECT_EQ(sum.used[resource].value_or(0), total) << device.name << " " << name_of(resource);
     }
     EXPECT_TRUE(!device.qp_bytes || device.qp_bytes == sum.qp_bytes) << device.name;

@@ -47,7 +47,9 @@ void put_row(nlmsghdr* header, const Table& table, const ObjectRow& row) {
   if (row.context) mnl_attr_put_u32(header, RDMA_NLDEV_ATTR_RES_CTXN, *row.context);
   if (row.pd) mnl_attr_put_u32(header, RDMA_NLDEV_ATTR_RES_PDN, *row.pd);
   if (row.thread) mnl_attr_put_u32(header, RDMA_NLDEV_ATTR_RES_PID, *row.thread);
-  if (row.kernel) mnl_attr_put_strz(header, RDMA_NLDEV_ATTR_RES_KERN_NAME, "ib_core");
+  if (row.kernel)
+    mnl_attr_put_strz(header, RDMA_NLDEV_ATTR_RES_KERN_NAME,
+                      std::string(row.module.empty() ? "ib_core" : row.module).c_str());
   mnl_attr_put_u64(header, RDMA_NLDEV_ATTR_RES_USECNT, row.users);
   if (table.resource == Resource::Mr) mnl_attr_put_u64(header, RDMA_NLDEV_ATTR_RES_MRLEN, row.size);
   if (table.resource == Resource::Cq)

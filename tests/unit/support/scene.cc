@@ -18,7 +18,8 @@ void raise(Count& count, uint64_t by) { count = count.value_or(0) + by; }
 Device idle_device(const std::string& name, const Identity& identity, const Histogram& doorbells) {
   Device device{.name = name, .identity = identity, .probe = Probe{.doorbells = doorbells}};
   for (const Resource resource : kResources) {
-    if (resource != Resource::Uar) device.now.tracked[resource] = device.inventory.kernel[resource] = 0;
+    if (resource != Resource::Uar && resource != Resource::Ah)
+      device.now.tracked[resource] = device.inventory.kernel[resource] = 0;
   }
   for (const Resource resource : {Resource::Pd, Resource::Cq, Resource::Qp, Resource::Srq, Resource::Mr})
     device.probe->maxima[resource] = 100'000;
@@ -47,7 +48,8 @@ void add_driver_costs(Device& device, const Load& load, Process& process, Uverbs
     raise(device.now.firmware[Resource::Uar], uars);
     raise(device.now.firmware[Resource::Qp], load.qps);
     raise(device.firmware.value().listed[Resource::Qp], load.qps);
-    if (!load.idle) raise(process.pinned_bytes, queue_bytes + kPage * (1 + divide_up(load.qps + 1, 64)));
+    const uint64_t pages = divide_up(load.cq_depth + 1, 64) + divide_up(load.qps + 1, 64);
+    if (!load.idle) raise(process.pinned_bytes, queue_bytes + kPage * pages);
   } else if (!load.idle) {
     mappings.count += 1 + 2 * load.qps;
     mappings.bytes += 3 * kPage + queue_bytes;
@@ -111,7 +113,8 @@ void Scene::open(Pid pid, const std::string& name, const Load& load, int times) 
     holding.held[Resource::Context] = 1;
     holding.held[Resource::Qp] = load.qps;
     holding.held[Resource::Mr] = load.mrs;
-    if (!load.idle) holding.held[Resource::Pd] = holding.held[Resource::Cq] = holding.cq_depths[63] = 1;
+    if (!load.idle)
+      holding.held[Resource::Pd] = holding.held[Resource::Cq] = holding.cq_depths[load.cq_depth] = 1;
     for (const Resource resource : kResources) {
       if (holding.held[resource] > 0) raise(used.now.tracked[resource], holding.held[resource]);
     }

@@ -9,12 +9,13 @@ namespace verbscope {
 inline constexpr uint64_t kPage = 4096;
 inline constexpr uint64_t kMiB = 1 << 20;
 
-// One context. Unless it is idle, it has a PD and a CQ of 63 entries.
+// One context. Unless it is idle, it has a PD and a CQ.
 struct Load {
   uint64_t qps = 0;
   uint64_t qp_bytes = 2 * kPage;
   uint64_t mrs = 0;
   uint64_t mr_bytes = kMiB;
+  uint64_t cq_depth = 63;
   bool idle = false;
 };
 

@@ -46,14 +46,15 @@ TEST(FailedCalls, TheLimitingCgroupIsFoundInEitherVersion) {
   EXPECT_THAT(v1.cgroups, ElementsAre("/r/s/t", "/slurm/uid_1/job_2"));
 }
 
-TEST(FailedCalls, DevxIsNamedByItsOpcodeAndHasNoCountOfWhatWasHeld) {
+TEST(FailedCalls, DevxIsNamedByItsOpcodeAndTellsWhatWasHeld) {
   failure_event event = event_of(7, CALL_DEVX_OBJ_CREATE, EREMOTEIO);
   event.key.devx_opcode = 0x500;
   event.key.firmware_status = 8;
+  event.held.counts[HELD_QP] = 12;
   const FailedCall call = decoded(event).call;
   EXPECT_EQ(call.resource, "qp");
   EXPECT_EQ(call.firmware_status, 8U);
-  EXPECT_EQ(call.held, Counts());
+  EXPECT_EQ(call.held[Resource::Qp], 12U);
 }
 
 TEST(FailedCalls, EveryCallHasANameAndOtherBytesAreNoEvent) {

@@ -128,10 +128,12 @@ TEST_F(InventoryTest, ABrokenDumpGivesNoPartialFigureAndTheNextSampleIsWhole) {
   }
 }
 
-TEST_F(InventoryTest, ADeviceWithNoContextIsNotDumped) {
+TEST_F(InventoryTest, ADeviceWithNoContextHasOnlyItsPdsDumpedAndOnlyOnce) {
   kernel.claimed[Resource::Context] = 0;
-  EXPECT_EQ(sample().inventory.kernel[Resource::Qp], 13U);
-  EXPECT_EQ(kernel.dumps, ByResource<int>());
+  for (int samples = 0; samples < 3; ++samples) EXPECT_EQ(sample().inventory.kernel[Resource::Qp], 13U);
+  ByResource<int> dumps;
+  dumps[Resource::Pd] = 1;
+  EXPECT_EQ(kernel.dumps, dumps);
 }
 
 }  // namespace
