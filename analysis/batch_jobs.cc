@@ -52,6 +52,7 @@ bool matches(std::string_view pattern, std::string_view text) {
 
 std::optional<std::string_view> id_in_part(std::string_view pattern, std::string_view part) {
   const size_t mark = pattern.find(kIdMark);
+  if (!part.starts_with(pattern.substr(0, std::min(mark, pattern.find('*'))))) return std::nullopt;
   size_t start = 0;
   while (start < part.size() && !matches(pattern.substr(0, mark), part.substr(0, start))) ++start;
   for (size_t end = start + 1; end <= part.size(); ++end) {
@@ -61,22 +62,18 @@ std::optional<std::string_view> id_in_part(std::string_view pattern, std::string
   return std::nullopt;
 }
 
-// The outermost match wins, as a job may make cgroups of any name within its own.
+// Where the pattern matches the path from its part `first` on.
 std::optional<std::string_view> id_in_path(std::string_view pattern,
-                                           const std::vector<std::string_view>& parts) {
-  for (size_t first = 0; first < parts.size(); ++first) {
-    std::optional<std::string_view> id;
-    std::string_view rest = pattern;
-    bool holds = true;
-    for (size_t index = first; holds && !rest.empty(); ++index) {
-      const std::string_view wanted = take_until(rest, '/');
-      const bool has_id = contains(wanted, kIdMark);
-      if (has_id && index < parts.size()) id = id_in_part(wanted, parts[index]);
-      holds = index < parts.size() && (has_id ? id.has_value() : matches(wanted, parts[index]));
-    }
-    if (holds) return id;
+                                           const std::vector<std::string_view>& parts, size_t first) {
+  std::optional<std::string_view> id;
+  for (size_t index = first; !pattern.empty(); ++index) {
+    const std::string_view wanted = take_until(pattern, '/');
+    if (index == parts.size()) return std::nullopt;
+    const bool has_id = contains(wanted, kIdMark);
+    if (has_id) id = id_in_part(wanted, parts[index]);
+    if (has_id ? !id : !matches(wanted, parts[index])) return std::nullopt;
   }
-  return std::nullopt;
+  return id;
 }
 
 bool looks_like_id(std::string_view id, Launcher launcher) {
@@ -104,12 +101,15 @@ std::string as_scheduler_prints_it(std::string_view id) {
 
 std::optional<BatchJob> batch_job_in(std::string_view cgroup, std::span<const std::string> site_patterns) {
   const std::vector<std::string_view> parts = split(cgroup, '/');
-  for (const std::string& pattern : site_patterns) {
-    if (const auto id = id_in_path(pattern, parts)) return BatchJob{.id = std::string(*id)};
-  }
-  for (const auto& [launcher, pattern] : kSchedulers) {
-    const auto id = id_in_path(pattern, parts);
-    if (id && looks_like_id(*id, launcher)) return BatchJob{as_scheduler_prints_it(*id), launcher};
+  // The outermost match wins, as a job may make cgroups of any name within its own.
+  for (size_t first = 0; first < parts.size(); ++first) {
+    for (const std::string& pattern : site_patterns) {
+      if (const auto id = id_in_path(pattern, parts, first)) return BatchJob{.id = std::string(*id)};
+    }
+    for (const auto& [launcher, pattern] : kSchedulers) {
+      const auto id = id_in_path(pattern, parts, first);
+      if (id && looks_like_id(*id, launcher)) return BatchJob{as_scheduler_prints_it(*id), launcher};
+    }
   }
   return std::nullopt;
 }

@@ -269,6 +269,12 @@ class Parser {
     return apply_selector();
   }
 
+  std::function<Result<std::string>(std::string_view)> job_parser() const {
+    return [this](std::string_view text) {
+      return parse_job(text, !invocation_.settings.policy.job_patterns.empty());
+    };
+  }
+
   template <class Parse, class Value>
   Result<void> take_all(const char* flag, Parse parse_value, std::vector<Value>& values) const {
     for (const std::string& text : fit_->get_option(flag)->results()) {
@@ -287,7 +293,7 @@ class Parser {
     };
     JobSelector& like = invocation_.like;
     auto taken = take_all("--like", parse_like, like.pids)
-                     .and_then([&] { return take_all("--job", parse_job, like.jobs); })
+                     .and_then([&] { return take_all("--job", job_parser(), like.jobs); })
                      .and_then([&] { return take_all("--pod", parse_pod, like.pods); });
     const size_t given = like.pids.size() + like.jobs.size() + like.pods.size();
     if (taken && given == 0 && invocation_.like_from.empty())
@@ -329,7 +335,7 @@ class Parser {
     };
     const auto parse_time = [](const std::string& text) { return parse_since(text, unix_time()); };
     FailureFilter& filter = invocation_.filter;
-    return apply_filter_flag("--job", parse_job, filter.job)
+    return apply_filter_flag("--job", job_parser(), filter.job)
         .and_then([&] { return apply_filter_flag("--pod", parse_pod, filter.pod); })
         .and_then([&] { return apply_filter_flag("--user", parse_user, filter.uid); })
         .and_then([&] { return apply_filter_flag("--pid", parse_pid, filter.pid); })

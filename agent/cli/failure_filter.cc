@@ -16,10 +16,11 @@ bool FailureFilter::matches(const RecordedFailure& failure) const {
          (!since || failure.last_time >= *since);
 }
 
-Result<std::string> parse_job(std::string_view text) {
+Result<std::string> parse_job(std::string_view text, bool has_site_patterns) {
   text = trim(text);
   std::string_view task = text;
-  if (parse_number(take_until(task, '_')) && !task.empty())  // As Slurm writes it.
+  const bool is_slurm_array_task = parse_number(take_until(task, '_')) && parse_number(take_until(task, '.'));
+  if (is_slurm_array_task && !has_site_patterns)
     return fail(Cause::Malformed, "write the array task's own job id, which `sacct -o JobID,JobIDRaw` shows");
   if (text.empty() || text.starts_with('.')) return fail(Cause::Malformed, "write a job id, such as 42");
   return std::string(text);

@@ -21,7 +21,7 @@ struct FailureFilter {
 };
 
 // An error's message says what to write instead.
-Result<std::string> parse_job(std::string_view text);
+Result<std::string> parse_job(std::string_view text, bool has_site_patterns = false);
 Result<std::string> parse_pod(std::string_view text);
 Result<uint32_t> parse_user(const std::string& text);
 

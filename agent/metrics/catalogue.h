@@ -36,7 +36,7 @@ inline constexpr auto kCatalogue = std::to_array<Metric>({
   {"device_limit_info", "device resource basis",
    "1 for each limit. The basis is reported (by the device), derived (from the BAR), configured, or observed (the count at which the device refused)."},
   {"device_headroom", "device resource",
-   "Limit less use. For context on an adapter with UARs: how many more contexts with one QP each would work."},
+   "Limit less use. For context on an adapter with UARs: how many more contexts with one QP each would work; too few by half on an idle mlx5 without write combining."},
   {"device_bar_bytes", "device", "Size of the PCI BAR that holds the UARs."},
   {"device_buffer_bytes", "device queue",
    "User-space queue memory in whole pages. The queue is qp or cq; SRQs count as qp."},

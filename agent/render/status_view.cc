@@ -235,6 +235,12 @@ void add_verdict(StatusView& view, const Report& report) {
                                failure->owner.describe(), view.verdict.empty() ? "" : " ", view.verdict);
     if (failure->wall) view.tone = Tone::Critical;
   }
+  for (const DeviceReport& device : report.devices) {
+    for (const LimitUse& limit : device.limits) {
+      if (view.verdict.empty() && is_by_design(limit, device) && limit.ratio() >= report.near)
+        view.verdict = use_text(limit) + " are in use, as is usual under a job that fills the node.";
+    }
+  }
   if (view.verdict.empty())
     view.verdict =
         report.devices.empty() ? no_device_text(report.all_devices_excluded) : "No known wall is near.";

@@ -41,11 +41,22 @@ class ListedCqs {
     }
     if (of_exited_threads_ > missing) return false;
 
-    std::vector<std::pair<Holder*, uint64_t>> found;
+    std::map<Holder*, uint64_t> found;
     for (Holder& holder : holders) {
-      const uint64_t kernels = surplus == most ? 0 : kernel_cqs_made_in(holder);
-      if (!holder.untracked.cqs)
-        found.emplace_back(&holder, minus(listed_cqs(holder), known_cqs(holder) + kernels));
+      if (!holder.untracked.cqs) found[&holder] = minus(listed_cqs(holder), known_cqs(holder));
+    }
+    // The driver makes some CQs of its own in the first process that needs them, and so under that pid. If
+    // several processes have one more of that depth than netlink shows, nothing tells which it was.
+    for (const uint64_t depth : surplus == most || holders.empty()
+                                    ? std::vector<uint64_t>()
+                                    : holders.front().driver->own_cq_depths()) {
+      int candidates = 0;
+      for (auto& [holder, cqs] : found) {
+        if (!lists_more_of_depth(*holder, depth)) continue;
+        cqs = minus(cqs, 1);
+        ++candidates;
+      }
+      if (candidates > 1) return false;
     }
     uint64_t sum = 0;
     for (const auto& [holder, cqs] : found) sum += cqs;
@@ -60,14 +71,10 @@ class ListedCqs {
   }
   uint64_t listed_cqs(const Holder& holder) { return occurrences(depths_[holder.process->pid]); }
 
-  // The driver makes some CQs of its own in the first process that needs them, and so under that pid.
-  uint64_t kernel_cqs_made_in(const Holder& holder) {
-    const auto has_one_more = [&](uint64_t depth) {
-      uint64_t tracked = 0;
-      for (const Holding* holding : holder.holdings) tracked += cqs_of_depth(holding->cq_depths, depth);
-      return cqs_of_depth(depths_[holder.process->pid], depth) > tracked;
-    };
-    return static_cast<uint64_t>(std::ranges::count_if(holder.driver->own_cq_depths(), has_one_more));
+  bool lists_more_of_depth(const Holder& holder, uint64_t depth) {
+    uint64_t tracked = 0;
+    for (const Holding* holding : holder.holdings) tracked += cqs_of_depth(holding->cq_depths, depth);
+    return cqs_of_depth(depths_[holder.process->pid], depth) > tracked;
   }
 
   std::map<Pid, Histogram> depths_;

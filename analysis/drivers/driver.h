@@ -131,6 +131,8 @@ class Driver : public DriverTraits {
   // Before rounding to pages. `depth` is as the kernel reports it.
   virtual Count cq_bytes(const Identity& /*identity*/, uint64_t /*depth*/) const { return std::nullopt; }
 
+  virtual bool is_possible_qp_size(uint64_t /*pages*/) const { return true; }
+
   // The pages of doorbell records that one context pins beside its queues.
   virtual uint64_t record_pages(uint64_t /*cqs*/, uint64_t /*qps_and_srqs*/, uint64_t /*page_bytes*/) const {
     return 0;

@@ -1,4 +1,5 @@
 // Connect-IB, ConnectX-4 and later. The firmware hands out the UARs, so the BAR only bounds their number.
+#include <bit>
 #include "analysis/drivers/driver.h"
 #include "analysis/drivers/mlx5_devx.h"
 #include "analysis/drivers/mlxconfig.h"
@@ -123,6 +124,9 @@ class Mlx5 final : public Driver {
   uint64_t cgroup_objects_per_uar() const override { return 1; }
 
   Count cq_bytes(const Identity& /*identity*/, uint64_t depth) const override { return (depth + 1) * 64; }
+
+  // The size of either of its queues is a power of two.
+  bool is_possible_qp_size(uint64_t pages) const override { return std::popcount(pages) <= 2; }
 
   uint64_t record_pages(uint64_t cqs, uint64_t qps_and_srqs, uint64_t page_bytes) const override {
     return divide_up((cqs + qps_and_srqs) * 64, page_bytes);

@@ -17,10 +17,11 @@ std::string why_device_is_in_use(const DeviceReport& device, const Report& repor
   std::vector<std::string> users;
   for (const OwnerReport& owner : report.owners) {
     // IPoIB is on every InfiniBand port. Storage over RDMA would fail to reconnect while the device is full.
+    const auto usage = owner.usage.find(device.name);
+    if (usage == owner.usage.end()) continue;
     const bool is_busy_module = owner.owner.scope == Scope::Kernel && !owner.owner.comm.empty() &&
-                                owner.owner.comm != "ib_ipoib" && owner.count(device.name, Resource::Qp) > 0;
-    const bool has_opened = owner.count(device.name, Resource::Context) > 0 ||
-                            (owner.processes > 0 && owner.usage.contains(device.name));
+                                owner.owner.comm != "ib_ipoib" && usage->second.used[Resource::Qp] != 0U;
+    const bool has_opened = usage->second.used[Resource::Context] > 0U || owner.processes > 0;
     if ((is_busy_module || has_opened) && users.size() < kMostNamed) users.push_back(owner.owner.describe());
   }
   return users.empty() ? "" : fmt::format("{} is in use by {}", device.name, fmt::join(users, "; "));

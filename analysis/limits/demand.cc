@@ -134,8 +134,9 @@ class Estimate {
 
   // Memory that is the kernel's, and so in none of the process's figures.
   Amount kernel_queue_bytes() const {
-    if (driver_.queues == QueueMemory::Kernel) return queue_bytes();
-    if (driver_.queues != QueueMemory::Mapped) return 0;
+    if (pins_queues()) return 0;
+    // Without a census, the mappings are near enough for an estimate of memory.
+    if (driver_.queues == QueueMemory::Kernel && queue_bytes()) return queue_bytes();
     return amount(share_.mapped ? Count(share_.mapped->bytes) : std::nullopt);
   }
 

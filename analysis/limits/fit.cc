@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <utility>
 #include "analysis/limits/firmware_memory.h"
 #include "analysis/limits/process_limits.h"
 #include "analysis/owner.h"
@@ -28,7 +29,8 @@ class FitCheck {
         then_(*basis.job.report),
         now_(now),
         firmware_({&now, &then_, basis.smaller ? basis.smaller->report : &now}),
-        demand_(demand_of_each(basis, request.processes, request.qps_per_process)),
+        ranks_(basis, request.qps_per_process),
+        demand_(ranks_.among(request.processes)),
         fit_{.request = request} {}
 
   Fit run() && {
@@ -99,11 +101,17 @@ class FitCheck {
   }
 
   // The most processes for which `fits(their number, what each of so many takes)` holds.
-  uint64_t most_processes(const std::function<bool(uint64_t, const Demand&)>& fits) const {
+  uint64_t most_processes(const LimitUse& use,
+                          const std::function<bool(uint64_t, const Demand&)>& fits) const {
+    const auto all_fit = [&](uint64_t count) {
+      return fits(count, ranks_.among(count, use.kind == LimitKind::Uar));
+    };
     uint64_t most = 0;
-    for (uint64_t too_many = kMostProcesses + 1; too_many - most > 1;) {
+    uint64_t too_many = 1;
+    while (most < kMostProcesses && all_fit(too_many)) most = std::exchange(too_many, 2 * too_many);
+    while (most < kMostProcesses && too_many - most > 1) {
       const uint64_t middle = most + (too_many - most) / 2;
-      (fits(middle, demand_of_each(basis_, middle, std::nullopt)) ? most : too_many) = middle;
+      (all_fit(middle) ? most : too_many) = middle;
     }
     return most;
   }
@@ -132,7 +140,7 @@ class FitCheck {
           static_cast<uint64_t>(std::min(std::floor(static_cast<double>(*limit.room) / *each + 1e-9), 1e18));
       return;
     }
-    limit.max_processes = most_processes([&](uint64_t count, const Demand& demand) {
+    limit.max_processes = most_processes(use, [&](uint64_t count, const Demand& demand) {
       return round_up(need_of_each(use, demand, with_firmware).value_or(0) * static_cast<double>(count)) <=
              limit.room;
     });
@@ -160,7 +168,7 @@ class FitCheck {
       if (limit.need > limit.room) limit.max_processes = 0;
       return;
     }
-    const uint64_t most = most_processes([&](uint64_t /*count*/, const Demand& demand) {
+    const uint64_t most = most_processes(use, [&](uint64_t /*count*/, const Demand& demand) {
       return round_up(need_at(use, demand).value_or(0)) <= limit.room;
     });
     if (most < kMostProcesses) limit.max_processes = most;
@@ -191,6 +199,7 @@ class FitCheck {
   const Report& then_;
   const Report& now_;
   FirmwareCost firmware_;
+  RankDemand ranks_;
   Demand demand_;  // Of each, at the number that was asked for.
   Fit fit_;
 };

@@ -23,13 +23,16 @@ Demand demand_of_rank(const Job& job, Count qps) {
   Demand largest;
   for (const ProcessReport* rank : job.ranks) {
     const Demand demand = demand_of_process({*rank, *job.report}, qps);
-    for_each_figure(average, demand, [ranks](Amount& sum, const Amount& part) {
-      sum = sum && part ? Amount(*sum + *part / ranks) : std::nullopt;
+    for_each_figure(average, demand, [](Amount& sum, const Amount& part) {
+      sum = sum && part ? Amount(*sum + *part) : std::nullopt;
     });
     for (const auto figure : kOwnFigures)
       largest.*figure =
           largest.*figure && demand.*figure ? std::max(largest.*figure, demand.*figure) : std::nullopt;
   }
+  for_each_figure(average, {}, [ranks](Amount& sum, const Amount& /*none*/) {
+    if (sum) *sum /= ranks;
+  });
   for (const auto figure : kOwnFigures) average.*figure = largest.*figure;
   return average;
 }
@@ -41,40 +44,6 @@ Count qps_in(const Demand& demand) {
     qps += *device.objects[Resource::Qp];
   }
   return round_up(qps);
-}
-
-// The UARs of verbs QPs do not grow in a line: on mlx5 the second QP takes none, the fifth to the tenth one
-// each, and the rest none. So the driver's own rule gives what the QPs take, and only what that leaves
-// unexplained is extrapolated. The UARs of DEVX QPs have no such rule.
-void bend_uars(Demand& line, const Job& smaller, const Job& larger, const Demand& at_larger, double steps) {
-  const auto has_untracked_qps = [](const auto& named) { return named.second.untracked.qps != 0.0F; };
-  if (std::ranges::any_of(larger.largest().shares, has_untracked_qps) || !qps_in(line)) return;
-  const Demand by_rule = demand_of_rank(larger, qps_in(line));
-  const Demand smaller_by_rule = demand_of_rank(smaller, qps_in(at_larger));
-  for (auto& [name, device] : line.devices) {
-    const LimitUse uars{.kind = LimitKind::Uar, .device = name, .resource = Resource::Uar};
-    const Amount ruled = need_at(uars, by_rule);
-    const Amount seen = need_at(uars, at_larger);
-    const Amount expected = need_at(uars, smaller_by_rule);
-    if (ruled && seen && expected)
-      device.objects[Resource::Uar] = *ruled + std::max(steps * (*seen - *expected), 0.0);
-  }
-}
-
-// Each figure of a rank is taken to grow in a straight line with the number of ranks, as it does when each
-// talks to every other: 3 QPs at 2 ranks and 5 at 4 are 9 at 8. One that shrank is taken to stay as it is.
-Demand extrapolate(const Job& smaller, const Job& larger, uint64_t processes) {
-  const auto size_of = [](const Job& job) { return static_cast<double>(job.ranks.size()); };
-  const double steps =
-      (static_cast<double>(processes) - size_of(larger)) / (size_of(larger) - size_of(smaller));
-  const Demand at_larger = demand_of_rank(larger, std::nullopt);
-  Demand line = at_larger;
-  for_each_figure(line, demand_of_rank(smaller, std::nullopt), [steps](Amount& figure, const Amount& before) {
-    const double least = std::min(figure.value_or(0), before.value_or(0));
-    figure = figure && before ? Amount(std::max(*figure + steps * (*figure - least), least)) : std::nullopt;
-  });
-  bend_uars(line, smaller, larger, at_larger, steps);
-  return line;
 }
 
 }  // namespace
@@ -110,8 +79,44 @@ std::optional<Job> job_of(const Report& report, const std::set<Owner>& owners) {
   return job;
 }
 
-Demand demand_of_each(const FitBasis& basis, uint64_t processes, Count qps) {
-  return basis.smaller ? extrapolate(*basis.smaller, basis.job, processes) : demand_of_rank(basis.job, qps);
+RankDemand::RankDemand(const FitBasis& basis, Count qps)
+    : basis_(basis), of_job_(demand_of_rank(basis.job, qps)) {
+  if (!basis.smaller) return;
+  of_smaller_ = demand_of_rank(*basis.smaller, std::nullopt);
+  of_smaller_with_more_qps_ = demand_of_rank(*basis.smaller, qps_in(of_job_));
+}
+
+// Each figure of a rank is taken to grow in a straight line with the number of ranks, as it does when each
+// talks to every other: 3 QPs at 2 ranks and 5 at 4 are 9 at 8. One that shrank is taken to stay as it is.
+Demand RankDemand::among(uint64_t processes, bool with_uars) const {
+  Demand line = of_job_;
+  if (!basis_.smaller) return line;
+  const auto size_of = [](const Job& job) { return static_cast<double>(job.ranks.size()); };
+  const double steps = (static_cast<double>(processes) - size_of(basis_.job)) /
+                       (size_of(basis_.job) - size_of(*basis_.smaller));
+  for_each_figure(line, of_smaller_, [steps](Amount& figure, const Amount& before) {
+    const double least = std::min(figure.value_or(0), before.value_or(0));
+    figure = figure && before ? Amount(std::max(*figure + steps * (*figure - least), least)) : std::nullopt;
+  });
+  if (with_uars) bend_uars(line, steps);
+  return line;
+}
+
+// The UARs of verbs QPs do not grow in a line: on mlx5 the second QP takes none, the fifth to the tenth one
+// each, and the rest none. So the driver's own rule gives what the QPs take, and only what that leaves
+// unexplained is extrapolated. The UARs of DEVX QPs have no such rule.
+void RankDemand::bend_uars(Demand& line, double steps) const {
+  const auto has_untracked_qps = [](const auto& named) { return named.second.untracked.qps != 0.0F; };
+  if (std::ranges::any_of(basis_.job.largest().shares, has_untracked_qps) || !qps_in(line)) return;
+  const Demand by_rule = demand_of_rank(basis_.job, qps_in(line));
+  for (auto& [name, device] : line.devices) {
+    const LimitUse uars{.kind = LimitKind::Uar, .device = name, .resource = Resource::Uar};
+    const Amount ruled = need_at(uars, by_rule);
+    const Amount seen = need_at(uars, of_job_);
+    const Amount expected = need_at(uars, of_smaller_with_more_qps_);
+    if (ruled && seen && expected)
+      device.objects[Resource::Uar] = *ruled + std::max(steps * (*seen - *expected), 0.0);
+  }
 }
 
 }  // namespace verbscope

@@ -36,8 +36,23 @@ struct FitBasis {
   bool is_new_job = false;     // The processes are to get cgroups of their own, also while `job` runs.
 };
 
-// For each of `processes` ranks, with `qps` QPs if that is given. A limit that they share is held against
-// their average, and one that each has for itself against the largest.
-Demand demand_of_each(const FitBasis& basis, uint64_t processes, Count qps);
+// What each rank takes. A limit that they share is held against their average, and one that each has for
+// itself against the largest.
+class RankDemand {
+ public:
+  // With `qps` QPs each if that is given, which it is not for two jobs. `basis` must outlive it.
+  RankDemand(const FitBasis& basis, Count qps);
+
+  // UARs take far longer to work out than the rest, and are right only `with_uars`.
+  Demand among(uint64_t processes, bool with_uars = true) const;
+
+ private:
+  void bend_uars(Demand& line, double steps) const;
+
+  const FitBasis& basis_;
+  Demand of_job_;
+  Demand of_smaller_;
+  Demand of_smaller_with_more_qps_;  // With as many as a rank of the larger job has.
+};
 
 }  // namespace verbscope

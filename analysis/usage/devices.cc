@@ -96,7 +96,7 @@ class Analysis {
       Usage& usage = modules_.try_emplace(module.module, kNoBytes).first->second;
       for (const Resource resource : kResources) {
         Count& kernels = kernel_.used[resource];
-        if (!kernels) continue;
+        if (!kernels || (resource == Resource::Qp && held[resource] == 0 && !counts_qps)) continue;
         usage.used[resource] = std::min(held[resource], *kernels);
         usage.methods.used[resource] =
             resource == Resource::Qp && counts_qps ? Method::References : Method::Netlink;
@@ -207,7 +207,7 @@ class Analysis {
         if (driver_.uar_bar) add(LimitKind::Uar, resource, used, figure.limit);
       } else if (resource == Resource::Ah && !figure.used) {
         continue;  // Without the census nothing counts them, which must not put every answer in doubt.
-      } else if (figure.limit || maximum_was_not_read || figure.is_refusing) {
+      } else if (figure.limit || maximum_was_not_read || figure.is_refusing || figure.refusals > 0U) {
         add(LimitKind::Device, resource, used, figure.limit);
       }
     }

@@ -60,7 +60,15 @@ void PinnedMemory::add(const Holder& holder) {
 }
 
 bool PinnedMemory::may_have_more_than(uint64_t bytes) const {
-  return process_.has_foreign_memory || may_have_untracked_queues_ || most_cq_error_ > bytes / kOnePartIn;
+  if (process_.has_foreign_memory || may_have_untracked_queues_ || most_cq_error_ > bytes / kOnePartIn)
+    return true;
+  // Where nothing counts the untracked queues, the bytes must at least look like those of QPs of one size.
+  return std::ranges::any_of(unsized_, [&](const Unsized& each) {
+    const Holder& holder = *each.holder;
+    const uint64_t pages = bytes / page_;
+    const uint64_t qps = std::max<uint64_t>(holder.work_queues(), 1);
+    return !holder.untracked.qps && (pages % qps != 0 || !holder.driver->is_possible_qp_size(pages / qps));
+  });
 }
 
 bool PinnedMemory::is_precise_for(uint64_t bytes) const {
@@ -68,7 +76,8 @@ bool PinnedMemory::is_precise_for(uint64_t bytes) const {
 }
 
 bool PinnedMemory::settles_qp_bytes() const {
-  if (unsized_.size() != 1 || !remainder_ || may_have_more_than(0)) return false;
+  if (unsized_.size() != 1 || !remainder_ || most_cq_error_ > 0 || may_have_more_than(*remainder_))
+    return false;
   const uint64_t qps = unsized_.front().holder->work_queues();
   const uint64_t pages = *remainder_ / page_;
   if (pages < qps) return false;

@@ -123,11 +123,12 @@ void correct_mr_bytes(const PinnedMemory& pinned, ProcessReport& process) {
 }  // namespace
 
 void drop_doubtful_bytes(const Holder& unnamed, uint64_t page_bytes, Usage& usage) {
-  if (unnamed.is_seen()) return;
-  if (may_have_untracked(unnamed, Resource::Qp) || may_have_untracked(unnamed, Resource::Srq))
-    usage.qp_bytes.reset();
-  if (may_have_untracked(unnamed, Resource::Cq) || buffer_bytes_of(unnamed, page_bytes).most_cq_error > 0)
-    usage.cq_bytes.reset();
+  const bool may_have_work_queues =
+      may_have_untracked(unnamed, Resource::Qp) || may_have_untracked(unnamed, Resource::Srq);
+  if (may_have_work_queues && !unnamed.seen(&SeenQueues::qp_bytes)) usage.qp_bytes.reset();
+  const bool doubts_cqs =
+      may_have_untracked(unnamed, Resource::Cq) || buffer_bytes_of(unnamed, page_bytes).most_cq_error > 0;
+  if (doubts_cqs && !unnamed.seen(&SeenQueues::cq_bytes)) usage.cq_bytes.reset();
 }
 
 void settle_pinned_memory(const ProcessHolders& holders, const QueueSizes& sizes, uint64_t page_bytes,
@@ -139,12 +140,13 @@ void settle_pinned_memory(const ProcessHolders& holders, const QueueSizes& sizes
     take_listed_sizes(pinned, sizes, process);
     take_rest_of_remainder(pinned, page_bytes, process);
   }
+  // This needs only the least that the CQs pin, and so comes before those in doubt are dropped.
+  if (!std::ranges::all_of(holders, &Holder::is_in_census)) correct_mr_bytes(pinned, process);
   const Count unexplained = unexplained_bytes(pinned, sizes, page_bytes);
   for (const Holder* holder : holders) {
     drop_doubtful_cq_bytes(*holder, unexplained, page_bytes, process);
     note_qp_only_bytes(*holder, pinned, process.shares.at(holder->device->name));
   }
-  if (!std::ranges::all_of(holders, &Holder::is_in_census)) correct_mr_bytes(pinned, process);
 }
 
 }  // namespace verbscope

@@ -85,26 +85,30 @@ FindWatchedContext borrow_agents_hooks(const SamplerOptions& options) {
   };
 }
 
-void add_watched_queues(Device& device, dev_t device_number, const Process& process,
-                        const std::vector<OpenUverbs>& files, const FindWatchedContext& find) {
-  auto& all_holdings = device.inventory.holdings;
-  std::vector<Holding*> holdings;  // They are in the order of their contexts.
-  for (Holding& holding : all_holdings) {
-    if (holding.pid == process.pid && holding.context) holdings.push_back(&holding);
+void add_watched_queues(Device& device, dev_t device_number, const std::vector<ProcessFiles>& processes,
+                        const FindWatchedContext& find) {
+  std::map<Pid, std::vector<Holding*>> by_process;  // They are in the order of their contexts.
+  for (Holding& holding : device.inventory.holdings) {
+    if (holding.pid && holding.context) by_process[*holding.pid].push_back(&holding);
   }
-  auto contexts = watched_contexts_of(process, device, device_number, files, find);
-
   // Before Linux 5.13 netlink lists no contexts, and so shows only those that have a PD or a CQ.
   const auto is_listed = [&](const WatchedContext& context) {
     return device.inventory.kernel[Resource::Context] ||
            context.held[Resource::Pd] + context.held[Resource::Cq] > 0;
   };
-  const auto unlisted = std::ranges::stable_partition(contexts, is_listed);
-  if (contexts.size() - unlisted.size() != holdings.size()) return;
-  for (size_t index = 0; index < holdings.size(); ++index)
-    holdings[index]->queues = queues_for(*holdings[index], contexts[index]);
-  for (const WatchedContext& context : unlisted)
-    all_holdings.push_back({.pid = process.pid, .queues = context.queues});
+
+  std::vector<Holding> added;
+  for (const auto& [process, files] : processes) {
+    auto contexts = watched_contexts_of(*process, device, device_number, *files, find);
+    const auto unlisted = std::ranges::stable_partition(contexts, is_listed);
+    const std::vector<Holding*>& holdings = by_process[process->pid];
+    if (contexts.size() - unlisted.size() != holdings.size()) continue;
+    for (size_t index = 0; index < holdings.size(); ++index)
+      holdings[index]->queues = queues_for(*holdings[index], contexts[index]);
+    for (const WatchedContext& context : unlisted)
+      added.push_back({.pid = process->pid, .queues = context.queues});
+  }
+  std::ranges::move(added, std::back_inserter(device.inventory.holdings));
 }
 
 }  // namespace verbscope

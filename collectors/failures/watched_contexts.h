@@ -15,9 +15,13 @@ std::optional<WatchedContext> look_up_context(int map_descriptor, Pid pid, int d
 // Finds the map of a running agent when it is first asked. That takes CAP_SYS_ADMIN.
 FindWatchedContext borrow_agents_hooks(const SamplerOptions& options);
 
-// Gives `queues` to each holding of the process on the device, if the hooks have followed all its contexts.
-// `files` are the uverbs descriptors that it has open.
-void add_watched_queues(Device& device, dev_t device_number, const Process& process,
-                        const std::vector<OpenUverbs>& files, const FindWatchedContext& find);
+struct ProcessFiles {
+  const Process* process;
+  const std::vector<OpenUverbs>* files;  // The uverbs descriptors that it has open.
+};
+
+// Gives `queues` to the holdings of each process whose contexts on the device the hooks have all followed.
+void add_watched_queues(Device& device, dev_t device_number, const std::vector<ProcessFiles>& processes,
+                        const FindWatchedContext& find);
 
 }  // namespace verbscope

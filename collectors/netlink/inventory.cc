@@ -84,14 +84,24 @@ class InventoryReader::Session {
 
   void list_users() {
     for (const Resource resource : {Resource::Context, Resource::Pd, Resource::Cq}) list_cheap(resource);
-    // The census has all but the names of the kernel's holders.
-    const bool has_census = pass_.has_census && kernel(Resource::Context) && kernel(Resource::Pd);
-    if (has_census && reading_.inventory.modules.empty()) return;
+    if (pass_.has_census && kernel(Resource::Context) && kernel(Resource::Pd))
+      return list_objects_of_modules();
     list_expensive(Resource::Srq, srq_key());
     list_mrs();
-    if (has_census) return;
     list_qps();
     infer_mrs_if_unlisted();
+  }
+
+  // Where only the names of the kernel's holders are wanted, what the jobs do is no reason for a dump. Nor is
+  // IPoIB, which has no MRs, and whose PD gains a user with each neighbour.
+  void list_objects_of_modules() {
+    uint64_t users = 0;
+    for (const ModuleHolding& module : reading_.inventory.modules)
+      users += module.module == "ib_ipoib" ? 0 : module.pd_users;
+    if (users == 0) return;
+    pass_.pins_moved = false;
+    for (const Resource resource : {Resource::Srq, Resource::Mr})
+      list_expensive(resource, Fingerprint().add({users}));
   }
 
   // A module that has any object has a PD. If none has, nothing more is asked until the totals change.
@@ -102,8 +112,7 @@ class InventoryReader::Session {
       if (kernel(Resource::Pd)) reader_.bare_totals_ = reading_.totals;
     } else {
       list_cheap(Resource::Cq);
-      list_expensive(Resource::Srq, srq_key());
-      list_mrs();
+      list_objects_of_modules();
     }
     by_pd_.clear();
     holdings_.clear();  // Of contexts that were opened since the summary.

@@ -198,14 +198,16 @@ class ProcessSource final : public Source {
 
   // The hooks know a context by its descriptor, so this has to wait for those.
   void ask_hooks_for_queues(Sample& sample) const {
+    if (!sample.watched_context) return;
+    std::vector<ProcessFiles> processes;
+    for (const auto& [pid, process] : processes_) {
+      if (const auto& open = process.descriptors.value())
+        processes.push_back({&process.reading.process, &open->uverbs});
+    }
     for (const auto& [tracked, facts] : sample.devices) {
-      const bool has_devx = profile_of(facts.identity.driver).object_types.has_devx();
-      if (!sample.watched_context || !has_devx || tracked.has_census || !tracked.address.uverbs) continue;
-      for (const auto& [pid, process] : processes_) {
-        if (const auto& open = process.descriptors.value())
-          add_watched_queues(facts, tracked.address.uverbs->number, process.reading.process, open->uverbs,
-                             sample.watched_context);
-      }
+      if (profile_of(facts.identity.driver).object_types.has_devx() && !tracked.has_census &&
+          tracked.address.uverbs)
+        add_watched_queues(facts, tracked.address.uverbs->number, processes, sample.watched_context);
     }
   }
 

@@ -19,6 +19,11 @@ def sent_during(bench: Bench, device: str, action: Callable[[], object]) -> int:
     return sum(count for name, count in grown.items() if name.startswith("command."))
 
 
+def queries_since(bench: Bench, before: dict[str, int]) -> int:
+    grown = growth(before, bench.guest.ledger("mlx5_0"))
+    return sum(grown.get(f"command.QUERY_{queue}", 0) for queue in ("QP", "CQ", "RMP"))
+
+
 def commands(bench: Bench) -> Iterator[Row]:
     qps = bench.scaled(500)
     bench.load(f"-d mlx4_0 -q {qps} + -d mlx5_0 -q {qps}")
@@ -38,12 +43,17 @@ def commands(bench: Bench) -> Iterator[Row]:
             f"Firmware commands of a steady sample, {device[:4]}", f"{ours}", against, "", "0", ours == 0
         )
 
+    qps = bench.scaled(5000)
+    before = bench.guest.ledger("mlx5_0")
+    bench.load(f"-d mlx5_0 -q {qps} -C 4095 -v 20 + -d mlx4_0 -q 1")
+    server.next_sample(3)
+    sent = queries_since(bench, before)
+    yield Row(f"Firmware queries while a job makes {qps:,} QPs, mlx5", f"{sent:,}", goal="0", met=sent == 0)
+
     # An agent that samples once meets all the job's QPs at the same moment, which is the worst case.
     server.process.stop()
-    qps = bench.scaled(5000)
-    bench.load(f"-d mlx5_0 -q {qps} + -d mlx4_0 -q 1")
     before = bench.guest.ledger("mlx5_0")
-    bench.agent(interval="1h", bpf=False)  # The hooks wake the sampler again if they are slow to load.
-    sent = growth(before, bench.guest.ledger("mlx5_0")).get("command.QUERY_QP", 0)
-    work = f"Firmware queries of a sample as a job makes {qps:,} QPs, mlx5"
+    bench.agent(interval="1h", bpf=False)
+    sent = queries_since(bench, before)
+    work = "The same without BPF, in one sample"
     yield Row(work, f"{sent:,}", goal=f"at most {DEFAULT_BUDGET:,}", met=sent <= DEFAULT_BUDGET)

@@ -33,10 +33,11 @@ def against_node_exporter(bench: Bench, server: Server) -> Iterator[Row]:
     exporter = bench.node_exporter()
     for _ in ticks(bench.seconds):
         bench.scrape_node_exporter()
-    ours: float = server.process.memory_bytes("VmHWM")
-    theirs: float = exporter.memory_bytes("VmHWM")
-    against = f"node_exporter: {mebibytes(theirs)}"
-    yield Row("Peak memory", mebibytes(ours), against, times_less(ours, theirs), "less", ours < theirs)
+    for work, field in {"Resident memory, with BPF loaded": "VmRSS", "Peak memory": "VmHWM"}.items():
+        ours: float = server.process.memory_bytes(field)
+        theirs: float = exporter.memory_bytes(field)
+        against = f"node_exporter: {mebibytes(theirs)}"
+        yield Row(work, mebibytes(ours), against, times_less(ours, theirs), "less", ours < theirs)
 
     ours, theirs = p99_seconds(bench, AGENT_PORT), p99_seconds(bench, NODE_EXPORTER_PORT)
     against = f"node_exporter: {milliseconds(theirs)}"
@@ -68,28 +69,33 @@ def slowdown(bench: Bench, server: Server) -> Row:
     )
 
 
+def interval_seconds(bench: Bench, server: Server) -> float:
+    """The mean of so many intervals that the work of every minute, and of every fifth, has its share."""
+    for _ in ticks(1, DEFAULT_INTERVAL_SECONDS):  # The second sample still settles what the first began.
+        server.scrape()
+    start, intervals = server.process.cpu_seconds(), max(2, bench.scaled(20))
+    for _ in ticks(intervals, DEFAULT_INTERVAL_SECONDS):
+        server.scrape()
+    return (server.process.cpu_seconds() - start) / intervals
+
+
 def against_peers(bench: Bench) -> Iterator[Row]:
     processes, qps = 64, bench.scaled(500)
     bench.load(f"-q {qps} -D 1 -m 4", processes)
     peer = rdma_tool_seconds(bench)
 
-    def cpu_row(work: str, seconds: float) -> Row:
-        against = f"`rdma -j resource show`: {milliseconds(peer)}"
-        return Row(
-            work, milliseconds(seconds), against, times_less(seconds, peer), "20x less", peer >= 20 * seconds
-        )
-
     server = bench.settled_agent("qp", processes * qps, f"{DEFAULT_INTERVAL_SECONDS}s")
-    start, periods = server.process.cpu_seconds(), 1 + bench.seconds // 10
-    for _ in ticks(periods, DEFAULT_INTERVAL_SECONDS):
-        server.scrape()
-    period_seconds = (server.process.cpu_seconds() - start) / periods
+    seconds = interval_seconds(bench, server)
     server.process.stop()
+    yield Row(
+        f"All CPU in an interval of 15 s with a scrape, {processes} x {qps} QPs",
+        milliseconds(seconds),
+        f"`rdma -j resource show`: {milliseconds(peer)}",
+        times_less(seconds, peer),
+        "100x less",
+        peer >= 100 * seconds,
+    )
 
     server = bench.settled_agent("qp", processes * qps)
-    yield cpu_row(
-        f"CPU for a steady sample and scrape, {processes} x {qps} QPs", bench.sample_seconds(server)
-    )
-    yield cpu_row("The same with the 15 polls for peaks between samples", period_seconds)
     yield from against_node_exporter(bench, server)
     yield slowdown(bench, server)

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.lab.harness import AGENT_PORT, DEFAULT_KERNEL, Agent, agent_binary, boot
+from tests.lab.harness import AGENT_PORT, DEFAULT_KERNEL, NO_BPF, Agent, agent_binary, boot
 from tests.lab.scene import scene_in
 
 pytest.register_assert_rewrite("tests.lab.oracles")
@@ -85,6 +85,12 @@ def guest(scene):
 @pytest.fixture
 def agent(guest):
     return Agent(guest)
+
+
+@pytest.fixture(params=["", NO_BPF], ids=["bpf", "no-bpf"])
+def either_agent(guest, request):
+    """For a figure that must be the same with the census and without."""
+    return Agent(guest, f"verbscope {request.param}")
 
 
 @pytest.fixture

@@ -52,12 +52,19 @@ def rdma_by_comm(guest: Guest, device: str, wrapper: str = "") -> dict[str, dict
 
 
 def verbs_limits(guest: Guest, device: str) -> dict[str, int]:
-    found = re.findall(r"\bmax_(pd|cq|qp|srq|mr):\s+(\d+)", guest.run(f"ibv_devinfo -v -d {device}"))
+    found = re.findall(r"\bmax_(pd|cq|qp|srq|mr|ah):\s+(\d+)", guest.run(f"ibv_devinfo -v -d {device}"))
     return {resource: int(limit) for resource, limit in found}
 
 
 def pinned_bytes(guest: Guest, pid: int) -> int:
     return Process(guest, pid).memory_bytes("VmPin")
+
+
+def mapped_bytes(guest: Guest, pid: int) -> int:
+    """What a process has mapped from uverbs nodes. On Soft-RoCE those are its queues."""
+    lines = [line for line in guest.read(f"/proc/{pid}/maps").splitlines() if "/uverbs" in line]
+    spans = [line.split()[0].split("-") for line in lines]
+    return sum(int(end, 16) - int(start, 16) for start, end in spans)
 
 
 def growth(before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
@@ -71,6 +78,36 @@ def queue_bytes(grown: dict[str, int], queue: str) -> int:
     """The memory of queues of one size that a ledger gained, each in whole pages."""
     count = grown[f"{queue}s"]
     return count * whole_pages(grown[f"{queue}_bytes"] // count)
+
+
+def queue_figures(metrics: Metrics, **owner: str) -> dict[str, float]:
+    """An owner's queues under the ledger's names, with the SRQs' bytes among the QPs'. 0 has no series."""
+    used = metrics.by("resource", "owner_used", **owner)
+    sizes = metrics.by("queue", "owner_buffer_bytes", **owner)
+    counts = {f"{queue}s": used[queue] for queue in ("qp", "cq", "srq") if queue in used}
+    return counts | {f"{queue}_bytes": size for queue, size in sizes.items()}
+
+
+def ledger_figures(gained: dict[str, int], owners: int = 1) -> dict[str, float]:
+    """The same from what a ledger gained, for one of so many like owners."""
+    figures = {name: gained.get(name, 0) for name in ("qps", "cqs", "srqs", "qp_bytes", "cq_bytes")}
+    figures["qp_bytes"] += gained.get("srq_bytes", 0)
+    return {name: value / owners for name, value in figures.items() if value}
+
+
+def assert_right_or_absent(got: dict[str, float], truth: dict[str, float], present: Collection[str]) -> None:
+    """Counts must be exact, and bytes within 2%."""
+    assert set(present) <= set(got) <= set(truth), (got, truth)
+    for name, value in got.items():
+        assert abs(value - truth[name]) <= (0.02 * truth[name] if name.endswith("bytes") else 0), (
+            name,
+            got,
+            truth,
+        )
+
+
+def firmware_commands(grown: dict[str, int], prefix: str = "") -> dict[str, int]:
+    return {name: count for name, count in grown.items() if name.startswith(f"command.{prefix}")}
 
 
 def assert_parts_add_up(metrics: Metrics) -> None:
@@ -115,7 +152,13 @@ def assert_works_without_bpf(server: Server, reason: str) -> None:
     assert metrics.get("failures_dropped_total") is None
     assert metrics.by("cause", "collector_problems", collector="failures") == {"unavailable": 1}
     assert metrics.get("collector_success", collector="failures") == 1
-    assert ["level=info" in line for line in server.log().splitlines() if reason in line] == [True]
+    assert metrics.by("cause", "collector_problems", collector="objects") == {"unavailable": 1}
+    assert metrics.get("collector_success", collector="objects") == 1
+    for collector in ("failures", "objects"):
+        lines = [
+            line for line in server.log().splitlines() if f'msg="{collector}:' in line and reason in line
+        ]
+        assert ["level=info" in line for line in lines] == [True], server.log()
 
     answer = guest.attempt(f"{AS_NOBODY} verbscope why")
     assert answer.status == 3, answer

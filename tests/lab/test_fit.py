@@ -7,6 +7,9 @@ import pytest
 from tests.lab.acts import AS_NOBODY
 from tests.lab.harness import Guest, hog
 from tests.lab.harness.guest import GuestError
+from tests.lab.mpi import running_alltoall
+from tests.lab.oracles import mapped_bytes, rdma_summary
+from tests.lab.scene import CGROUPS, job_cgroup
 
 FITS, DOES_NOT_FIT, BAD_USAGE, CANNOT_TELL = 0, 1, 2, 3
 
@@ -71,6 +74,52 @@ def test_from_a_saved_profile_with_more_qps(guest, agent):
     )
     assert answer["wall"] == "device"
     assert answer["max_processes"] == ranks_that_start(guest, "-d mlx5_2 -q 60")
+
+
+@pytest.mark.one_kernel
+def test_from_two_runs_of_open_mpi_to_a_larger_one(scene, guest, agent):
+    idle_qps = rdma_summary(guest)["rxe0"]["qp"]
+    for ranks in (2, 4):
+        with running_alltoall(scene, job=ranks, ranks=ranks):
+            agent.run(f"snapshot /var/tmp/{ranks}.json")
+    question = "--job 2 --job 4 --like-from /var/tmp/2.json --like-from /var/tmp/4.json --processes 8"
+    status, answer = agent.fit(question)
+    assert (status, answer["extrapolated_from"]) == (FITS, [2, 4])
+    text = " ".join(agent.run(f"fit {question}").split())
+    assert "an extrapolation from 2 and 4 processes" in text
+    assert "checks only this node" in text
+
+    with running_alltoall(scene, job=8, ranks=8) as pids:
+        assert answer["need"]["qps"] == pytest.approx(rdma_summary(guest)["rxe0"]["qp"] - idle_qps, rel=0.1)
+        assert answer["need"]["queue_bytes"] == pytest.approx(
+            sum(mapped_bytes(guest, pid) for pid in pids), rel=0.1
+        )
+
+
+def test_a_new_job_is_not_held_to_the_memory_limit_of_an_ended_one(guest, agent, cgroup):
+    flags = "-d mlx5_0 -q 24 -D 2048"
+    small = hog(guest, flags, setup=cgroup(job_cgroup(1), {"memory.max": "48M"}), processes=2)
+    agent.run("snapshot /var/tmp/small.json")
+    small.stop()
+    guest.run(f"rmdir {CGROUPS / job_cgroup(1)}")
+
+    for selector in ("--job 1", f"--like {small.pid}"):
+        status, answer = agent.fit(f"{selector} --like-from /var/tmp/small.json --processes 8")
+        assert status == FITS
+        assert any("memory limit comes from its own request" in caveat for caveat in answer["caveats"])
+    hog(guest, flags, setup=cgroup(job_cgroup(2), {"memory.max": "192M"}), processes=8)
+
+
+def test_a_doorbell_for_each_devx_qp(scene, guest, agent):
+    scene.lasting_job(1, "-d mlx5_1 -v 8")
+    _, answer = agent.fit("--job 1 --processes 9 --qps-per-process 20")
+    assert (answer["wall"], answer["room_is_upper_bound"]) == ("uar", True)
+    assert answer["max_processes"] == ranks_that_start(guest, "-d mlx5_1 -v 20")
+
+    # The firmware has now refused, so the room that the BAR leaves is no promise.
+    guest.stop_all()
+    status, answer = agent.fit(f"--like {hog(guest, '-d mlx5_1 -q 1').pid} --processes 1")
+    assert (status, answer["fits"]) == (CANNOT_TELL, None)
 
 
 def test_cannot_tell_without_the_limits(guest, agent):

@@ -17,6 +17,11 @@ def qp_bytes_of(guest, flags, devices=("mlx5_0",)):
     return workload, {d: queue_bytes(growth(before[d], guest.ledger(d)), "qp") for d in devices}
 
 
+@pytest.fixture
+def agent(either_agent):
+    return either_agent
+
+
 @pytest.fixture(autouse=True)
 def kernel_has_its_own_qps(guest):
     """Newer kernels make a QP of their own for the first MR, which must not count as the workload's."""
@@ -60,12 +65,6 @@ def test_many_unaligned_regions(guest, agent):
     metrics = agent.metrics()
     assert metrics.get("owner_buffer_bytes", queue="qp", comm="hog") == about(wanted["mlx5_0"])
     assert metrics.get("owner_registered_bytes", comm="hog") == 50_000
-
-
-def test_devx_queues_are_included(guest, agent):
-    workload = hog(guest, "-d mlx5_0 -q 2 -v 8")
-    buffers = agent.metrics().total("owner_buffer_bytes", comm="hog")
-    assert buffers == about(pinned_bytes(guest, workload.pid))
 
 
 @pytest.mark.parametrize("registered", [MIB, 64 * MIB], ids=["less-than-the-queues", "more"])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab.acts import MANY_FILES, one
-from tests.lab.harness import Agent, agent_binary, boot, hog, wait_until
+from tests.lab.harness import NO_BPF, Agent, agent_binary, boot, hog, wait_until
 from tests.lab.oracles import assert_attributed, growth, verbs_limits
 
 
@@ -56,16 +56,15 @@ def test_a_nearly_full_device_is_not_opened_until_there_is_room(guest, agent):
 
 @pytest.mark.core
 @pytest.mark.parametrize(
-    ("setup", "flags", "unknown"),
+    ("setup", "flags"),
     [
-        pytest.param("", "-c 3 -i + -d mlx5_0 -c 2 -q 1 + -d mlx5_0 -q 20", [], id="plain"),
-        pytest.param("", "-c 2 -q 5 -f", [], id="forked-child"),
-        # The kernel does not say whose a DEVX queue is.
-        pytest.param("", "-q 1 -v 5", [("mlx5_0", "qp")], id="devx"),
-        pytest.param("export MLX5_TOTAL_UUARS=64", "-q 100", [], id="more-doorbells"),
+        pytest.param("", "-c 3 -i + -d mlx5_0 -c 2 -q 1 + -d mlx5_0 -q 20", id="plain"),
+        pytest.param("", "-c 2 -q 5 -f", id="forked-child"),
+        pytest.param("", "-q 1 -v 5", id="devx"),
+        pytest.param("export MLX5_TOTAL_UUARS=64", "-q 100", id="more-doorbells"),
     ],
 )
-def test_mlx5_uars_equal_the_ledger(guest, agent, kernel, setup, flags, unknown):
+def test_mlx5_uars_equal_the_ledger(guest, agent, kernel, setup, flags):
     idle = guest.ledger("mlx5_0")
     hog(guest, f"-d mlx5_0 {flags}", setup=setup)
     ledger = guest.ledger("mlx5_0")
@@ -77,11 +76,14 @@ def test_mlx5_uars_equal_the_ledger(guest, agent, kernel, setup, flags, unknown)
     unseen = idle["uars"] if kernel == "5.10" else 0
     assert metrics.get("device_used", **uars) == ledger["uars"] - unseen
     assert metrics.get("owner_used", comm="hog", **uars) == growth(idle, ledger)["uars"]
-    assert_attributed(metrics, unknown)
-
-    metrics = agent.metrics("--no-collector.debugfs")
-    assert metrics.get("device_used", **uars) == growth(idle, ledger)["uars"]
     assert_attributed(metrics)
+
+    metrics = agent.metrics(f"{NO_BPF} --no-collector.debugfs")
+    assert (
+        metrics.get("device_used", **uars)
+        == metrics.get("owner_used", comm="hog", **uars)
+        == growth(idle, ledger)["uars"]
+    )
 
 
 def test_mlx5_uars_outlive_the_parent_that_made_them(guest, agent):
@@ -96,16 +98,15 @@ def test_mlx5_uars_outlive_the_parent_that_made_them(guest, agent):
     assert metrics.get("owner_used", device="mlx5_0", resource="qp", comm="hog") == 5
 
 
-def test_devx_queues_that_netlink_misses_are_counted(guest, agent):
+def test_devx_queues_that_netlink_misses_are_counted(guest, either_agent):
     hog(guest, "-d mlx5_0 -q 2 -v 3")
-    metrics = agent.metrics()
+    metrics = either_agent.metrics()
 
     ledger = guest.ledger("mlx5_0")
     assert metrics.get("device_used", device="mlx5_0", resource="qp") == ledger["qps"]
     assert metrics.get("device_used", device="mlx5_0", resource="cq") == ledger["cqs"]
-    assert metrics.get("owner_used", device="mlx5_0", resource="qp", comm="hog") == 2
-    assert metrics.get("owner_used", device="mlx5_0", resource="qp", scope="unknown") >= 3
-    assert_attributed(metrics, unknown=[("mlx5_0", "qp")])
+    assert metrics.get("owner_used", device="mlx5_0", resource="qp", comm="hog") == 5
+    assert_attributed(metrics)
 
 
 def test_unlisted_queues_of_an_idle_device_are_remembered_apart_from_devx_queues(guest, agent):

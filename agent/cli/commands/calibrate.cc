@@ -23,10 +23,20 @@ void note_interruptions() {
 
 ExitCode exit_code_for(const Calibration& calibration) {
   if (std::ranges::any_of(calibration.checks, &FigureCheck::is_wrong)) return kFailure;
+  // A large device has more QPs than any memory cap allows, but its UARs take next to none.
   const auto met_own_limit = [](const Trial& trial) {
-    return trial.stopped_by && trial.stopped_by != LimitKind::Memory;
+    return trial.stopped_by && (trial.stopped_by != LimitKind::Memory || trial.resource != Resource::Qp);
   };
   return std::ranges::any_of(calibration.trials, met_own_limit) ? kCannotTell : kSuccess;
+}
+
+ExitCode exit_code_for(const Error& error) {
+  return error.cause == Cause::Absent ? kBadUsage : error.cause == Cause::Deferred ? kFailure : kCannotTell;
+}
+
+ExitCode print_result(const Calibration& calibration, bool as_json) {
+  return print(as_json ? calibration_json(calibration) : calibration_text(calibration, wants_colour()),
+               exit_code_for(calibration));
 }
 
 }  // namespace
@@ -37,15 +47,8 @@ ExitCode run_calibrate(const Invocation& invocation) {
       calibrate(invocation.settings, {.device = invocation.device,
                                       .max_memory_bytes = invocation.max_memory_bytes,
                                       .is_interrupted = [] { return interrupting_signal != 0; }});
-  if (calibration) {
-    return print(
-        invocation.json ? calibration_json(*calibration) : calibration_text(*calibration, wants_colour()),
-        exit_code_for(*calibration));
-  }
-  const Cause cause = calibration.error().cause;
-  const ExitCode code = complain(calibration.error(), cause == Cause::Absent     ? kBadUsage
-                                                      : cause == Cause::Deferred ? kFailure
-                                                                                 : kCannotTell);
+  const ExitCode code = calibration ? print_result(*calibration, invocation.json)
+                                    : complain(calibration.error(), exit_code_for(calibration.error()));
   // So that a shell's loop over the devices ends too.
   if (interrupting_signal != 0) std::raise(interrupting_signal);
   return code;

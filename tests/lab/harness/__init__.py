@@ -1,6 +1,6 @@
 """Drives lab guests from the host: boots them, runs commands in them and reads the agent's output."""
 
-from .agent import AGENT_PORT, Agent, Server, agent_binary, agent_binary_without_bpf
+from .agent import AGENT_PORT, NO_BPF, NO_CENSUS, Agent, Server, agent_binary, agent_binary_without_bpf
 from .guest import DEFAULT_KERNEL, KERNELS, Guest, Process, boot
 from .metrics import Metrics, scrape
 from .network import free_port, http_get, is_ready, wait_until
@@ -11,6 +11,8 @@ __all__ = [
     "AGENT_PORT",
     "DEFAULT_KERNEL",
     "KERNELS",
+    "NO_BPF",
+    "NO_CENSUS",
     "Agent",
     "Guest",
     "Hog",

@@ -11,7 +11,8 @@ from .metrics import Metrics, scrape
 from .network import Response, http_get, is_ready, wait_until
 
 AGENT_PORT = 14791
-NO_BPF = "--no-collector.failures"
+NO_CENSUS = "--no-collector.objects"
+NO_BPF = f"--no-collector.failures {NO_CENSUS}"
 
 
 def agent_binary() -> Path:
