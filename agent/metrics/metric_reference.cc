@@ -18,7 +18,8 @@ are left out too. [How the figures are known](figures.md) has the method behind 
 - `cause` is one of {}.
 - OWNER stands for those that apply of {}.
 - `scope` is `process`, `kernel`, `unknown`, or `other` for the owners that were folded into one. For each device and
-  resource, the owners add up to the device.
+  resource, the owners add up to the device. A kernel module such as `nvme_rdma` has its name in `comm`.
+- `batch_job_id` is the job of [a scheduler other than Slurm](owners.md#batch-jobs).
 
 | Metric | Type | Labels | Meaning |
 |---|---|---|---|

@@ -91,7 +91,7 @@ DeviceView view_of(const DeviceReport& device, const Report& report) {
   if (device.qp_bytes > 0U || device.cq_bytes > 0U) {
     const Method method = method_of_both(device.methods.qp_bytes, device.methods.cq_bytes);
     view.summary +=
-        fmt::format(" (buffers by {})", method == Method::Mixed ? "several methods" : name_of(method));
+        fmt::format(". Buffer sizes by {}.", method == Method::Mixed ? "several methods" : name_of(method));
   }
   return view;
 }
