@@ -12,6 +12,7 @@
 #include "collectors/host/host.h"
 #include "collectors/objects/kernel_layout.h"
 #include "collectors/objects/object_tally.h"
+#include "collectors/sampling/schedule.h"
 
 namespace verbscope {
 namespace {
@@ -83,7 +84,7 @@ class BpfCensus final : public Census {
 
  private:
   struct KnownLayout {
-    Fingerprint modules;
+    Schedule schedule{{kNever, std::chrono::minutes(30)}};
     Result<kernel_layout> layout;
   };
 
@@ -93,12 +94,14 @@ class BpfCensus final : public Census {
     Fingerprint modules;
     for (const std::string_view module : {std::string_view("ib_uverbs"), types.module})
       modules.add({inode_of(sysfs_ + "/module/" + std::string(module)).value_or(0)});
-    const auto [known, is_new] = layouts_.try_emplace(driver);
-    if (is_new || known->second.modules != modules) {
+    KnownLayout& known = layouts_[driver];
+    if (known.schedule.is_due(SteadyClock::now(), modules)) {
       if (!types_) types_.emplace(sysfs_);
-      known->second = {modules, types_->layout_for(types)};
+      known.layout = types_->layout_for(types);
+      known.schedule.record(SteadyClock::now(), modules,
+                            known.layout ? std::vector<Error>() : std::vector{known.layout.error()});
     }
-    return known->second.layout;
+    return known.layout;
   }
 
   // Runs the program until its list has ended, and has `take_rows` take the rows of each run.

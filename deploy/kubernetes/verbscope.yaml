@@ -1,5 +1,5 @@
-# Made from the Helm chart by deploy/kubernetes/generate. Replace localhost/verbscope with your image,
-# and amd64 with its architecture.
+# Made from the Helm chart by deploy/kubernetes/generate. Replace localhost/verbscope with your image.
+# On a cluster with several architectures, add that of the image to nodeSelector, as kubernetes.io/arch.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -75,7 +75,6 @@ spec:
       hostPID: true
       hostNetwork: false
       nodeSelector:
-        kubernetes.io/arch: amd64
         kubernetes.io/os: linux
       tolerations:
         - effect: NoSchedule

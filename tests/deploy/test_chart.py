@@ -130,14 +130,12 @@ def test_the_collector_has_what_the_census_needs():
 @pytest.mark.parametrize(
     ("given", "selected"),
     [
-        ({}, {ARCH: "amd64"}),
-        ({"rdma": "yes"}, {ARCH: "amd64", "rdma": "yes"}),
-        ({ARCH: "arm64"}, {ARCH: "arm64"}),
-        ({ARCH: None}, {}),
+        ({}, {}),  # A default would take the pods of an install on another architecture away.
+        ({ARCH: "arm64", "rdma": "yes"}, {ARCH: "arm64", "rdma": "yes"}),
     ],
-    ids=["default", "added-to", "changed", "removed"],
+    ids=["default", "named"],
 )
-def test_the_pod_runs_on_one_architecture_unless_told_otherwise(given, selected):
+def test_an_architecture_can_be_selected(given, selected):
     assert pod_spec(nodeSelector=given)["nodeSelector"] == {"kubernetes.io/os": "linux", **selected}
 
 

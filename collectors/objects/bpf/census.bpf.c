@@ -39,6 +39,11 @@ __noinline __u64 read_field(__u64 address, __u64 id) {
   return address << (64 - field->first_bit - field->bits) >> (64 - field->bits);
 }
 
+static __always_inline int give_up(void) {
+  census.cursor.state = WALK_IS_TORN;
+  return 0;
+}
+
 // Moves on to the next link, and returns the entry that has it at `link_field`. 0 at the end.
 //
 // A job may destroy objects meanwhile. The kernel then makes the entry's link point to itself, and may soon
@@ -52,10 +57,7 @@ static __always_inline __u64 next_entry(enum kernel_field_id link_field) {
     cursor->state = WALK_HAS_ENDED;
     return 0;
   }
-  if (next == cursor->at || word_at(next + kPrevious) != cursor->at) {
-    cursor->state = WALK_IS_TORN;
-    return 0;
-  }
+  if (next == cursor->at || word_at(next + kPrevious) != cursor->at) return give_up();
   cursor->before = cursor->at;
   cursor->at = next;
   return next - offset_of(link_field);
@@ -68,7 +70,7 @@ static __always_inline void start_run(__u64 head) {
   if (cursor->head == 0) {
     cursor->at = cursor->head = head;
   } else if (word_at(cursor->before) != cursor->at) {
-    cursor->state = WALK_IS_TORN;
+    give_up();
   }
 }
 
@@ -89,7 +91,7 @@ __noinline int list_next_context(void) {
   const __u64 file = next_entry(FIELD_FILE_LINK);
   const __u64 index = census.cursor.rows;
   if (file == 0 || index >= kContextsPerRun) return 0;
-  if (read_field(file, FIELD_FILE_UVERBS) != census.uverbs) return census.cursor.state = WALK_IS_TORN;
+  if (read_field(file, FIELD_FILE_UVERBS) != census.uverbs) return give_up();
   const __u64 context = read_field(file, FIELD_FILE_CONTEXT);
   if (context == 0) return 0;  // The node is open, but no more.
 
@@ -175,7 +177,7 @@ __noinline int list_next_object(void) {
   const __u64 object = next_entry(FIELD_OBJECT_LINK);
   const __u64 index = census.cursor.rows;
   if (object == 0 || index >= kObjectsPerRun) return 0;
-  if (read_field(object, FIELD_OBJECT_FILE) != census.file) return census.cursor.state = WALK_IS_TORN;
+  if (read_field(object, FIELD_OBJECT_FILE) != census.file) return give_up();
   const __u64 body = read_field(object, FIELD_OBJECT_BODY);
   if (body == 0) return 0;  // It has been destroyed, and is about to leave the list.
 
@@ -190,7 +192,7 @@ SEC("raw_tp")
 int list_objects(void* unused) {
   start_run(census.file + offset_of(FIELD_FILE_OBJECTS));
   // A file that has been closed since it was listed has no objects left, which is no answer.
-  if (read_field(census.file, FIELD_FILE_UVERBS) != census.uverbs) census.cursor.state = WALK_IS_TORN;
+  if (read_field(census.file, FIELD_FILE_UVERBS) != census.uverbs) give_up();
   for (int step = 0; step < kObjectsPerRun && census.cursor.state == WALK_GOES_ON; ++step) list_next_object();
   return 0;
 }

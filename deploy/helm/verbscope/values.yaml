@@ -90,8 +90,8 @@ tls:
 
 nodeSelector:
   kubernetes.io/os: linux
-  # An image has the architecture of the machine that built it. Name that one, or null for an image that has several.
-  kubernetes.io/arch: amd64
+  # An image has the architecture of the machine that built it. On a cluster with several, name that one.
+  # kubernetes.io/arch: amd64
 tolerations:
   - {operator: Exists, effect: NoSchedule}
 affinity: {}
