@@ -51,7 +51,7 @@ constexpr auto kCallNames = std::to_array<CallName>({
 });
 // clang-format on
 
-std::string_view resource_created_by(const failure_key& key, const CallName& name) {
+std::string_view resource_of_call(const failure_key& key, const CallName& name) {
   const auto resource =
       key.call == CALL_DEVX_OBJ_CREATE ? resource_of_devx_opcode(key.devx_opcode) : std::nullopt;
   return resource ? name_of(*resource) : name.resource;
@@ -127,7 +127,7 @@ std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t 
   const char* error = strerrorname_np(key.error);
   SeenCall seen{.key = key, .seconds = static_cast<double>(event.time_ns) / 1e9};
   FailedCall& call = seen.call = {.call = std::string(name->call),
-                                  .resource = std::string(resource_created_by(key, *name)),
+                                  .resource = std::string(resource_of_call(key, *name)),
                                   .error = error == nullptr ? std::to_string(key.error) : error,
                                   .pid = key.pid,
                                   .uid = event.uid,

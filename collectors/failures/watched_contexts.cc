@@ -100,12 +100,12 @@ void add_watched_queues(Device& device, dev_t device_number, const std::vector<P
   std::vector<Holding> added;
   for (const auto& [process, files] : processes) {
     auto contexts = watched_contexts_of(*process, device, device_number, *files, find);
-    const auto unlisted = std::ranges::stable_partition(contexts, is_listed);
+    const auto unlisted = std::stable_partition(contexts.begin(), contexts.end(), is_listed);
     const std::vector<Holding*>& holdings = by_process[process->pid];
-    if (contexts.size() - unlisted.size() != holdings.size()) continue;
+    if (std::cmp_not_equal(unlisted - contexts.begin(), holdings.size())) continue;
     for (size_t index = 0; index < holdings.size(); ++index)
       holdings[index]->queues = queues_for(*holdings[index], contexts[index]);
-    for (const WatchedContext& context : unlisted)
+    for (const WatchedContext& context : std::span(unlisted, contexts.end()))
       added.push_back({.pid = process->pid, .queues = context.queues});
   }
   std::ranges::move(added, std::back_inserter(device.inventory.holdings));
