@@ -57,9 +57,23 @@ def enlarged(snapshot):
     }
 
 
-@pytest.fixture(scope="module")
-def large_snapshot():
-    return json.dumps(enlarged(json.loads(SNAPSHOT.read_text())), separators=(",", ":"))
+def add_census(snapshot):
+    """With a census, the firmware is asked for no queue."""
+    queues = {"source": "census", "qp_bytes": 696_320, "cq_bytes": 4096, "srq_bytes": 0}
+    queues |= {"devx_umems": 1, "devx_umem_bytes": 4096}
+    device = snapshot["devices"][0]  # The others share its lists.
+    device["firmware"]["queues"].clear()
+    for holding in device["inventory"]["holdings"]:
+        holding["queues"] = queues
+        holding["held"] = holding["held"] | {"uar": 4}
+
+
+@pytest.fixture(scope="module", params=["debugfs", "census"])
+def large_snapshot(request):
+    snapshot = enlarged(json.loads(SNAPSHOT.read_text()))
+    if request.param == "census":
+        add_census(snapshot)
+    return json.dumps(snapshot, separators=(",", ":"))
 
 
 def save(node, text):
@@ -77,7 +91,7 @@ def peak_resident_bytes(pid):
     return int(kib) * 1024
 
 
-def test_it_is_served_over_many_reloads(node, large_snapshot):
+def test_it_is_served_over_many_reloads(node, large_snapshot, record_property):
     server = node.start("serve --replay large.json --web.listen-address 127.0.0.1:0")
     node.wait_for_log("Waiting for")
     [address] = re.findall(r"listening on (127\.0\.0\.1:\d+)", node.log())
@@ -90,6 +104,7 @@ def test_it_is_served_over_many_reloads(node, large_snapshot):
     metrics = fetch(f"http://{address}/metrics")
     assert 'verbscope_device_used{device="mlx5_15",resource="qp"} 20003\n' in metrics
     assert 'verbscope_device_buffer_bytes{device="mlx5_15",queue="qp"} 2785280000\n' in metrics
+    record_property("mib", peak_resident_bytes(server.pid) >> 20)
     assert peak_resident_bytes(server.pid) < MOST_BYTES
 
 

@@ -67,7 +67,7 @@ TEST(FitAdvice, NobodyKnowsWhoseThePsmContextsAre) {
   scene.open(1, "rxe0", {.qps = 1});
   scene.device("rxe0").identity.hardware_context_limit = 40;
   scene.device("rxe0").now.hardware_contexts = 40;
-  EXPECT_THAT(advice_on(scene, scene, {1}).caveats, testing::Contains(HasSubstr("PSM contexts of rxe0")));
+  EXPECT_THAT(advice_on(scene, scene, {1}).caveats, ElementsAre(HasSubstr("PSM contexts of rxe0")));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 namespace verbscope {
 namespace {
 
+constexpr uint16_t kDeviceType = 99;  // RDMA_NLDEV_ATTR_DEV_TYPE of Linux 6.11.
 constexpr uint16_t kFutureAttribute = 999;
 
 struct Table {
@@ -102,6 +103,7 @@ class Channel final : public NetlinkChannel {
         mnl_attr_put_u32(header, RDMA_NLDEV_ATTR_DEV_INDEX, index);
         mnl_attr_put_strz(header, RDMA_NLDEV_ATTR_DEV_NAME, devices_[index]->name.c_str());
         mnl_attr_put_strz(header, RDMA_NLDEV_ATTR_FW_VERSION, "2.42.5000");
+        if (devices_[index]->is_sub_device) mnl_attr_put_u8(header, kDeviceType, 1);
       }));
     }
     pages.push_back(closing_message(message(request, [](nlmsghdr*) {}), NLMSG_DONE, 0));

@@ -15,6 +15,7 @@ struct FakeNldev {
 
   std::string name;
   uint32_t driver_id = 0;
+  bool is_sub_device = false;
   std::map<Resource, std::vector<ObjectRow>> objects;
   Counts claimed;  // What the summary says, where that is not the number of objects.
   ByResource<int> dumps;

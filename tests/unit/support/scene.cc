@@ -149,6 +149,13 @@ Usage Scene::usage(Pid pid, const std::string& name) const {
   return process_in(report(), pid).shares.at(name).usage;
 }
 
+Usage Scene::usage_of(const std::string& owner, const std::string& name) const {
+  for (const OwnerReport& found : report().owners) {
+    if (found.owner.describe() == owner && found.usage.contains(name)) return found.usage.at(name);
+  }
+  return {};
+}
+
 const ProcessReport& process_in(const Report& report, Pid pid) {
   return required(find_by(
       report.processes, [](const ProcessReport& process) { return process.facts.pid; }, pid));

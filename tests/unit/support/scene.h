@@ -36,6 +36,8 @@ struct Scene {
   DeviceReport figures(const std::string& name) const;
   Figure figure(const std::string& name, Resource resource) const;
   Usage usage(Pid pid, const std::string& name) const;
+  // Of the owner with that description. It has no figures if there is none.
+  Usage usage_of(const std::string& owner, const std::string& name) const;
 };
 
 const ProcessReport& process_in(const Report& report, Pid pid);
