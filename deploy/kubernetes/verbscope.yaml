@@ -94,7 +94,7 @@ spec:
             runAsUser: 0
           resources:
             limits:
-              memory: 256Mi
+              memory: 320Mi
             requests:
               cpu: 10m
               memory: 32Mi

@@ -52,7 +52,7 @@ def rdma_by_comm(guest: Guest, device: str, wrapper: str = "") -> dict[str, dict
 
 
 def verbs_limits(guest: Guest, device: str) -> dict[str, int]:
-    found = re.findall(r"\bmax_(pd|cq|qp|srq|mr|ah):\s+(\d+)", guest.run(f"ibv_devinfo -v -d {device}"))
+    found = re.findall(r"\bmax_(pd|cq|qp|srq|mr):\s+(\d+)", guest.run(f"ibv_devinfo -v -d {device}"))
     return {resource: int(limit) for resource, limit in found}
 
 

@@ -1,6 +1,7 @@
 """The objects collector, against the adapters' ledgers and what the kernel pinned."""
 
 import json
+import re
 
 import pytest
 
@@ -17,7 +18,6 @@ from tests.lab.oracles import (
     pinned_bytes,
     queue_bytes,
     queue_figures,
-    verbs_limits,
 )
 
 
@@ -97,9 +97,10 @@ def test_address_handles(guest, agent):
     hog(guest, "-n first -A 30")
     hog(guest, "-n second -c 2 -A 6")
     metrics = agent.metrics()
+    (limit,) = re.findall(r"max_ah:\s+(\d+)", guest.run("ibv_devinfo -v -d rxe0"))
     assert metrics.by("comm", "owner_used", resource="ah") == {"first": 30, "second": 12}
     assert metrics.get("device_used", device="rxe0", resource="ah") == 42
-    assert metrics.get("device_limit", device="rxe0", resource="ah") == verbs_limits(guest, "rxe0")["ah"]
+    assert metrics.get("device_limit", device="rxe0", resource="ah") == int(limit)
     assert agent.metrics(NO_BPF).select("device_used", resource="ah") == []
 
 

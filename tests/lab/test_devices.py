@@ -52,7 +52,7 @@ def test_counts_limits_and_identity_of_every_device(guest, agent):
     assert set(metrics.by("device", "device_info")) == set(summary)
     for device, counts in summary.items():
         used = metrics.by("resource", "device_used", device=device)
-        assert {resource: count for resource, count in used.items() if resource != "uar"} == counts, device
+        assert {resource: used[resource] for resource in used.keys() - {"uar", "ah"}} == counts, device
         assert metrics.get("port_active", device=device, port="1") == 1
     assert_attributed(metrics)
 

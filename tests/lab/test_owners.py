@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.lab.acts import one
-from tests.lab.harness import hog, wait_until
+from tests.lab.harness import NO_BPF, hog, wait_until
 from tests.lab.oracles import (
     RDMA_NAMES,
     assert_attributed,
@@ -144,12 +144,12 @@ def test_a_device_in_another_network_namespace(guest, agent, afterwards):
     server.wait_for("device_used", 0, device="mlx5_2", resource="context")
 
 
-def test_objects_of_an_exited_thread_go_to_its_process(guest, agent):
+def test_objects_of_an_exited_thread_go_to_its_process(guest, either_agent):
     hog(guest, "-n threaded -t -c 2 -q 3 -m 1")
     hog(guest, "-n plain -q 1")
     assert sum("pid" not in row for row in rdma_rows(guest, "context", "rxe0")) == 2
 
-    metrics = agent.metrics()
+    metrics = either_agent.metrics()
     held = metrics.by("resource", "owner_used", device="rxe0", comm="threaded")
     assert held == {"context": 2, "pd": 2, "cq": 2, "qp": 6, "mr": 2}
     assert_attributed(metrics)
@@ -158,9 +158,10 @@ def test_objects_of_an_exited_thread_go_to_its_process(guest, agent):
 def test_objects_of_several_exited_threads_are_not_guessed(guest, agent):
     hog(guest, "-n first -t -d mlx4_0 -q 2")
     hog(guest, "-n second -t -d mlx4_0 -q 5")
-    metrics = agent.metrics()
-
     qps = {"device": "mlx4_0", "resource": "qp"}
+    assert agent.metrics().by("comm", "owner_used", scope="process", **qps) == {"first": 2, "second": 5}
+
+    metrics = agent.metrics(NO_BPF)
     named = metrics.by("comm", "owner_used", scope="process", **qps)
     assert named.items() <= {"first": 2, "second": 5}.items()
     assert metrics.total("owner_used", scope="unknown", **qps) == 7 - sum(named.values())

@@ -40,7 +40,7 @@ collector:
   extraVolumeMounts: []
   resources:
     requests: {cpu: 10m, memory: 32Mi}
-    limits: {memory: 256Mi}
+    limits: {memory: 320Mi}
   # Only a privileged container may open the uverbs node of a device that no plugin granted it.
   # That also covers what the BPF hooks and the census need: CAP_BPF, CAP_PERFMON and the bpf system call.
   securityContext:
