@@ -11,5 +11,7 @@ add_fuzzer(config 2000 -seed_inputs=${PROJECT_SOURCE_DIR}/config/verbscope.yaml)
 add_fuzzer(kernel_text 3000 -seed_inputs=${CMAKE_CURRENT_SOURCE_DIR}/kernel_text.seed)
 add_fuzzer(netlink 5000)
 target_sources(fuzz_netlink PRIVATE ../unit/support/fake_nldev.cc)
+add_fuzzer(objects 3000)
 add_fuzzer(record 400 -seed_inputs=${PROJECT_SOURCE_DIR}/tests/unit/data/record-format-1.jsonl)
-add_fuzzer(snapshot 600 -seed_inputs=${PROJECT_SOURCE_DIR}/tests/unit/data/snapshot-format-1.json)
+add_fuzzer(snapshot 600
+  -seed_inputs=${PROJECT_SOURCE_DIR}/tests/unit/data/snapshot-format-1.json,${CMAKE_CURRENT_SOURCE_DIR}/snapshot.seed)

@@ -1,15 +1,32 @@
 #include "agent/http/gzip.h"
+#include "analysis/batch_jobs.h"
 #include "analysis/owner.h"
 #include "collectors/base/text.h"
 #include "collectors/host/cgroups.h"
 #include "collectors/host/debug_switches.h"
 #include "collectors/host/kernel_log.h"
 #include "collectors/host/logged_refusals.h"
+#include "collectors/procfs/descriptors.h"
 #include "collectors/procfs/mappings.h"
 #include "collectors/procfs/process.h"
 #include "collectors/sysfs/identity.h"
 #include "collectors/sysfs/ports.h"
+#include "config/values.h"
 #include "tests/fuzz/input.h"
+
+namespace verbscope {
+namespace {
+
+// The line is a site's pattern, a space, and a cgroup.
+void match_job_patterns(std::string_view line) {
+  const auto pattern = parse_job_pattern(take_until(line, ' '));
+  const auto job = batch_job_in(line, pattern ? std::vector{*pattern} : std::vector<std::string>());
+  require(!job || !job->id.empty());
+  if (job) names_batch_job(line, job->id);
+}
+
+}  // namespace
+}  // namespace verbscope
 
 void verbscope::fuzz(std::string_view input) {
   ProcessReading reading;
@@ -28,6 +45,8 @@ void verbscope::fuzz(std::string_view input) {
     printing_module(line);
     accepts_gzip(line);
     parse_logged_refusal(line);
+    is_foreign_memory(line);
+    match_job_patterns(line);
     require(!contains(resolve_cgroup("/a/b", line) + "/", "/../"));
     if (const auto record = parse_log_record(line)) module_of_line(record->text, {"mlx5_core"});
   }

@@ -39,11 +39,17 @@ class FuzzedChannel final : public NetlinkChannel {
 };
 
 // Sound dumps, with the bytes that the input picks changed.
-void damage_sound_replies(std::string_view input, const InventoryPass& pass) {
+void damage_sound_replies(std::string_view input, InventoryPass pass) {
   FuzzedDataProvider data(reinterpret_cast<const uint8_t*>(input.data()), input.size());
   FakeNldev kernel;
   kernel.open(1, 41, 2, 2);
   kernel.open(2, 42, 1);
+  for (const Resource resource : {Resource::Pd, Resource::Cq, Resource::Mr})
+    kernel.objects[resource].push_back({.id = 0, .kernel = true, .module = "nvme_rdma", .users = 2});
+  if (data.ConsumeBool()) kernel.claimed[Resource::Context] = 0;
+  if (data.ConsumeBool()) kernel.claimed[Resource::Qp] = 0;
+  pass.has_census = data.ConsumeBool();
+  pass.driver = data.PickValueInArray({"", "efa", "mlx5"});
   kernel.tamper = [&](Resource, FakeNldev::Pages& pages) {
     while (data.ConsumeBool()) {
       std::string& page = pages[data.ConsumeIntegralInRange<size_t>(0, pages.size() - 1)];

@@ -3,6 +3,8 @@
 #include "agent/render/json.h"
 #include "agent/render/text.h"
 #include "analysis/analyze.h"
+#include "analysis/limits/calibration.h"
+#include "analysis/limits/planning.h"
 #include "collectors/base/text.h"
 #include "collectors/snapshot/file/file.h"
 #include "tests/fuzz/input.h"
@@ -23,4 +25,14 @@ void verbscope::fuzz(std::string_view input) {
     fit_json(fit, basis, report);
     fit_text(fit, basis, report, false);
   }
+  plan_follow_up(*snapshot, {});
+  for (const DeviceReport& device : report.devices) why_device_is_in_use(device, report);
+
+  // As if its largest rank had been a run of its own.
+  const auto job = job_of(report, owners_picked(report, [](const ProcessReport&) { return true; }));
+  if (!job || job->ranks.size() < 2) return;
+  const FitBasis basis{*job, Job{&report, {job->ranks.front()}}, true};
+  const Fit fit = check_fit(basis, report, {100});
+  fit_json(fit, basis, report);
+  fit_text(fit, basis, report, false);
 }
