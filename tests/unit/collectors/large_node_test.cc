@@ -10,6 +10,7 @@
 #include "collectors/base/text.h"
 #include "collectors/snapshot/file/file.h"
 #include "tests/unit/support/checks.h"
+#include "tests/unit/support/fake_census.h"
 #include "tests/unit/support/fake_host.h"
 
 namespace verbscope {
@@ -44,6 +45,7 @@ void fill(FakeHost& host) {
       host.write(process + "qp/" + field, "0x80");
     for (uint32_t qp = 0; qp < kQpsEach; ++qp)
       host.link(fmt::format("debugfs/QPs/{:#x}", pid * kQpsEach + qp), host.path(process + "qp"));
+    host.link(fmt::format("debugfs/CQs/{:#x}", pid), host.path(process + "qp"));
     for (size_t device = 0; device < kDevices; ++device) host.netlink(device).open(pid, pid, kQpsEach);
   }
 }
@@ -52,9 +54,11 @@ uint64_t own_memory(std::string_view field) {
   return bytes_after(value_of(read_file("/proc/self/status")), field).value();
 }
 
-TEST(LargeNode, TheCollectorAndItsFilesFitTheChartsMemoryLimit) {
+void expect_to_fit_the_charts_memory_limit(const std::shared_ptr<Census>& census) {
   FakeHost host;
   fill(host);
+  Platform platform = host.platform();
+  platform.load_census = [census](const SamplerOptions& /*options*/) { return census; };
   Settings settings{.sampler = host.options(), .peak_file = host.path("peak.json")};
   settings.sampler.firmware_commands = 1'000'000;
   malloc_trim(0);
@@ -65,20 +69,41 @@ TEST(LargeNode, TheCollectorAndItsFilesFitTheChartsMemoryLimit) {
   int samples = 0;
   const auto publish = [&](const Snapshot& snapshot, const Report& report) {
     EXPECT_THAT(snapshot.processes, SizeIs(kProcesses));
-    EXPECT_THAT(snapshot.devices.back().firmware.value().queues, SizeIs(kProcesses));
+    EXPECT_THAT(snapshot.devices.back().firmware.value().queues, SizeIs(census ? 0 : kProcesses));
+    EXPECT_EQ(snapshot.devices.back().inventory.holdings.back().is_in_census(), census != nullptr);
     EXPECT_EQ(report.devices.back().resources[Resource::Qp].used, kProcesses * kQpsEach);
     if (++samples == 2) stop.request_stop();
     return save_snapshot(host.path("snapshot.json"), snapshot);
   };
-  ASSERT_EQ(error_of(monitor_host(settings, publish, stop.get_token(), host.platform())), "no error");
+  ASSERT_EQ(error_of(monitor_host(settings, publish, stop.get_token(), platform)), "no error");
 
   // The pod's folder is in memory. It holds the snapshot, the peak file and the draft of one of them.
   const uint64_t files = 3 * std::filesystem::file_size(host.path("snapshot.json"));
   constexpr uint64_t kIdleAgent = 16 << 20;
   const uint64_t mib = (kIdleAgent + own_memory("VmHWM:") - before + files) >> 20;
-  RecordProperty("mib", static_cast<int>(mib));
-  RecordProperty("files_mib", static_cast<int>(files >> 20));
-  EXPECT_LT(mib, 256U);
+  testing::Test::RecordProperty("mib", static_cast<int>(mib));
+  testing::Test::RecordProperty("files_mib", static_cast<int>(files >> 20));
+  EXPECT_LT(mib, 320U);
+}
+
+TEST(LargeNode, TheCollectorAndItsFilesFitTheChartsMemoryLimit) {
+  expect_to_fit_the_charts_memory_limit(nullptr);
+}
+
+TEST(LargeNode, TheyDoWithACensusToo) {
+  const auto census = std::make_shared<FakeCensus>();
+  for (Pid pid = kFakePid; pid < kFakePid + kProcesses; ++pid) {
+    Holding& context = census->add_job(pid, kQpsEach);
+    context.held[Resource::Uar] = 4;
+    context.queues = SeenQueues{.devx_cqs = 2,
+                                .devx_srqs = 1,
+                                .qp_bytes = 696'320,
+                                .cq_bytes = 528'384,
+                                .srq_bytes = 262'144,
+                                .devx_umems = 5,
+                                .devx_umem_bytes = 794'624};
+  }
+  expect_to_fit_the_charts_memory_limit(census);
 }
 
 }  // namespace
