@@ -97,6 +97,19 @@ std::string as_scheduler_prints_it(std::string_view id) {
   return text;
 }
 
+// "4464[7].head.example" is 4464, 7 and head.example.
+struct IdParts {
+  std::string_view number;
+  std::string_view index;
+  std::string_view rest;
+};
+
+IdParts parts_of_id(std::string_view id) {
+  std::string_view first = take_until(id, '.');
+  const std::string_view number = take_until(first, '[');
+  return {number, take_until(first, ']'), id};
+}
+
 }  // namespace
 
 std::optional<BatchJob> batch_job_in(std::string_view cgroup, std::span<const std::string> site_patterns) {
@@ -119,12 +132,15 @@ bool names_batch_job(std::string_view typed, std::string_view id) {
   constexpr std::string_view kFluxLetter = "\u0192";
   if (typed.starts_with(kFluxLetter))
     return id.starts_with('f') && id.substr(1) == typed.substr(kFluxLetter.size());
-  const auto begins = [](std::string_view whole, std::string_view part) {
-    return !part.empty() && whole.starts_with(part) &&
-           (whole == part || contains(".[", whole.substr(part.size(), 1)));
+  // A part that either lacks says nothing: the cgroups of some schedulers have no server, or no array index.
+  const auto agree = [](std::string_view a, std::string_view b) {
+    return a.empty() || b.empty() || a == b || a.starts_with(std::string(b) + ".") ||
+           b.starts_with(std::string(a) + ".");
   };
-  // The cgroups of some schedulers lack the server, and Grid Engine's those of a plain job's task.
-  return begins(id, typed) || begins(typed, id);
+  const IdParts wanted = parts_of_id(typed);
+  const IdParts known = parts_of_id(id);
+  return !known.number.empty() && wanted.number == known.number && agree(wanted.index, known.index) &&
+         agree(wanted.rest, known.rest);
 }
 
 }  // namespace verbscope

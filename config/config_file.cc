@@ -235,7 +235,8 @@ Result<Settings> parse_config(const std::string& text, const std::string& name) 
     return Loader(name).load(YAML::Load(lines));
   } catch (const YAML::ParserException& error) {
     return at(error,
-              ". This is not valid YAML: indent with spaces, and quote a value that begins with * or [.");
+              ". This is not valid YAML: indent with spaces, and quote a value that begins with * or [, or "
+              "has a {.");
   } catch (const YAML::Exception& error) {
     return at(error, "");
   }

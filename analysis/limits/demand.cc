@@ -80,9 +80,12 @@ class Estimate {
     const uint64_t before = uint64_t{newest.qps} + newest.srqs;
     const uint64_t records = driver_.record_pages(newest.cqs, before + count, page_) -
                              driver_.record_pages(newest.cqs, before, page_);
-    const double more_uars = makes_untracked_qps() ? uars_per_untracked_qp() * static_cast<double>(count)
+    const double untracked_uars_each =
+        uars_may_not_grow() || !makes_untracked_qps() ? 0 : uars_per_untracked_qp();
+    const double more_uars = makes_untracked_qps() ? untracked_uars_each * static_cast<double>(count)
                                                    : uar_growth(newest.qps, newest.qps + count);
     Demand demand = qp_change(static_cast<double>(count), more_uars, bytes_of_next_qp());
+    if (uars_may_not_grow()) demand.devices[device_.name].objects[Resource::Uar].reset();
     demand.pinned_bytes = sum({demand.pinned_bytes, static_cast<double>(records * page_)});
     return demand;
   }
@@ -115,9 +118,7 @@ class Estimate {
       change.queue_bytes.reset();
       if (driver_.queues == QueueMemory::Pinned) change.upper_bounds.insert(LimitKind::Memlock);
     }
-    // The few UARs of a library that takes one for each thread look the same while there are few QPs.
-    if (makes_untracked_qps() && more_uars > 0 && untracked_uars() <= 2 * held(Resource::Context))
-      change.upper_bounds.insert(LimitKind::Uar);
+    if (more > 0 && uars_may_not_grow()) change.upper_bounds.insert(LimitKind::Uar);
     return change;
   }
 
@@ -173,6 +174,12 @@ class Estimate {
     const double most_qps_per_uar = 8.0 * static_cast<double>(page_) / 4096;
     const double uars_each = untracked_uars() / untracked(share_, Resource::Qp).value_or(1);
     return uars_each * most_qps_per_uar >= 1 ? uars_each : 0;
+  }
+
+  // The few UARs of a library that takes one for each thread look the same while there are few QPs.
+  bool uars_may_not_grow() const {
+    return makes_untracked_qps() && uars_per_untracked_qp() > 0 &&
+           untracked_uars() <= 2 * held(Resource::Context);
   }
 
   // The UARs of one context with so many verbs QPs.

@@ -108,7 +108,9 @@ Demand RankDemand::among(uint64_t processes, bool with_uars) const {
 void RankDemand::bend_uars(Demand& line, double steps) const {
   const auto has_untracked_qps = [](const auto& named) { return named.second.untracked.qps != 0.0F; };
   if (std::ranges::any_of(basis_.job.largest().shares, has_untracked_qps) || !qps_in(line)) return;
-  const Demand by_rule = demand_of_rank(basis_.job, qps_in(line));
+  const auto [known, is_new] = of_job_by_qps_.try_emplace(qps_in(line));
+  if (is_new) known->second = demand_of_rank(basis_.job, known->first);
+  const Demand& by_rule = known->second;
   for (auto& [name, device] : line.devices) {
     const LimitUse uars{.kind = LimitKind::Uar, .device = name, .resource = Resource::Uar};
     const Amount ruled = need_at(uars, by_rule);

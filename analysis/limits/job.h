@@ -52,7 +52,8 @@ class RankDemand {
   const FitBasis& basis_;
   Demand of_job_;
   Demand of_smaller_;
-  Demand of_smaller_with_more_qps_;  // With as many as a rank of the larger job has.
+  mutable std::map<Count, Demand> of_job_by_qps_;  // Each device's search asks for much the same.
+  Demand of_smaller_with_more_qps_;                // With as many as a rank of the larger job has.
 };
 
 }  // namespace verbscope

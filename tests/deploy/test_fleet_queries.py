@@ -33,7 +33,7 @@ def server(node: Metrics, tmp_path_factory: pytest.TempPathFactory) -> Iterator[
 
 
 def test_a_node_with_16_devices_and_8_pods_has_as_few_series_as_the_manual_says(node: Metrics) -> None:
-    assert live_series(node) <= 1450
+    assert live_series(node) <= 1350
     assert f"| **{live_series(node):,}** |" in (ROOT / "docs/scale.md").read_text()
 
 

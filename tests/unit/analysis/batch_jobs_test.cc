@@ -96,7 +96,8 @@ TEST(BatchJobs, ManyStarsDoNotMakeAHostileNameSlow) {
 
 TEST(BatchJobs, AJobIsNamedAsItsSchedulerWouldTakeIt) {
   const auto names = [](const char* typed, const char* id) { return is_of_job({.batch_job_id = id}, typed); };
-  for (const char* typed : {"4001", "4001[2]", "4001[2].head", "4001[2].head.example.org"})
+  for (const char* typed :
+       {"4001", "4001.head", "4001[]", "4001[2]", "4001[2].head", "4001[2].head.example.org"})
     EXPECT_TRUE(names(typed, "4001[2].head")) << typed;
   for (const char* typed : {"400", "40012", "4001[3]", "4001[22]", "4001[2].other", ""})
     EXPECT_FALSE(names(typed, "4001[2].head")) << typed;
