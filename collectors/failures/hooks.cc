@@ -3,8 +3,6 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include <cstring>
-
 #include "collectors/base/files.h"
 #include "collectors/bpf/loading.h"
 #include "collectors/bpf/programs.h"
@@ -22,11 +20,9 @@ class BpfHooks final : public FailureHooks {
     if (!opened) return fail(opened.error());
     object_ = std::move(*opened);
     sees_changes_ = !left_out.contains("on_cgroup_charge");
-    // It is the only constant that the program does not keep to itself, and so comes first.
-    size_t constant_bytes = 0;
     const uint64_t page = page_bytes();
-    std::memcpy(const_cast<void*>(bpf_map__initial_value(map(".rodata"), &constant_bytes)), &page,
-                sizeof page);
+    if (bpf_map__set_initial_value(map(".rodata.page"), &page, sizeof page) != 0)
+      return fail_errno(errno, "prepare", "the BPF program");
     bpf_program* program = nullptr;
     bpf_object__for_each_program(program, object_.get()) {
       bpf_program__set_autoload(program, !left_out.contains(bpf_program__name(program)));

@@ -33,8 +33,8 @@ struct object_key {
   __u32 handle;
 };
 
-// The agent sets it before loading.
-const volatile __u64 page_bytes = 4096;
+// The agent fills this section before loading.
+const volatile __u64 page_bytes SEC(".rodata.page");
 
 #define MAP(name, map_type, entries, key_type, value_type) \
   struct {                                                 \
