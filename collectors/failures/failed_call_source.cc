@@ -43,6 +43,8 @@ class FailedCallSource final : public Source {
       sample.other_cgroups.insert(call.memory_cgroup);
     }
     watch.dropped = watcher_->dropped();
+    const bool has_changed = std::exchange(changes_at_last_sample_, sample.changes) != sample.changes;
+    sample.is_quiet = sample.changes && !has_changed && watch.failed.empty();
   }
 
   void complete(Sample& sample, const Plan& /*plan*/) override {
@@ -76,6 +78,7 @@ class FailedCallSource final : public Source {
   Wakeup& wakeup_;
   std::optional<CallWatcher> watcher_;
   bool is_attached_ = false;
+  Count changes_at_last_sample_;
   Count changes_at_last_poll_;
   Count changes_two_polls_ago_;
 };

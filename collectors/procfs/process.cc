@@ -35,6 +35,7 @@ Result<uint64_t> count_open_files(const std::string& folder) {
 // A leader that has exited before its threads shows no memory and no files.
 Result<std::string> read_live_status(const std::string& procfs, ProcessReading& reading) {
   const std::string leader = process_folder(procfs, reading.process.pid);
+  reading.live_thread = reading.process.pid;
   auto status = read_file(leader + "/status");
   if (!status || contains(*status, "\nVmSize:")) return status;
   for (const Pid thread : list_pids(leader + "/task").value_or(std::vector<Pid>())) {
@@ -43,6 +44,23 @@ Result<std::string> read_live_status(const std::string& procfs, ProcessReading& 
     if (status && contains(*status, "\nVmSize:")) return status;
   }
   return fail(Cause::Absent, "the process is exiting");
+}
+
+// Returns the text of `status`.
+Result<std::string> read_usage(const std::string& procfs, ProcessReading& reading) {
+  Process& process = reading.process;
+  auto status = read_live_status(procfs, reading);
+  if (!status) return fail(without_pid(status.error(), process.pid));
+  reading.virtual_bytes = bytes_after(*status, "VmSize:").value_or(0);
+  process.pinned_bytes = bytes_after(*status, "VmPin:");
+  process.anonymous_bytes = bytes_after(*status, contains(*status, "\nRssAnon:") ? "RssAnon:" : "VmRSS:");
+  process.page_table_bytes = bytes_after(*status, "VmPTE:");
+
+  const auto open_files = count_open_files(process_folder(procfs, reading.live_thread));
+  process.open_files = if_known(open_files);
+  reading.open_files_error.reset();
+  if (!open_files) reading.open_files_error = without_pid(open_files.error(), reading.live_thread);
+  return status;
 }
 
 }  // namespace
@@ -116,17 +134,17 @@ void parse_cgroups(std::string_view text, Process& process) {
   if (process.memory_cgroup.empty()) process.memory_cgroup = unified;
 }
 
+Result<ProcessReading> update_usage(const std::string& procfs, ProcessReading last) {
+  return read_usage(procfs, last).map([&](const std::string&) { return std::move(last); });
+}
+
 Result<ProcessReading> read_process(const std::string& procfs, Pid pid) {
-  ProcessReading reading{.process = {.pid = pid}, .live_thread = pid};
+  ProcessReading reading{.process = {.pid = pid}};
   Process& process = reading.process;
-  const auto status = read_live_status(procfs, reading);
-  if (!status) return fail(without_pid(status.error(), pid));
+  const auto status = read_usage(procfs, reading);
+  if (!status) return fail(status.error());
   const std::string folder = process_folder(procfs, reading.live_thread);
-  reading.virtual_bytes = bytes_after(*status, "VmSize:").value_or(0);
   if (const Count uid = parse_number(word_after(*status, "Uid:"))) process.uid = static_cast<uint32_t>(*uid);
-  process.pinned_bytes = bytes_after(*status, "VmPin:");
-  process.anonymous_bytes = bytes_after(*status, contains(*status, "\nRssAnon:") ? "RssAnon:" : "VmRSS:");
-  process.page_table_bytes = bytes_after(*status, "VmPTE:");
   const uint64_t capabilities = parse_number(word_after(*status, "CapEff:"), 16).value_or(0);
   process.has_ipc_lock = (capabilities >> CAP_IPC_LOCK & 1U) != 0 && in_initial_user_namespace(folder);
 
@@ -137,9 +155,6 @@ Result<ProcessReading> read_process(const std::string& procfs, Pid pid) {
     return if_known(result);
   };
   process.limits = keep(read_file(folder + "/limits").and_then(parse_limits));
-  const auto open_files = count_open_files(folder);
-  process.open_files = if_known(open_files);
-  if (!open_files) reading.open_files_error = without_pid(open_files.error(), reading.live_thread);
   parse_cgroups(keep(read_file(folder + "/cgroup")).value_or(""), process);
 
   // Last, so that a process which ended meanwhile is dropped whole.

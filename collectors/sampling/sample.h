@@ -90,7 +90,7 @@ class Sample {
 
   // From BPF, and empty without it.
   Count changes;                       // Rises whenever an object of user space comes or goes.
-  bool is_quiet = false;               // In a poll: none has since the last, so there is nothing to count.
+  bool is_quiet = false;               // None has since the last poll, or sample, and no call has failed.
   FindWatchedContext watched_context;  // For the sampler's thread only.
   std::map<Pid, uint64_t> mapping_counts;
 
