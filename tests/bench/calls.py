@@ -10,8 +10,11 @@ from tests.lab.harness import Agent
 from .bench import Bench
 from .table import Row, microseconds, paired_ratio, times
 
-ROUNDS = 24
-RUNS = 6  # In each round and on each side. Some runs are slow throughout, whatever the batch.
+ROUNDS = 4
+# A shared host runs at half speed for seconds on end, which is longer than a turn. So a round has several
+# turns on each side, and its shortest time counts. With a median, even `getppid` strays by 10%.
+TURNS = 6
+RUNS = 6  # In each turn.
 SAME = ("the same, within 5%", 1.05)
 # For each name in calls.c: its row, and its goal with the largest ratio that meets it.
 WORK = {
@@ -24,21 +27,28 @@ WORK = {
 }
 
 
+def shortest_times(runs: list[dict[str, float]]) -> dict[str, float]:
+    return {name: min(run[name] for run in runs) for name in WORK}
+
+
 def hooks(bench: Bench) -> Iterator[Row]:
     guest = bench.guest
     program = guest.compile(Path(__file__).with_name("calls.c"), "-libverbs")
 
-    def median_times() -> dict[str, float]:
-        runs = [json.loads(guest.run(f"taskset --cpu-list 1 {program} rxe0")) for _ in range(RUNS)]
-        return {name: statistics.median(run[name] for run in runs) for name in WORK}
+    def take_turn() -> list[dict[str, float]]:
+        return [json.loads(guest.run(f"taskset --cpu-list 1 {program} rxe0")) for _ in range(RUNS)]
 
     alone, watched = [], []
-    for _ in range(max(2, bench.scaled(ROUNDS))):
-        alone.append(median_times())
-        server = Agent(guest).serve_with_defaults()
-        server.wait_for_hooks()
-        watched.append(median_times())
-        server.process.stop()
+    for _ in range(ROUNDS):
+        runs_alone, runs_watched = [], []
+        for _ in range(bench.scaled(TURNS)):
+            runs_alone += take_turn()
+            server = Agent(guest).serve_with_defaults()
+            server.wait_for_hooks()
+            runs_watched += take_turn()
+            server.process.stop()
+        alone.append(shortest_times(runs_alone))
+        watched.append(shortest_times(runs_watched))
 
     # The host's speed drifts by more than the hooks cost, so each round gives a ratio of its own.
     for name, (work, goal) in WORK.items():
