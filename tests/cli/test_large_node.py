@@ -1,4 +1,4 @@
-"""4,000 processes that each use 16 devices must fit well within the 256 MiB that the chart allows."""
+"""4,000 processes that each use 16 devices must fit well within the memory that the chart allows its server."""
 
 import json
 import re
