@@ -1,4 +1,4 @@
-"""4,000 processes that each use 16 devices must fit well within the memory that the chart allows its server."""
+"""4,000 processes that each use 16 devices must fit well within the memory that the chart allows."""
 
 import json
 import re

@@ -1,0 +1,9 @@
+# shellcheck shell=bash
+# Stops with the fix if apt does not know one of Linux 6.12's packages. Debian 12 has them in its security
+# suite alone, which a root made by debootstrap does not list.
+require_security_package() {
+  apt-cache show "$1" >/dev/null 2>&1 && return
+  echo "apt does not know $1, which the lab needs and which is in the suite bookworm-security." \
+    "Add that suite to apt's sources, and run 'apt-get update'." >&2
+  return 1
+}
