@@ -1,7 +1,6 @@
 """What the lab says on a machine that cannot give it what it needs."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import pytest
 LAB = Path(__file__).parent
 
 
-@pytest.mark.skipif(not shutil.which("apt-cache"), reason="the lab fetches its kernels with apt")
 @pytest.mark.parametrize("command", [("machine/fetch-kernel", "6.12"), ("adapters/fetch-headers",)])
 def test_a_missing_security_suite_is_named(tmp_path, command):
     config = tmp_path / "apt.conf"
