@@ -15,7 +15,7 @@ from tests.lab.harness import agent_binary, free_port, is_ready, wait_until
 SERVE = "serve --web.listen-address=127.0.0.1:0"
 FOLLOW = "snapshot --follow followed.json"
 SAMPLED = 'level=debug msg="Sampled'
-# A limit on processes counts all of a user's, so this is a user that nothing else runs as.
+# The first of some users that nothing else runs as.
 LONELY_USER = 61791
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as another user")
@@ -109,17 +109,22 @@ def test_another_users_link_in_a_shared_folder_is_not_written_through(node: Node
     assert "another user's link" in done.stderr
 
 
+# A limit on processes counts all of a user's, and the cases run side by side, so each has its own user.
 @needs_root
 @pytest.mark.parametrize(
-    ("command", "threads", "words"),
+    ("command", "threads", "words", "user"),
     [
-        pytest.param(FOLLOW, 1, "cannot start a thread", id="follow"),
-        pytest.param(SERVE, 1, "cannot start a thread", id="signal-thread"),
-        pytest.param(SERVE, 2, "cannot start the web server's threads", id="first-worker"),
-        pytest.param(SERVE, 5, "cannot start the web server's threads", id="accepting-thread"),
+        pytest.param(FOLLOW, 1, "cannot start a thread", LONELY_USER, id="follow"),
+        pytest.param(SERVE, 1, "cannot start a thread", LONELY_USER + 1, id="signal-thread"),
+        pytest.param(SERVE, 2, "cannot start the web server's threads", LONELY_USER + 2, id="first-worker"),
+        pytest.param(
+            SERVE, 5, "cannot start the web server's threads", LONELY_USER + 3, id="accepting-thread"
+        ),
     ],
 )
-def test_a_thread_that_cannot_start_is_a_clear_error(command: str, threads: int, words: str) -> None:
+def test_a_thread_that_cannot_start_is_a_clear_error(
+    command: str, threads: int, words: str, user: int
+) -> None:
     # The other user may not be able to reach the checkout, or pytest's folder.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
@@ -128,7 +133,7 @@ def test_a_thread_that_cannot_start_is_a_clear_error(command: str, threads: int,
         done = subprocess.run(
             ["prlimit", f"--nproc={threads}", program, *command.split(), *flags],
             cwd=folder,
-            user=LONELY_USER,
+            user=user,
             capture_output=True,
             text=True,
             timeout=120,
