@@ -3,7 +3,8 @@ function(add_fuzzer name runs)
   add_executable(fuzz_${name} ${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE verbscope_agent)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
-  add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=${runs} -timeout=120 ${ARGN})
+  # By default libFuzzer lengthens inputs so slowly that a short run with no seed input never passes a dozen bytes.
+  add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=${runs} -len_control=0 -timeout=120 ${ARGN})
   set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
 endfunction()
 
