@@ -5,6 +5,7 @@
 #include "analysis/advice/failure_advice.h"
 #include "analysis/advice/fixes.h"
 #include "analysis/advice/launcher_fixes.h"
+#include "analysis/advice/port_findings.h"
 #include "analysis/advice/wording.h"
 #include "analysis/failures/summary.h"
 #include "analysis/limits/fullness.h"
@@ -34,7 +35,7 @@ class Finder {
       recent_peaks(device);
       refusals(device);
       small_bar(device);
-      ports(device);
+      for (Finding& finding : port_findings(device)) add(std::move(finding));
     }
     for (const OwnerReport& owner : report_.owners) {
       own_limits(owner);
@@ -148,18 +149,6 @@ class Finder {
              bytes_text(device.bar_bytes.value_or(0)), count_text(*uars.limit, Resource::Uar),
              count_text(*uars.limit / std::max<uint64_t>(device.uars_per_context, 1), Resource::Context)),
          uar_fix(device.identity, 2)});
-  }
-
-  void ports(const DeviceReport& device) {
-    for (const Port& port : device.ports) {
-      if (!port.state || port.state == kPortActive || port.physical_state == kPortDisabled) continue;
-      add({FindingId::PortDown,
-           Severity::Warning,
-           device.name,
-           {},
-           fmt::format("Port {} of {} is not active.", port.number, device.name),
-           {"Check the cable, the switch port and, on InfiniBand, the subnet manager (`ibstat`)."}});
-    }
   }
 
   void own_limits(const OwnerReport& owner) {
