@@ -45,7 +45,8 @@ add_layer(collectors collectors PUBLIC verbscope_snapshot Threads::Threads
           PRIVATE PkgConfig::mnl PkgConfig::ibverbs PkgConfig::bpf verbscope_bpf_programs)
 add_layer(config config PUBLIC verbscope_snapshot PRIVATE PkgConfig::yaml)
 add_layer(agent agent PUBLIC verbscope_collectors verbscope_analysis verbscope_config prometheus-cpp::core
-          PRIVATE ${CIVETWEB_LIBRARY} CLI11::CLI11 PkgConfig::utf8proc spdlog::spdlog nlohmann_json::nlohmann_json ZLIB::ZLIB)
+          PRIVATE ${CIVETWEB_LIBRARY} CLI11::CLI11 PkgConfig::ncurses PkgConfig::utf8proc spdlog::spdlog
+          nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 add_executable(verbscope agent/main.cc)
 target_link_libraries(verbscope PRIVATE verbscope_agent)

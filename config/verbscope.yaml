@@ -25,9 +25,10 @@ peak:
   window: 5m
   # The snapshot of the latest incident, or else of the fullest recent moment, for `verbscope status --replay`.
   # Earlier incidents are kept in the folder FILE.d. "" keeps none.
-  # The devices' maxima are kept beside it, in FILE.maxima, so that other commands need not open the devices.
+  # Three more files are kept beside it for other commands: the devices' maxima (FILE.maxima), the peaks of
+  # batch jobs (FILE.jobs), and the latest sample, for users other than root (FILE.latest).
   file: /run/verbscope/peak.json
-  # After this long, a lesser moment may replace it.
+  # After this long, a less full moment may replace it.
   keep: 1h
 
 state:
@@ -42,15 +43,15 @@ failures:
   write_abi: false
 
 owners:
-  # Beyond this many, the smallest that are near no wall fold into scope="other". Beyond ten times
-  # as many the rest do too, and "other" then carries their fullest walls.
+  # Beyond this many, the smallest that are near no limit are summed as scope="other". Beyond ten times
+  # as many the rest are too, and "other" then carries their fullest limits.
   max: 50
   # For a batch scheduler that verbscope does not know: parts of a job's cgroup path, with {id} for the job's id
   # and * for any text, such as "batch.slice/job-{id}.scope". The id becomes the label batch_job_id.
   job_patterns: []
 
 walls:
-  # How full a wall is when findings call it near.
+  # How full a limit must be for `status` and `check` to call it near.
   near: 0.8
 
 # Shell patterns, such as "mlx5_*". With no `include`, all devices are read. `exclude` wins.

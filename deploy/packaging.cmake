@@ -19,6 +19,7 @@ install(FILES ${package_source}/verbscope.bash RENAME verbscope
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT data)
 install(FILES deploy/prometheus/alerts.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/verbscope COMPONENT data)
 install(DIRECTORY grafana/dashboards DESTINATION ${CMAKE_INSTALL_DATADIR}/verbscope COMPONENT data)
+install(DIRECTORY deploy/slurm DESTINATION ${CMAKE_INSTALL_DATADIR}/verbscope USE_SOURCE_PERMISSIONS COMPONENT data)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT data)
 install(FILES config/verbscope.yaml DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples COMPONENT data)
 install(FILES LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT data)

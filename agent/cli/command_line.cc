@@ -4,23 +4,48 @@
 
 #include <CLI/CLI.hpp>
 
+#include "agent/cli/command_values.h"
+#include "agent/cli/help.h"
 #include "agent/version.h"
-#include "collectors/base/text.h"
 #include "config/config_file.h"
 #include "config/default_file.h"
 #include "config/keys.h"
-#include "config/values.h"
 
 namespace verbscope {
 namespace {
 
-// The library would list a switch as "--NAME,--no-NAME{false}".
-class HelpFormatter final : public CLI::Formatter {
-  std::string make_option_name(const CLI::Option* option, bool is_positional) const override {
-    if (option->get_fnames().empty()) return Formatter::make_option_name(option, is_positional);
-    return fmt::format("--{0}, --no-{0}", option->get_lnames().front());
+HelpRows help_rows_of(const CLI::App& command) {
+  HelpRows rows;
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group().empty()) continue;  // A setting, or a flag that is only there to be refused.
+    const std::string value = option->get_items_expected_max() > 0 ? " " + option->get_type_name() : "";
+    // The library adds the name of a check to the type's, after a colon.
+    rows.emplace_back(option->get_name() + value.substr(0, value.find(':')), option->get_description());
   }
-};
+  return rows;
+}
+
+GivenValues values_given_to(const CLI::App& command) {
+  GivenValues given;
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->count() > 0) given[option->get_name()] = option->results();
+  }
+  return given;
+}
+
+// A collector's flag has its underscores, and is taken with dashes too.
+std::string spellings_of(const Key& key) {
+  std::set<std::string> flags{key.flag()};
+  std::string dashed = key.flag();
+  std::ranges::replace(dashed, '_', '-');
+  flags.insert(dashed);
+  std::string names;
+  for (const std::string& flag : flags) {
+    names += fmt::format("{}--{}", names.empty() ? "" : ",", flag);
+    if (key.shape == Shape::Switch) names += fmt::format(",--no-{}{{false}}", flag);
+  }
+  return names;
+}
 
 // As from a shell variable that is not set.
 std::string refuse_empty(const std::string& path) {
@@ -32,8 +57,7 @@ class Parser {
   explicit Parser(std::string default_config_file) : default_config_file_(std::move(default_config_file)) {
     app_.fallthrough();
     app_.require_subcommand(0, 1);
-    app_.formatter(std::make_shared<HelpFormatter>());
-    app_.get_formatter()->column_width(36);
+    app_.set_help_flag("-h,--help", "Print this help");
     add_common_flags();
     add_commands();
   }
@@ -45,21 +69,25 @@ class Parser {
       std::ranges::reverse(*words);  // The library takes them from the back.
       app_.parse(*words);
     } catch (const CLI::CallForHelp&) {
-      return Invocation{.command = Command::Print, .text = app_.help()};
+      return Invocation{.command = Command::Print, .text = help_on(app_.get_subcommands())};
     } catch (const CLI::CallForVersion&) {
       return Invocation{.command = Command::Print, .text = fmt::format("verbscope {}\n", kVersion)};
     } catch (const CLI::ParseError& error) {
       return fail(Cause::Malformed, fmt::format("{}. See `verbscope --help`.", error.what()));
     }
+    if (help_->parsed()) return help_on_topic();
+    GivenValues given;
     for (const auto& [subcommand, command] : commands_) {
-      if (subcommand->parsed()) invocation_.command = command;
+      if (!subcommand->parsed()) continue;
+      invocation_.command = command->command;
+      given = values_given_to(*subcommand);
     }
-    const auto done = apply_settings()
-                          .and_then([&] { return apply_replay(); })
-                          .and_then([&] { return apply_fit(); })
-                          .and_then([&] { return apply_calibrate(); })
-                          .and_then([&] { return apply_filter(); });
+    const auto done = apply_settings().and_then([&] { return apply_replay(); }).and_then([&] {
+      return apply_command_values(given, invocation_);
+    });
     if (!done) return fail(done.error());
+    if (invocation_.file == "-") invocation_.file = "/dev/stdout";
+    if (invocation_.replay == "-") invocation_.replay = "/dev/stdin";
     if (follow_) invocation_.command = Command::SnapshotFollow;
     if (check_only_) invocation_.command = Command::CheckConfig;
     return std::move(invocation_);
@@ -105,83 +133,106 @@ class Parser {
     return words;
   }
 
+  std::string help_on(const std::vector<CLI::App*>& named) const {
+    for (const auto& [subcommand, command] : commands_) {
+      if (std::ranges::count(named, subcommand) > 0)
+        return command_help(*command, help_rows_of(*subcommand), help_rows_of(app_));
+    }
+    return program_help(help_rows_of(app_));
+  }
+
+  Result<Invocation> help_on_topic() const {
+    if (topic_ == "settings") return Invocation{.command = Command::Print, .text = settings_help()};
+    std::vector<CLI::App*> named;
+    for (const auto& [subcommand, command] : commands_) {
+      if (topic_ == command->name) named.push_back(subcommand);
+    }
+    if (named.empty() && !topic_.empty())
+      return fail(Cause::Malformed,
+                  fmt::format("there is no command {}. `verbscope help` lists them.", topic_));
+    return Invocation{.command = Command::Print, .text = help_on(named)};
+  }
+
   void add_common_flags() {
     app_.set_version_flag("--version", kVersion, "Print the version");
-    app_.add_option("--config.file", config_file_,
-                    fmt::format("The YAML config; a flag beats it ({})", kSystemConfigFile))
+    app_.add_option("--config.file", config_file_, fmt::format("The config file ({})", kSystemConfigFile))
         ->type_name("FILE")
         ->check(refuse_empty);
-    app_.add_flag("--config.check", check_only_, "Check the config and the flags, and exit");
-    replay_ =
-        app_.add_option("--replay", invocation_.replay, "Use a saved snapshot; without FILE, the peak file")
-            ->expected(0, 1)
-            ->type_name("FILE");
+    app_.add_flag("--config.check", check_only_, "Check the config file and the flags, and exit");
+    replay_ = app_.add_option(
+                      "--replay", invocation_.replay,
+                      "Use a saved snapshot in place of this node; without FILE, that of the latest incident")
+                  ->expected(0, 1)
+                  ->type_name("[FILE]");
     web_config_ = app_.add_option("--web.config.file")->group("");
     for (const Key& key : setting_keys()) {
-      const std::string flag = key.flag();
-      CLI::Option* option = key.shape == Shape::Switch
-                                ? app_.add_flag(fmt::format("--{0},--no-{0}{{false}}", flag))
-                                : app_.add_option("--" + flag)->type_name(key.placeholder);
-      option->description(key.help)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+      CLI::Option* option =
+          key.shape == Shape::Switch ? app_.add_flag(spellings_of(key)) : app_.add_option(spellings_of(key));
+      option->group("")->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
       options_.emplace_back(option, &key);
     }
   }
 
-  CLI::App* add_command(Command command, const char* name, const char* description) {
-    CLI::App* subcommand = app_.add_subcommand(name, description);
-    subcommand->footer("`verbscope --help` lists the flags that all commands take.");
-    commands_.emplace_back(subcommand, command);
-    return subcommand;
-  }
-
   void add_commands() {
-    add_command(Command::Serve, "serve", "Serve metrics and a status page (the default)");
-    add_command(Command::Metrics, "metrics", "Print the metrics once");
-    add_command(Command::Status, "status", "Show devices, holders, the nearest walls and their fixes")
-        ->add_flag("--json", invocation_.json, "Print all of it as JSON");
+    std::map<Command, CLI::App*> of;
+    for (const CommandHelp& command : kCommands) {
+      CLI::App* subcommand = of[command.command] = app_.add_subcommand(std::string(command.name));
+      subcommand->get_help_ptr()->group("");
+      commands_.emplace_back(subcommand, &command);
+    }
+    help_ = app_.add_subcommand("help");
+    help_->add_option("TOPIC", topic_);
 
-    why_ = add_command(Command::Why, "why", "List the verbs calls that failed, with their causes and fixes");
-    why_->add_option("--job", "Only those of this batch job")->type_name("ID");
-    why_->add_option("--pod", "Only those of this pod")->type_name("NAMESPACE/NAME");
-    why_->add_option("--user", "Only those of this user or uid")->type_name("NAME");
-    why_->add_option("--pid", "Only those of this process")->type_name("PID");
-    why_->add_option("--since", "Only those since then: 10m, 14:00 or 2026-03-01T14:00")->type_name("TIME");
-    why_->add_flag("--json", invocation_.json, "Print them as JSON");
+    for (const Command command : {Command::Status, Command::Top, Command::Why})
+      add_filter_flags(*of[command]);
+    add_fit_flags(*of[Command::Fit]);
+    of[Command::Job]->add_option("ID", "The job's id")->required()->type_name("");
+    of[Command::Check]->add_flag(
+        "--pass-fail", invocation_.pass_or_fail,
+        "Exit with 1 if the node is critical and else with 0, for a checker that knows "
+        "only those two. Bad usage still gives 3");
 
-    CLI::App* fit = fit_ = add_command(Command::Fit, "fit",
-                                       "Tell whether more processes like given ones would fit on this node");
-    const auto add_twice = [fit](const char* flag, const char* value, const std::string& help) {
-      return fit->add_option(flag, help)
-          ->type_name(value)
-          ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-    };
-    add_twice("--job", "ID", "Go by the ranks of this batch job");
-    add_twice("--pod", "NAMESPACE/NAME", "Go by the ranks of this pod");
-    add_twice("--like", "PID", "Go by this process");
-    add_twice("--like-from", "SNAPSHOT",
-              "Take them from a saved snapshot. Two, of different size, show how they grow")
-        ->check(refuse_empty);
-    fit->add_option("--processes", processes_, "How many more are to start")->required()->type_name("N");
-    qps_flag_ =
-        fit->add_option("--qps-per-process", qps_, "The QPs that each will have, if not as many as now")
-            ->type_name("Q");
-    fit->add_flag("--json", invocation_.json, "Print the answer as JSON");
+    CLI::App& calibrate = *of[Command::Calibrate];
+    calibrate.add_option("DEVICE", invocation_.device, "Such as mlx5_0")->required()->type_name("");
+    calibrate.add_option("--max-memory", "The most memory to take (a quarter of what is available)")
+        ->type_name("SIZE");
 
-    CLI::App* calibrate =
-        add_command(Command::Calibrate, "calibrate", "Measure the real limits of a device that nobody uses");
-    calibrate->add_option("DEVICE", invocation_.device, "Such as mlx5_0. It is filled until it refuses")
-        ->required()
-        ->type_name("");
-    max_memory_ = calibrate->add_option("--max-memory", "The most to take (a quarter of what is available)")
-                      ->type_name("SIZE");
-    calibrate->add_flag("--json", invocation_.json, "Print the result as JSON");
-
-    CLI::App* snapshot = add_command(Command::Snapshot, "snapshot", "Save what is read to a file");
-    snapshot->add_flag("--follow", follow_, "Save again after each sample");
-    snapshot->add_option("FILE", invocation_.file, "Where to save it")
+    CLI::App& snapshot = *of[Command::Snapshot];
+    snapshot.add_option("FILE", invocation_.file, "Where to save it; - is the standard output")
         ->required()
         ->type_name("")
         ->check(refuse_empty);
+    snapshot.add_flag("--follow", follow_, "Keep running, and save again after each sample");
+
+    for (const Command command :
+         {Command::Status, Command::Why, Command::Job, Command::Fit, Command::Calibrate})
+      of[command]->add_flag("--json", invocation_.json, "Print all of the answer, as JSON");
+  }
+
+  static void add_filter_flags(CLI::App& command) {
+    command.add_option("--job", "Show only this batch job")->type_name("ID");
+    command.add_option("--pod", "Show only this pod")->type_name("NAMESPACE/NAME");
+    command.add_option("--user", "Show only this user or uid")->type_name("NAME");
+    command.add_option("--pid", "Show only this process")->type_name("PID");
+    command.add_option("--since", "Show only the failures since then: 10m, 14:00 or 2026-03-01T14:00")
+        ->type_name("TIME");
+  }
+
+  void add_fit_flags(CLI::App& fit) {
+    const auto once_for_each_file = [](CLI::Option* option, const char* value) {
+      return option->type_name(value)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    };
+    fit.add_option("--processes", "How many more are to start on this node")->required()->type_name("N");
+    once_for_each_file(fit.add_option("--job", "They are like the processes of this batch job"), "ID");
+    once_for_each_file(fit.add_option("--pod", "They are like those of this pod"), "NAMESPACE/NAME");
+    once_for_each_file(fit.add_option("--like", "They are like this process"), "PID");
+    once_for_each_file(
+        fit.add_option(
+            "--like-from",
+            "Look for those in a saved snapshot. Two, of runs of different size, show how they grow"),
+        "SNAPSHOT")
+        ->check(refuse_empty);
+    fit.add_option("--qps-per-process", "The QPs that each will have, if not as many as now")->type_name("Q");
   }
 
   Result<void> load(const std::string& file) {
@@ -226,6 +277,8 @@ class Parser {
       return loaded;
     Settings& settings = invocation_.settings;
     for (const auto& [option, key] : options_) {
+      for (const char* section : {"devices.", "path.", "collector."})
+        invocation_.says_what_to_read |= option->count() > 0 && key->name.starts_with(section);
       if (key->shape == Shape::List && option->count() > 0) key->clear(settings);
       for (const std::string& text : option->results()) {
         if (const auto set = key->set(settings, text); !set)
@@ -243,124 +296,18 @@ class Parser {
     return {};
   }
 
-  Result<void> apply_fit() {
-    if (invocation_.command != Command::Fit) return {};
-    const auto number = [](const char* flag, const std::string& text, uint64_t least) {
-      auto count = parse_count(text, least);
-      if (count && *count > INT32_MAX) count = fail(Cause::Malformed, "write a number below 2147483648");
-      return count.map_error([&](const Error& error) {
-        return Error{error.cause, bad_value_text(flag, text, error)};
-      });
-    };
-    const auto processes = number("--processes", processes_, 1);
-    const bool has_qps = qps_flag_->count() > 0;
-    const auto qps = number("--qps-per-process", has_qps ? qps_ : "0", 0);
-    for (const auto* result : {&processes, &qps}) {
-      if (!*result) return fail(result->error());
-    }
-    invocation_.fit = {*processes, has_qps ? Count(*qps) : std::nullopt};
-    invocation_.like_from = fit_->get_option("--like-from")->results();
-    if (invocation_.like_from.size() > 2)
-      return fail(Cause::Malformed, "--like-from is given more than twice; give the two largest runs.");
-    if (invocation_.like_from.size() == 2 && has_qps)
-      return fail(
-          Cause::Malformed,
-          "--qps-per-process is not needed, as the two snapshots tell it; leave out one or the other.");
-    return apply_selector();
-  }
-
-  std::function<Result<std::string>(std::string_view)> job_parser() const {
-    return [this](std::string_view text) {
-      return parse_job(text, !invocation_.settings.policy.job_patterns.empty());
-    };
-  }
-
-  template <class Parse, class Value>
-  Result<void> take_all(const char* flag, Parse parse_value, std::vector<Value>& values) const {
-    for (const std::string& text : fit_->get_option(flag)->results()) {
-      const auto value = parse_value(text);
-      if (!value) return fail(Cause::Malformed, bad_value_text(flag, text, value.error()));
-      values.push_back(*value);
-    }
-    return {};
-  }
-
-  Result<void> apply_selector() {
-    const auto parse_like = [](std::string_view text) -> Result<Pid> {
-      const auto pid = parse_count(text, 1);
-      if (pid && *pid > INT32_MAX) return fail(Cause::Malformed, "write a number below 2147483648");
-      return pid.map([](uint64_t number) { return static_cast<Pid>(number); });
-    };
-    JobSelector& like = invocation_.like;
-    auto taken = take_all("--like", parse_like, like.pids)
-                     .and_then([&] { return take_all("--job", job_parser(), like.jobs); })
-                     .and_then([&] { return take_all("--pod", parse_pod, like.pods); });
-    const size_t given = like.pids.size() + like.jobs.size() + like.pods.size();
-    if (taken && given == 0 && invocation_.like_from.empty())
-      return fail(Cause::Malformed,
-                  "say what to go by: --job, --pod or --like is required. See `verbscope fit --help`.");
-    if (taken && given > std::max<size_t>(invocation_.like_from.size(), 1))
-      return fail(Cause::Malformed, "give only one of --job, --pod and --like, or one for each --like-from.");
-    return taken;
-  }
-
-  Result<void> apply_calibrate() {
-    if (invocation_.command != Command::Calibrate) return {};
-    if (!invocation_.replay.empty())
-      return fail(Cause::Malformed, "calibrate measures the device itself; leave out --replay.");
-    if (max_memory_->count() == 0) return {};
-    const std::string& text = max_memory_->results().back();
-    const auto bytes = parse_size(text);
-    if (!bytes) return fail(Cause::Malformed, bad_value_text("--max-memory", text, bytes.error()));
-    invocation_.max_memory_bytes = *bytes;
-    return {};
-  }
-
-  template <class Parse, class Target>
-  Result<void> apply_filter_flag(const char* flag, Parse parse_value, Target& target) const {
-    const CLI::Option* option = why_->get_option(flag);
-    if (option->count() == 0) return {};
-    const std::string& text = option->results().back();
-    const auto value = parse_value(text);
-    if (!value) return fail(Cause::Malformed, bad_value_text(flag, text, value.error()));
-    target = *value;
-    return {};
-  }
-
-  Result<void> apply_filter() {
-    const auto parse_pid = [](std::string_view text) -> Result<Pid> {
-      const Count pid = parse_number(text);
-      if (pid > 0U && pid <= uint64_t{INT32_MAX}) return static_cast<Pid>(*pid);
-      return fail(Cause::Malformed, "write a pid, in plain digits");
-    };
-    const auto parse_time = [](const std::string& text) { return parse_since(text, unix_time()); };
-    FailureFilter& filter = invocation_.filter;
-    return apply_filter_flag("--job", job_parser(), filter.job)
-        .and_then([&] { return apply_filter_flag("--pod", parse_pod, filter.pod); })
-        .and_then([&] { return apply_filter_flag("--user", parse_user, filter.uid); })
-        .and_then([&] { return apply_filter_flag("--pid", parse_pid, filter.pid); })
-        .and_then([&] { return apply_filter_flag("--since", parse_time, filter.since); });
-  }
-
-  CLI::App app_{
-      "Tells who holds each RDMA device's contexts, QPs, UARs and buffer memory,\nwhich limit comes first, "
-      "how many more will fit, and why a job failed.",
-      "verbscope"};
+  CLI::App app_{"", "verbscope"};
   Invocation invocation_;
   std::string default_config_file_;
   std::string config_file_;
+  std::string topic_;
   bool follow_ = false;
   bool check_only_ = false;
-  std::string processes_;
-  std::string qps_;
-  CLI::App* why_ = nullptr;
-  CLI::App* fit_ = nullptr;
-  CLI::Option* max_memory_ = nullptr;
-  CLI::Option* qps_flag_ = nullptr;
+  CLI::App* help_ = nullptr;
   CLI::Option* replay_ = nullptr;
   CLI::Option* web_config_ = nullptr;
   std::vector<std::pair<CLI::Option*, const Key*>> options_;
-  std::vector<std::pair<CLI::App*, Command>> commands_;
+  std::vector<std::pair<CLI::App*, const CommandHelp*>> commands_;
 };
 
 }  // namespace
@@ -368,6 +315,13 @@ class Parser {
 Result<Invocation> parse_command_line(std::span<const char* const> arguments,
                                       const std::string& default_config_file) {
   return Parser(default_config_file).parse(arguments);
+}
+
+Command command_named_in(std::span<const char* const> arguments) {
+  for (const std::string_view argument : arguments.subspan(std::min<size_t>(arguments.size(), 1))) {
+    if (const CommandHelp* named = find_by(kCommands, &CommandHelp::name, argument)) return named->command;
+  }
+  return Command::Serve;
 }
 
 }  // namespace verbscope

@@ -1,7 +1,7 @@
 // Finds the processes that the flags of `fit` name. An error has the cause Denied if they may only be hidden.
 #pragma once
 
-#include "agent/cli/command_line.h"
+#include "agent/cli/invocation.h"
 
 namespace verbscope {
 

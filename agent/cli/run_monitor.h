@@ -1,8 +1,8 @@
 // The loop of the commands that keep running.
 #pragma once
 
-#include "agent/cli/command_line.h"
 #include "agent/cli/exit_code.h"
+#include "agent/cli/invocation.h"
 #include "agent/daemon/monitor.h"
 
 namespace verbscope {

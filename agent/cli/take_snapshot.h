@@ -4,12 +4,24 @@
 #include <set>
 #include <string>
 
-#include "agent/cli/command_line.h"
+#include "agent/cli/invocation.h"
 
 namespace verbscope {
 
-// From --replay, or else from the host. `other_cgroups` are read besides those of the processes that it
-// finds.
-Result<Snapshot> take_snapshot(const Invocation& invocation, const std::set<std::string>& other_cgroups = {});
+enum class Origin { Host, Agent, Replay };
+
+struct TakenSnapshot {
+  Snapshot snapshot;
+  Origin origin = Origin::Host;
+};
+
+// Whether the running agent's figures are better than what this command could read: its user is not root, and
+// no flag says what to read.
+bool prefers_agent(const Invocation& invocation);
+
+// From --replay, from the running agent, or else from the host. There `other_cgroups` are read besides those
+// of the processes that it finds.
+Result<TakenSnapshot> take_snapshot(const Invocation& invocation,
+                                    const std::set<std::string>& other_cgroups = {});
 
 }  // namespace verbscope

@@ -48,6 +48,8 @@ void start_log(LogLevel level, LogFormat format) {
   spdlog::set_default_logger(std::move(logger));
 }
 
+void silence_log() { spdlog::set_level(spdlog::level::off); }
+
 void log(LogLevel level, std::string_view message, const LogFields& fields) {
   const bool is_json = log_format == LogFormat::Json;
   std::string line;

@@ -12,6 +12,9 @@ namespace verbscope {
 
 void start_log(LogLevel level, LogFormat format);
 
+// For a command that has the whole terminal.
+void silence_log();
+
 // Keys are the program's own words. A field whose value is empty is left out.
 using LogFields = std::vector<std::pair<std::string_view, std::string>>;
 void log(LogLevel level, std::string_view message, const LogFields& fields = {});

@@ -1,23 +1,17 @@
 #include "agent/daemon/maxima_file.h"
 
-#include <filesystem>
-
+#include "agent/daemon/kept_files.h"
 #include "collectors/base/files.h"
 #include "collectors/snapshot/file/file.h"
 
 namespace verbscope {
 namespace {
 
-// Empty where the peak file is switched off, also by pointing it at /dev/null.
-std::string path_for(const Settings& settings) {
-  std::error_code ignored;
-  const bool is_off = settings.peak_file.empty() || std::filesystem::is_other(settings.peak_file, ignored);
-  return is_off ? "" : settings.peak_file + ".maxima";
-}
+constexpr const char* kMaximaSuffix = ".maxima";
 
 }  // namespace
 
-MaximaFile::MaximaFile(const Settings& settings) : path_(path_for(settings)) {}
+MaximaFile::MaximaFile(const Settings& settings) : path_(kept_file_path(settings, kMaximaSuffix)) {}
 
 Result<void> MaximaFile::update(const Snapshot& snapshot) {
   Snapshot known{.taken_at = snapshot.taken_at, .host = snapshot.host};
@@ -34,7 +28,7 @@ Result<void> MaximaFile::update(const Snapshot& snapshot) {
 
 void add_known_maxima(Snapshot& snapshot, const Settings& settings) {
   if (!settings.sampler.on(Collector::Verbs)) return;
-  const auto known = load_snapshot(path_for(settings));
+  const auto known = load_snapshot(kept_file_path(settings, kMaximaSuffix));
   if (!known || known->host.boot_id != snapshot.host.boot_id) return;
   for (Device& device : snapshot.devices) {
     if (const Device* same = find_by(known->devices, &Device::sysfs_inode, device.sysfs_inode))

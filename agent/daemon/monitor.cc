@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "agent/daemon/job_peaks_file.h"
 #include "agent/daemon/log.h"
 #include "agent/daemon/maxima_file.h"
 #include "agent/daemon/peak_keeper.h"
@@ -51,7 +52,8 @@ class HostMonitor {
         stop_(stop),
         recorder_(settings),
         peak_(settings),
-        maxima_(settings) {}
+        maxima_(settings),
+        job_peaks_(settings) {}
 
   Result<void> run() {
     for (TimePoint due = clock_.now(); !stop_.stop_requested(); wait(due)) {
@@ -104,7 +106,7 @@ class HostMonitor {
                     snapshot.processes.size(), clock_.unix_time() - snapshot.taken_at));
     const Fullness fullness = fullness_of(report);
     limit_is_near_ = fullness.limit_is_near;
-    keep_files(snapshot, fullness);
+    keep_files(snapshot, report, fullness);
     // Only now, since the peak file promises no successor.
     snapshot.next_in_seconds = report.next_in_seconds = Seconds(settings_.interval).count();
     return publish_(snapshot, std::move(report));
@@ -119,10 +121,12 @@ class HostMonitor {
     return report ? std::move(*report) : analyze(snapshot, settings_.policy);
   }
 
-  // The two files are in one folder, and so fail alike.
-  void keep_files(const Snapshot& snapshot, const Fullness& fullness) {
+  // The files are in one folder, and so fail alike.
+  void keep_files(const Snapshot& snapshot, const Report& report, const Fullness& fullness) {
     const auto peak = peak_.consider(snapshot, fullness, clock_.now());
-    const auto kept = peak.and_then([&] { return maxima_.update(snapshot); });
+    const auto kept = peak.and_then([&] { return maxima_.update(snapshot); }).and_then([&] {
+      return job_peaks_.update(report);
+    });
     faults_.update(
         "peak file", LogLevel::Warn,
         kept ? ""
@@ -139,6 +143,7 @@ class HostMonitor {
   FailureRecorder recorder_;
   PeakKeeper peak_;
   MaximaFile maxima_;
+  JobPeaksFile job_peaks_;
   FaultLog faults_;
   Allowance allowance_{clock_.now()};
   Duration poll_pause_ = 1s;

@@ -5,6 +5,7 @@
 #include "agent/http/gzip.h"
 #include "agent/render/html.h"
 #include "agent/render/json.h"
+#include "agent/staleness.h"
 #include "collectors/base/files.h"
 #include "collectors/base/text.h"
 #include "collectors/host/host.h"
@@ -47,11 +48,7 @@ class Routes::RenderedReport {
 
   double age_seconds() const { return age_at_start_ + Seconds(SteadyClock::now() - start_).count(); }
 
-  // A saved snapshot promises no successor, and so is never stale.
-  bool is_stale() const {
-    constexpr double kLeastPatience = 30;
-    return report_.next_in_seconds && age_seconds() > std::max(3 * *report_.next_in_seconds, kLeastPatience);
-  }
+  bool is_stale() const { return verbscope::is_stale(age_seconds(), report_.next_in_seconds); }
 
   const std::string& metrics() const { return metrics_; }
 

@@ -34,7 +34,7 @@ void FailureLog::write(std::span<const RecordedFailure> failures, TimePoint now)
   size_t written = 0;
   for (; written < failures.size() && lines_left_ >= 1; ++written, --lines_left_) {
     const RecordedFailure& failure = failures[written];
-    log(LogLevel::Warn, fmt::format("{}: {}.", what_failed(failure), failure.owner.describe()),
+    log(LogLevel::Warn, fmt::format("{} in {}.", what_failed(failure), failure.owner.describe()),
         log_fields_of(failure));
   }
   if (written > 0 && written < failures.size())

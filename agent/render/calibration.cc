@@ -27,10 +27,9 @@ std::string trial_text(const Trial& trial, const Calibration& calibration) {
         bytes_text(calibration.max_memory_bytes), assumed);
   }
   return fmt::format(
-      "The device gave {} and did not refuse. This command then met its own {} wall, so the device's limit "
-      "is "
-      "not known. Run it as root, outside any job.{}",
-      used, name_of(*trial.stopped_by), assumed);
+      "The device gave {} and did not refuse. This command then met its own limit on {}, so the device's "
+      "limit is not known. Run it as root, outside any job.{}",
+      used, limit_name(*trial.stopped_by), assumed);
 }
 
 Table checks_table(const Calibration& calibration) {

@@ -4,6 +4,7 @@
 
 #include "agent/render/html_css.h"
 #include "agent/render/status_view.h"
+#include "agent/render/terms.h"
 #include "collectors/base/text.h"
 
 namespace verbscope {
@@ -71,24 +72,33 @@ std::string table_section(std::string_view title, const Table& table) {
   return html + "</table>" + remark(table.footer) + "</div>";
 }
 
-std::string findings_section(const StatusView& view) {
-  std::string html = view.findings.empty() ? "" : "<h2>Findings</h2>";
-  for (const Finding& finding : view.findings) {
-    html += fmt::format("<div class=\"card note {}\"><p><b>{}</b> {}</p>{}</div>\n",
-                        class_of(tone_of(finding.severity)), name_of(finding.severity), escaped(finding.text),
-                        fix_paragraph(finding.fix));
+std::string advice_cards(const std::vector<Advice>& all) {
+  std::string html;
+  for (const Advice& advice : all) {
+    html += fmt::format("<div class=\"card note {}\">", class_of(tone_of(advice.severity())));
+    for (const auto& [severity, text] : advice.findings) {
+      html += fmt::format("<p class={}><b>{}</b> {}</p>", class_of(tone_of(severity)), name_of(severity),
+                          escaped(text));
+    }
+    html += fix_paragraph(advice.fix) + "</div>\n";
   }
-  return html + remark(view.more_findings);
+  return html;
 }
 
-std::string devices_section(const StatusView& view) {
-  if (view.devices.empty()) return {};
+std::string devices_section(const DevicesView& devices) {
+  if (devices.shown.empty() && devices.others.empty()) return {};
   std::string html = "<h2>Devices</h2><div class=devices>";
-  for (const DeviceView& device : view.devices) {
+  for (const DeviceView& device : devices.shown) {
     html += fmt::format("<div class=card><h3>{}</h3>{}{}{}</div>\n", escaped(device.name),
                         remark(device.description), meters(device.meters), remark(device.summary));
   }
-  return html + "</div>" + remark(view.other_devices);
+  return html + "</div>" + remark(devices.others);
+}
+
+std::string terms_section(std::string_view sections) {
+  std::string html;
+  for (const std::string_view explanation : terms_in(sections)) html += remark(explanation);
+  return html.empty() ? "" : "<h2>Terms</h2>" + html;
 }
 
 std::string page(const StatusView& view, bool with_details, const std::string& sections) {
@@ -108,12 +118,14 @@ std::string page(const StatusView& view, bool with_details, const std::string& s
 }  // namespace
 
 std::string status_page(const Report& report, bool with_details) {
-  const StatusView view = view_of(report, with_details);
-  const std::string limits =
-      view.limits.empty() ? "" : "<h2>Nearest walls</h2><div class=card>" + meters(view.limits) + "</div>";
-  return page(view, with_details,
-              findings_section(view) + devices_section(view) + table_section(kHoldersTitle, view.holders) +
-                  limits + table_section(kHeadroomTitle, view.headroom));
+  const StatusView view = view_of(selection_of(report), with_details);
+  std::string html = advice_cards(view.trouble) + remark(view.more_trouble) +
+                     table_section(kHoldersTitle, view.holders) + devices_section(view.devices);
+  if (!view.limits.empty())
+    html += fmt::format("<h2>{}</h2><div class=card>{}</div>", kLimitsTitle, meters(view.limits));
+  html += table_section(kHeadroomTitle, view.headroom);
+  if (!view.notes.empty()) html += fmt::format("<h2>{}</h2>{}", kNotesTitle, advice_cards(view.notes));
+  return page(view, with_details, html + terms_section(html));
 }
 
 std::string notice_page(std::string_view notice) {

@@ -197,6 +197,20 @@ std::vector<RecordedFailure> newest_first(const std::vector<RecordedFailure>& fa
   return {failures.rbegin(), failures.rend()};
 }
 
+Json answer_json(const WhyAnswer& answer) {
+  return {{"recording", answer.is_recording},
+          {"notes", answer.notes},
+          {"failures", list_of(newest_first(answer.failures), failure_json)}};
+}
+
+Json peak_json(const JobPeak& peak) {
+  Json json{{"figure", peak.figure}};
+  put_text(json, "device", peak.device);
+  json["peak"] = peak.most;
+  put(json, "limit", peak.limit);
+  return json;
+}
+
 Json problem_json(const Problem& problem) {
   return {{"collector", name_of(problem.collector)},
           {"subject", problem.subject},
@@ -243,30 +257,33 @@ void write_list(const WriteText& write, std::string_view key, const Items& items
 
 }  // namespace
 
-void write_report_json(const Report& report, const WriteText& write) {
+void write_report_json(const Selection& selection, const WriteText& write) {
+  const Report& report = selection.report;
   write(fmt::format("{{\n  \"taken_at\": {},\n  \"hostname\": {}", text_of(report.taken_at),
                     text_of(report.host.name)));
-  write_list(write, "devices", report.devices, device_json);
-  write_list(write, "owners", report.owners, owner_json);
-  write_list(write, "processes", report.processes,
-             [&](const ProcessReport& process) { return process_json(process, report); });
-  write_list(write, "failures", newest_first(report.record.failures), failure_json);
-  write_list(write, "findings", findings_of(report), finding_json);
+  write_list(write, "devices", selection.devices,
+             [](const DeviceReport* device) { return device_json(*device); });
+  write_list(write, "owners", selection.owners, owner_json);
+  write_list(write, "processes", selection.processes,
+             [&](const ProcessReport* process) { return process_json(*process, report); });
+  write_list(write, "failures", newest_first(selection.failures), failure_json);
+  write_list(write, "findings", findings_of(selection), finding_json);
   write_list(write, "problems", report.problems, problem_json);
   write("\n}\n");
 }
 
 std::string report_json(const Report& report) {
   std::string text;
-  write_report_json(report, [&text](std::string_view piece) { text += piece; });
+  write_report_json(selection_of(report), [&text](std::string_view piece) { text += piece; });
   return text;
 }
 
-std::string why_json(const WhyAnswer& answer) {
-  return text_of({{"recording", answer.is_recording},
-                  {"notes", answer.notes},
-                  {"failures", list_of(newest_first(answer.failures), failure_json)}}) +
-         '\n';
+std::string why_json(const WhyAnswer& answer) { return text_of(answer_json(answer)) + '\n'; }
+
+std::string job_json(const JobSummary& summary) {
+  Json json{{"hostname", summary.host}, {"job", summary.job}, {"peaks", list_of(summary.peaks, peak_json)}};
+  json.update(answer_json(summary.why));
+  return text_of(json) + '\n';
 }
 
 std::string fit_json(const Fit& fit, const FitBasis& basis, const Report& now) {

@@ -1,21 +1,23 @@
-// The JSON of `status`, `fit`, `why` and /api/v1/report. An unknown figure has no key.
+// The JSON of `status`, `fit`, `why`, `job` and /api/v1/report. An unknown figure has no key.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <string_view>
 
-#include "agent/render/why.h"
+#include "agent/render/job_summary.h"
 #include "analysis/limits/fit.h"
+#include "analysis/selection.h"
 
 namespace verbscope {
 
 using WriteText = std::function<void(std::string_view)>;
 
 // In pieces, as the whole takes about 1 KiB for each device of each process.
-void write_report_json(const Report& report, const WriteText& write);
+void write_report_json(const Selection& selection, const WriteText& write);
 std::string report_json(const Report& report);
 std::string fit_json(const Fit& fit, const FitBasis& basis, const Report& now);
 std::string why_json(const WhyAnswer& answer);
+std::string job_json(const JobSummary& summary);
 
 }  // namespace verbscope

@@ -4,41 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "analysis/advice/findings.h"
+#include "agent/render/device_view.h"
+#include "agent/render/merged_findings.h"
 
 namespace verbscope {
 
-enum class Tone { Plain, Good, Warning, Critical };
-
-constexpr Tone tone_of(Severity severity) {
-  switch (severity) {
-    case Severity::Critical:
-      return Tone::Critical;
-    case Severity::Warning:
-      return Tone::Warning;
-    case Severity::Info:
-      return Tone::Plain;
-  }
-  return Tone::Plain;
-}
-
-inline constexpr std::string_view kHoldersTitle = "Top holders";
-inline constexpr std::string_view kHeadroomTitle = "Room for more like its own, and the wall that stops it";
-
-struct Meter {
-  std::string label;
-  std::optional<double> ratio;  // Empty where there is no limit to fill.
-  Tone tone = Tone::Plain;
-  std::string figures;
-  std::string note;
-};
-
-struct DeviceView {
-  std::string name;
-  std::string description;
-  std::vector<Meter> meters;
-  std::string summary;
-};
+inline constexpr std::string_view kHoldersTitle = "Largest holders";
+inline constexpr std::string_view kLimitsTitle = "Nearest limits";
+inline constexpr std::string_view kHeadroomTitle = "Headroom per process";
+inline constexpr std::string_view kNotesTitle = "Also worth knowing";
 
 // The first row is the heading.
 struct Table {
@@ -50,17 +24,20 @@ struct Table {
 struct StatusView {
   std::string host;
   std::string time;
-  std::string verdict;
+  std::string verdict;  // If there is trouble, it only counts the findings.
   Tone tone = Tone::Good;
-  std::vector<Finding> findings;
-  std::string more_findings;
-  std::vector<DeviceView> devices;
-  std::string other_devices;
+  std::vector<Advice> trouble;
+  std::string more_trouble;
+  DevicesView devices;
   Table holders;
   std::vector<Meter> limits;
   Table headroom;
+  std::vector<Advice> notes;
 };
 
-StatusView view_of(const Report& report, bool with_pids);
+StatusView view_of(const Selection& selection, bool with_pids);
+
+// For a selection that has no warning: that no limit is near, or that there is nothing to show.
+std::string all_clear_text(const Selection& selection);
 
 }  // namespace verbscope

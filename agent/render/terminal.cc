@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "agent/render/terms.h"
 #include "collectors/base/text.h"
 
 namespace verbscope {
@@ -97,6 +98,25 @@ size_t width_of(std::string_view text) {
   return width;
 }
 
+std::string cut_to(std::string_view text, size_t columns) {
+  if (width_of(text) <= columns) return std::string(text);
+  return columns == 0 ? "" : std::string(take_columns(text, columns - 1)) + "~";
+}
+
+std::vector<std::string> wrap(std::string_view text, size_t columns) {
+  constexpr size_t kWidestCharacter = 2;
+  std::vector<std::string> lines;
+  while (!trim(text).empty()) {
+    const auto phrase = take_phrase(text, std::max(columns, kWidestCharacter));
+    if (lines.empty() || width_of(lines.back()) + 1 + width_of(phrase) > columns) {
+      lines.emplace_back(phrase);
+    } else {
+      lines.back().append(" ").append(phrase);
+    }
+  }
+  return lines;
+}
+
 bool wants_colour() {
   const auto variable = [](const char* name) {
     const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets one.
@@ -147,20 +167,22 @@ void Terminal::fix(const Fix& fix, size_t indent) {
   paragraph(fix.remark.substr(std::min(fix.remark.find_first_not_of(".,"), fix.remark.size())), indent);
 }
 
+void Terminal::explain_terms() {
+  const std::vector<std::string_view> explanations = terms_in(text_);
+  if (!explanations.empty()) heading("Terms");
+  for (const std::string_view explanation : explanations) paragraph(explanation, kMargin);
+}
+
 // A name that does not fit the first column gets a line of its own. Other cells are cut short.
 void Terminal::table(const Table& table) {
   const std::vector<size_t> widths = column_widths(table);
   for (const auto& row : table.rows) {
     std::string text(kMargin, ' ');
     for (size_t column = 0; column < row.size(); ++column) {
-      std::string_view rest = row[column];
-      std::string cell(take_columns(rest, widths[column]));
-      if (!rest.empty() && column == 0) {
+      std::string cell = cut_to(row[column], widths[column]);
+      if (column == 0 && cell != row[column]) {
         paragraph(row[column], kMargin);
         cell.clear();
-      } else if (!rest.empty()) {
-        rest = row[column];
-        cell = std::string(take_columns(rest, widths[column] - 1)) + "~";
       }
       const std::string blanks(widths[column] - width_of(cell), ' ');
       text += (column < table.text_columns ? cell + blanks : blanks + cell) + std::string(kGap, ' ');

@@ -33,6 +33,9 @@ class Terminal {
   // The command is on a line of its own, and is never wrapped, so that it works when pasted.
   void fix(const Fix& fix, size_t indent);
 
+  // Ends the text with a sentence on each unfamiliar term in it.
+  void explain_terms();
+
   std::string text() && { return std::move(text_); }
 
  private:
@@ -41,6 +44,12 @@ class Terminal {
 };
 
 size_t width_of(std::string_view text);
+
+// If `text` is wider than `columns`, its start and a "~".
+std::string cut_to(std::string_view text, size_t columns);
+
+// Lines of at most `columns`, broken between words where that can be done.
+std::vector<std::string> wrap(std::string_view text, size_t columns);
 
 // Whether standard output is a terminal whose user wants colour.
 bool wants_colour();

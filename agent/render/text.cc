@@ -24,25 +24,31 @@ void write_meter(Terminal& out, const Meter& meter, size_t indent, size_t label_
                 fmt::format("{:{}}{:{}} {} ", "", indent, meter.label, label_columns, bar));
 }
 
-void write_findings(Terminal& out, const StatusView& view) {
-  if (!view.findings.empty()) out.heading("Findings");
-  for (const Finding& finding : view.findings) {
-    out.paragraph(
-        finding.text, 11,
-        "  " + out.paint(fmt::format("{:9}", name_of(finding.severity)), tone_of(finding.severity)));
-    out.fix(finding.fix, 11);
-  }
-  out.paragraph(view.more_findings, 2);
+void write_advice(Terminal& out, const Advice& advice) {
+  constexpr size_t kIndent = 11;
+  for (const auto& [severity, text] : advice.findings)
+    out.paragraph(text, kIndent, "  " + out.paint(fmt::format("{:9}", name_of(severity)), tone_of(severity)));
+  out.fix(advice.fix, kIndent);
 }
 
-void write_devices(Terminal& out, const StatusView& view) {
-  if (!view.devices.empty()) out.heading("Devices");
-  for (const DeviceView& device : view.devices) {
+void write_trouble(Terminal& out, const StatusView& view) {
+  if (view.trouble.empty()) out.paragraph(view.verdict, 0, "", view.tone);
+  for (const Advice& advice : view.trouble) {
+    out.line("");
+    write_advice(out, advice);
+  }
+  if (!view.more_trouble.empty()) out.line("");
+  out.paragraph(view.more_trouble, 2);
+}
+
+void write_devices(Terminal& out, const DevicesView& devices) {
+  if (!devices.shown.empty() || !devices.others.empty()) out.heading("Devices");
+  for (const DeviceView& device : devices.shown) {
     out.paragraph(device.name + ": " + device.description, 6, std::string(Terminal::kMargin, ' '));
     for (const Meter& meter : device.meters) write_meter(out, meter, 6, 8, 18);
     out.paragraph(device.summary, 6);
   }
-  out.paragraph(view.other_devices, Terminal::kMargin);
+  out.paragraph(devices.others, Terminal::kMargin);
 }
 
 void write_table(Terminal& out, std::string_view title, const Table& table) {
@@ -51,16 +57,19 @@ void write_table(Terminal& out, std::string_view title, const Table& table) {
   out.table(table);
 }
 
-std::string replay_text(double age_seconds) {
-  if (age_seconds < -1)
-    return fmt::format("This is a saved moment, dated {} ahead of this clock.", duration_text(-age_seconds));
-  return fmt::format("This is a saved moment, {} old.", duration_text(age_seconds));
-}
-
 std::string limit_text(const FitLimit& limit) {
   const LimitUse& use = limit.use;
   if (use.kind == LimitKind::Memory) return use.cgroup.empty() ? "host, estimate" : "cgroup, estimate";
   return std::string(subject_of(use)) + (limit.is_per_process ? ", each" : " on " + use.device);
+}
+
+// "the adapter's doorbell pages (UARs) on mlx4_0"
+std::string stopping_limit_text(const LimitUse& use) {
+  std::string text(limit_name(use.kind));
+  if (use.kind == LimitKind::Device)
+    text += use.resource ? fmt::format(" of {}", subject_of(use)) : " of registered memory";
+  if (use.kind == LimitKind::Memory) text += use.cgroup.empty() ? " on the host" : " in the cgroup";
+  return use.device.empty() ? text : text + " on " + use.device;
 }
 
 std::string verdict_of(const Fit& fit, const FitBasis& basis) {
@@ -79,9 +88,9 @@ std::string verdict_of(const Fit& fit, const FitBasis& basis) {
                      : "No: " + text + " would not fit.";
   const FitLimit* tightest = fit.tightest();
   if (tightest == nullptr) return text;
-  return fmt::format("{} There is room for {}{}; the {} wall ({}) stops the next.", text,
+  return fmt::format("{} There is room for {}{}. The limit that stops the next is {}.", text,
                      std::ranges::all_of(fit.limits, &FitLimit::is_known) ? "" : "at most ",
-                     tightest->max_processes.value_or(0), name_of(tightest->use.kind), limit_text(*tightest));
+                     tightest->max_processes.value_or(0), stopping_limit_text(tightest->use));
 }
 
 std::string totals_text(const FitTotals& totals) {
@@ -101,23 +110,27 @@ std::string totals_text(const FitTotals& totals) {
 
 }  // namespace
 
-std::string status_text(const Report& report, bool colour, const std::optional<Replay>& replay) {
-  const StatusView view = view_of(report, true);
+std::string status_text(const Selection& selection, bool colour, const Provenance& provenance) {
+  const StatusView view = view_of(selection, true);
   Terminal out(colour);
-  out.paragraph(fmt::format("verbscope{}{} at {}", view.host.empty() ? "" : " on ", view.host, view.time));
-  if (replay) out.paragraph(replay_text(replay->age_seconds));
-  out.paragraph(view.verdict, 0, "", view.tone);
-  write_findings(out, view);
-  write_devices(out, view);
+  out.paragraph(
+      fmt::format("verbscope{}{} at {}{}", view.host.empty() ? "" : " on ", view.host, view.time,
+                  selection.filter.picks_processes() ? ", for " + filter_text(selection.filter) : ""));
+  out.paragraph(provenance.text);
+  write_trouble(out, view);
   write_table(out, kHoldersTitle, view.holders);
-  if (!view.limits.empty()) out.heading("Nearest walls");
-  for (const Meter& limit : view.limits) write_meter(out, limit, Terminal::kMargin, 14, 10);
+  write_devices(out, view.devices);
+  if (!view.limits.empty()) out.heading(kLimitsTitle);
+  for (const Meter& limit : view.limits) write_meter(out, limit, Terminal::kMargin, 16, 10);
   write_table(out, kHeadroomTitle, view.headroom);
-  if (replay && !replay->incident_files.empty()) {
+  if (!view.notes.empty()) out.heading(kNotesTitle);
+  for (const Advice& advice : view.notes) write_advice(out, advice);
+  if (!provenance.incident_files.empty()) {
     out.heading("Kept incidents, the newest first; give one to --replay");
-    for (const std::string& path : replay->incident_files)
+    for (const std::string& path : provenance.incident_files)
       out.line(std::string(Terminal::kMargin, ' ') + shell_word(path));
   }
+  out.explain_terms();
   return std::move(out).text();
 }
 
@@ -127,11 +140,11 @@ std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, b
                 !fit.fits   ? Tone::Warning
                 : *fit.fits ? Tone::Good
                             : Tone::Critical);
-  Table table{2, {{"Wall", "Of", "Need", "Room", "Fits"}}, ""};
+  Table table{2, {{"Limit", "Of", "They need", "Is free", "Room for"}}, ""};
   for (const FitLimit& limit : fit.limits) {
     const auto amount = [&](Count count) { return count ? amount_text(limit.use, *count) : "?"; };
-    table.rows.push_back({std::string(name_of(limit.use.kind)), limit_text(limit), amount(limit.need),
-                          amount(limit.room),
+    table.rows.push_back({std::string(short_limit_name(limit.use.kind)), limit_text(limit),
+                          amount(limit.need), amount(limit.room),
                           !limit.is_known()     ? "cannot tell"
                           : limit.max_processes ? std::to_string(*limit.max_processes)
                                                 : "any"});
@@ -146,6 +159,7 @@ std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, b
                             now.host.name.empty() ? "" : " (" + now.host.name + ")"));
   for (const std::string& caveat : advice.caveats) out.paragraph(caveat);
   for (const Fix& fix : advice.fixes) out.fix(fix, 7);
+  out.explain_terms();
   return std::move(out).text();
 }
 

@@ -4,16 +4,17 @@
 #include <string>
 
 #include "analysis/limits/fit.h"
+#include "analysis/selection.h"
 
 namespace verbscope {
 
-// What a replay adds to the status.
-struct Replay {
-  double age_seconds = 0;
-  std::vector<std::string> incident_files;
+// What is said of figures that were not read in full just now.
+struct Provenance {
+  std::string text;
+  std::vector<std::string> incident_files;  // Other moments that can be replayed.
 };
 
-std::string status_text(const Report& report, bool colour, const std::optional<Replay>& replay = {});
+std::string status_text(const Selection& selection, bool colour, const Provenance& provenance = {});
 std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, bool colour);
 
 }  // namespace verbscope

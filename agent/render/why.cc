@@ -2,7 +2,6 @@
 
 #include <fmt/chrono.h>
 
-#include "agent/render/terminal.h"
 #include "analysis/advice/failure_advice.h"
 #include "analysis/failures/summary.h"
 
@@ -25,10 +24,11 @@ std::string repeats_text(const FailureGroup& group) {
 
 std::string failure_heading(const RecordedFailure& failure,
                             const std::map<uint32_t, std::string>& user_names) {
-  std::string text = what_failed(failure) + ": " + failure.owner.describe();
+  std::string text = what_failed(failure) + " in " + failure.owner.describe();
   if (failure.uid) {
     const auto name = user_names.find(*failure.uid);
-    text += name == user_names.end() ? fmt::format(" (uid {})", *failure.uid) : " (" + name->second + ")";
+    text +=
+        name == user_names.end() ? fmt::format(" (uid {})", *failure.uid) : " (user " + name->second + ")";
   }
   return failure.pid ? fmt::format("{}, pid {}", text, *failure.pid) : text;
 }
@@ -37,9 +37,8 @@ std::string local_time_text(double unix_time) {
   return fmt::format("{:%Y-%m-%d %H:%M:%S %Z}", local_time_of(unix_time));
 }
 
-std::string why_text(const WhyAnswer& answer, bool colour) {
+void write_failures(Terminal& out, const WhyAnswer& answer) {
   constexpr size_t kIndent = 10;
-  Terminal out(colour);
   std::string day;
   for (const FailureGroup& group : group_failures(answer.failures)) {
     const RecordedFailure& failure = *group.first;
@@ -54,6 +53,12 @@ std::string why_text(const WhyAnswer& answer, bool colour) {
   }
   if (!day.empty() && !answer.notes.empty()) out.line("");
   for (const std::string& note : answer.notes) out.paragraph(note);
+}
+
+std::string why_text(const WhyAnswer& answer, bool colour) {
+  Terminal out(colour);
+  write_failures(out, answer);
+  out.explain_terms();
   return std::move(out).text();
 }
 

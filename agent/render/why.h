@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/render/terminal.h"
 #include "collectors/snapshot/failures.h"
 
 namespace verbscope {
@@ -16,12 +17,13 @@ struct WhyAnswer {
   std::map<uint32_t, std::string> user_names;
 };
 
-// "ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0: Slurm job 42 (alice), pid 7311"
+// "ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0 in Slurm job 42 (user alice), pid 7311"
 std::string failure_heading(const RecordedFailure& failure,
                             const std::map<uint32_t, std::string>& user_names = {});
 
 // Times are local.
 std::string why_text(const WhyAnswer& answer, bool colour);
+void write_failures(Terminal& out, const WhyAnswer& answer);
 std::string local_time_text(double unix_time);
 
 }  // namespace verbscope

@@ -1,6 +1,8 @@
 #include "analysis/advice/failure_advice.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
+
+#include <span>
 
 #include "analysis/advice/fixes.h"
 #include "analysis/advice/wording.h"
@@ -14,14 +16,19 @@ std::string_view objects_of(const RecordedFailure& failure) {
   return "objects";
 }
 
+// A job that asked last may hold next to nothing, so the text says whose doing it was.
 std::string holders_text(const RecordedFailure& failure) {
-  std::vector<std::string> parts;
-  for (const auto& [owner, used] : failure.holders) {
-    parts.push_back(fmt::format("{} by {}",
-                                failure.is_of_registered_bytes ? bytes_text(used) : std::to_string(used),
-                                owner.describe()));
-  }
-  return parts.empty() ? "" : fmt::format(" Held: {}.", fmt::join(parts, "; "));
+  if (failure.holders.empty()) return {};
+  const auto amount = [&](uint64_t used) {
+    return failure.is_of_registered_bytes ? bytes_text(used) : std::to_string(used);
+  };
+  const auto& [largest, most] = failure.holders.front();
+  std::string text = fmt::format(" The largest holder was {}{}, with {}.", largest.describe(),
+                                 largest == failure.owner ? " itself" : "", amount(most));
+  std::vector<std::string> others;
+  for (const auto& [owner, used] : std::span(failure.holders).subspan(1))
+    others.push_back(fmt::format("{} ({})", owner.describe(), amount(used)));
+  return others.empty() ? text : fmt::format("{} Next came {}.", text, list_text(others));
 }
 
 std::string shared_limit_text(const RecordedFailure& failure) {
@@ -31,7 +38,7 @@ std::string shared_limit_text(const RecordedFailure& failure) {
         failure.device, failure.used ? ", with " + bytes_text(*failure.used) + " registered" : "");
   }
   const std::string text =
-      fmt::format("{} would give no more {}", failure.device,
+      fmt::format("{} had run out of {}", failure.device,
                   failure.wall == LimitKind::Uar ? "doorbell pages (UARs)" : objects_of(failure));
   if (!failure.used) return text + ". How many were in use at that moment is not known.";
   return fmt::format("{}: {}{} were in use.", text, *failure.used,
@@ -41,9 +48,10 @@ std::string shared_limit_text(const RecordedFailure& failure) {
 std::string rdma_cgroup_text(const RecordedFailure& failure) {
   const bool is_of_handles = failure.wall == LimitKind::CgroupHandles;
   const auto* what = is_of_handles ? "contexts (hca_handle)" : "objects (hca_object)";
-  if (!failure.limit) return fmt::format("Its rdma cgroup, or one above it, allows no more {}.", what);
-  return fmt::format("The rdma cgroup {} allows {} {} on {}, and {} were in use.", failure.cgroup,
-                     *failure.limit, what, failure.device, failure.used.value_or(0));
+  if (!failure.limit)
+    return fmt::format("Its cgroup, or one above it, had reached its limit in rdma.max on {}.", what);
+  return fmt::format("Its cgroup had reached a limit in rdma.max: {} allows {} {} on {}, and {} were in use.",
+                     failure.cgroup, *failure.limit, what, failure.device, failure.used.value_or(0));
 }
 
 std::string limit_text_of(const RecordedFailure& failure, LimitKind wall) {
@@ -57,11 +65,14 @@ std::string limit_text_of(const RecordedFailure& failure, LimitKind wall) {
     case LimitKind::CgroupObjects:
       return rdma_cgroup_text(failure);
     case LimitKind::Memlock:
-      return fmt::format("The process may lock {} of memory (ulimit -l), and had locked {}.",
-                         bytes_text(limit), bytes_text(used));
+      return fmt::format(
+          "The call would have taken the process past its limit on locked memory (ulimit -l): it may lock "
+          "{}, and had locked {}.",
+          bytes_text(limit), bytes_text(used));
     case LimitKind::OpenFiles:
       return fmt::format(
-          "The process may have {} files open (ulimit -n), and had that many. A context takes two.", limit);
+          "The process had reached its limit of {} open files (ulimit -n). Opening a device takes two.",
+          limit);
     case LimitKind::MapCount:
       return fmt::format("A process may have {} memory mappings (vm.max_map_count), and this one had {}.",
                          limit, used);
@@ -79,15 +90,18 @@ bool was_not_permitted(const RecordedFailure& failure) {
 
 std::string no_limit_text(const RecordedFailure& failure) {
   std::string text =
-      failure.error.empty()    ? "No limit is named."
+      failure.error.empty()    ? "Which limit refused it is not known."
       : ran_out(failure.error) ? "Something ran out, but no known limit fits."
       : was_not_permitted(failure)
           ? "No limit was the cause: the call was not permitted."
           : "No known limit fits, and the errno points to the call's arguments or to the device's state.";
-  std::vector<std::string_view> names;
-  names.reserve(failure.ruled_out.size());
-  for (const LimitKind kind : failure.ruled_out) names.push_back(name_of(kind));
-  return names.empty() ? text : fmt::format("{} Ruled out: {}.", text, fmt::join(names, ", "));
+  std::vector<std::string> names;
+  for (const LimitKind kind : failure.ruled_out) {
+    if (std::ranges::count(names, short_limit_name(kind)) == 0) names.emplace_back(short_limit_name(kind));
+  }
+  return names.empty()
+             ? text
+             : fmt::format("{} These limits are ruled out: {}.", text, list_text(names, names.size()));
 }
 
 }  // namespace
@@ -96,7 +110,7 @@ std::string what_failed(const RecordedFailure& failure) {
   const std::string place = failure.device.empty() ? "" : " on " + failure.device;
   if (failure.call.empty())
     return fmt::format("An allocation of {} was refused{}", objects_of(failure), place);
-  std::string call = failure.call == kAllocUarCall ? "Allocating a UAR" : failure.call;
+  std::string call = failure.call == kAllocUarCall ? "Allocating a doorbell page (UAR)" : failure.call;
   if (failure.requested_bytes) call += " of " + bytes_text(*failure.requested_bytes);
   if (failure.call == kDevxCreateCall) call += fmt::format(" for {}", objects_of(failure));
   return fmt::format("{} failed with {}{}", call, failure.error, place);
@@ -106,9 +120,8 @@ std::string why_it_failed(const RecordedFailure& failure) {
   std::string text = failure.wall ? limit_text_of(failure, *failure.wall) : no_limit_text(failure);
   if (failure.call == kAllocUarCall) text += " The program sees its next CQ, QP or DEVX UAR fail.";
   if (failure.wall) {
-    text += fmt::format(
-        " That is the {} wall, {}.", name_of(*failure.wall),
-        failure.evidence == Evidence::Proven ? "proven by the kernel" : "inferred from the figures");
+    text += failure.evidence == Evidence::Proven ? " The kernel was seen to refuse the call for this reason."
+                                                 : " This cause is inferred from the figures of that moment.";
   }
   if (!failure.log_line.empty()) text += fmt::format(" The kernel's log has: {}", failure.log_line);
   return text;

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "analysis/advice/device_limit_text.h"
 #include "analysis/advice/failure_advice.h"
 #include "analysis/advice/fixes.h"
 #include "analysis/advice/launcher_fixes.h"
 #include "analysis/advice/port_findings.h"
 #include "analysis/advice/wording.h"
+#include "analysis/failures/exhaustion.h"
 #include "analysis/failures/summary.h"
 #include "analysis/limits/fullness.h"
 #include "analysis/limits/process_limits.h"
@@ -17,88 +19,88 @@ namespace {
 constexpr uint64_t kManyContexts = 8;
 constexpr uint64_t kSmallUarLimit = 512;
 constexpr uint64_t kUsualBarBytes = uint64_t{32} << 20;
+constexpr double kFeltRatio = 0.5;  // Of a small BAR's UARs.
 constexpr uint64_t kSmallMemlockBytes = uint64_t{64} << 20;
 constexpr double kFloodLinesPerSecond = 10;
 
-Severity severity_of(const LimitUse& use) {
-  return use.ratio() >= kCriticalRatio ? Severity::Critical : Severity::Warning;
+// What a process has of a limit of its own, as the end of a sentence about its owner.
+std::string own_use_text(const LimitUse& use) {
+  const Quota quota = use.quota.value_or(Quota());
+  return fmt::format("{} of {}{}", amount_text(use, quota.used), amount_text(use, quota.limit),
+                     use.device.empty() ? "" : " on " + use.device);
+}
+
+std::string contexts_brief(const Owner& owner, uint64_t contexts, const std::string& device) {
+  return fmt::format("{} ({} on {})", owner.describe(), contexts, device);
 }
 
 class Finder {
  public:
-  explicit Finder(const Report& report) : report_(report) {}
+  explicit Finder(const Selection& selection) : selection_(selection), report_(selection.report) {}
 
   std::vector<Finding> find() && {
     failures();
-    for (const DeviceReport& device : report_.devices) {
-      shared_limits(device);
-      recent_peaks(device);
-      refusals(device);
-      small_bar(device);
-      for (Finding& finding : port_findings(device)) add(std::move(finding));
+    for (const DeviceReport* device : selection_.devices) {
+      shared_limits(*device);
+      recent_peaks(*device);
+      refusals(*device);
+      small_bar(*device);
+      for (Finding& finding : port_findings(*device)) add(std::move(finding));
     }
-    for (const OwnerReport& owner : report_.owners) {
+    for (const OwnerReport& owner : selection_.owners) {
       own_limits(owner);
       queue_memory(owner);
-      for (const auto& [device, usage] : owner.usage) contexts(owner.owner, device, usage);
+      for (const auto& [device, usage] : owner.usage) {
+        const DeviceReport& figures = *find_by(report_.devices, &DeviceReport::name, device);
+        idle_contexts(owner, figures, usage);
+        many_contexts(owner, device, usage);
+        unknown_owner(owner.owner, figures, usage);
+      }
     }
     logging();
-    for (const Problem& problem : report_.problems) {
-      add({FindingId::SourceUnreadable,
-           is_fault(problem.cause) ? Severity::Warning : Severity::Info,
-           problem.device,
-           {},
-           problem_text(problem),
-           problem_fix(problem)});
-    }
-    std::ranges::stable_sort(findings_, {}, &Finding::severity);
+    problems();
+    std::ranges::stable_sort(findings_, {}, [](const Finding& it) { return std::pair(it.severity, it.id); });
     return std::move(findings_);
   }
 
  private:
   void add(Finding finding) { findings_.push_back(std::move(finding)); }
 
-  std::string largest_holder(const std::string& device, Resource resource) const {
-    const OwnerReport* largest = nullptr;
-    uint64_t most = 0;
-    for (const OwnerReport& owner : report_.owners) {
-      const uint64_t held = owner.count(device, resource);
-      if (held <= most) continue;
-      most = held;
-      largest = &owner;
-    }
-    return largest == nullptr
-               ? ""
-               : fmt::format(" The most, {}, are held by {}.", most, largest->owner.describe());
-  }
-
   void failures() {
-    for (const FailureGroup& group : group_failures(report_.record.failures)) {
+    for (const FailureGroup& group : group_failures(selection_.failures)) {
       const RecordedFailure& failure = *group.first;
-      add({FindingId::FailedCall, failure.wall ? Severity::Critical : Severity::Warning, failure.device,
-           failure.wall,
-           fmt::format("{} {} ago: {}{}. {}", what_failed(failure),
-                       duration_text(report_.taken_at - group.last_time), failure.owner.describe(),
-                       group.entries > 1 ? fmt::format(", {} processes", group.entries) : "",
-                       why_it_failed(failure)),
-           failure_fix(failure)});
+      const std::string ago = duration_text(report_.taken_at - group.last_time) + " ago";
+      const std::string processes = group.entries > 1 ? fmt::format("{} processes of ", group.entries) : "";
+      add({.id = FindingId::FailedCall,
+           .severity = failure.wall ? Severity::Critical : Severity::Warning,
+           .device = failure.device,
+           .limit = failure.wall,
+           .text = fmt::format("{} in {}{}, {}. {}", what_failed(failure), processes,
+                               failure.owner.describe(), ago, why_it_failed(failure)),
+           .fix = failure_fix(failure),
+           .brief = fmt::format("{} ({}{})", failure.owner.describe(),
+                                failure.device.empty() ? "" : failure.device + ", ", ago)});
     }
   }
 
   void shared_limits(const DeviceReport& device) {
     for (const LimitUse& use : device.limits) {
-      if (use.ratio() < report_.near) continue;
-      std::string text = fmt::format("Wall {}: {} are in use.", name_of(use.kind), use_text(use));
-      const Count contexts = device.resources[Resource::Context].headroom;
-      if (use.kind == LimitKind::Uar && contexts) {
-        text += fmt::format(" There is room for {}{}.", count_text(*contexts, Resource::Context),
-                            device.uar_room_is_upper_bound ? " at most" : "");
-        if (const auto what_fails = device.driver->what_fails_without_uars(); !what_fails.empty())
-          text.append(" ").append(what_fails);
-      }
-      if (use.resource) text += largest_holder(device.name, *use.resource);
-      const Severity severity = is_by_design(use, device) ? Severity::Info : severity_of(use);
-      add({FindingId::NearLimit, severity, device.name, use.kind, text, limit_fix(use, report_)});
+      const bool is_critical = is_all_but_full(use, device);
+      if (use.ratio() < report_.near && !is_critical) continue;
+      const bool is_usual = is_by_design(use, device);
+      const OwnerReport* largest = largest_holder(use, report_);
+      add({.id = FindingId::NearLimit,
+           .severity = is_usual      ? Severity::Info
+                       : is_critical ? Severity::Critical
+                                     : Severity::Warning,
+           .device = device.name,
+           .limit = use.kind,
+           .text = near_device_limit_text(use, device, report_) +
+                   (is_usual ? " That is usual under a job that fills the node." : ""),
+           .fix = limit_fix(use, report_),
+           .brief =
+               fmt::format("{} ({} of its {}{})", device.name, percent_text(use.ratio()), subject_of(use),
+                           largest == nullptr ? "" : ", most by " + largest->owner.describe())});
     }
   }
 
@@ -107,64 +109,88 @@ class Finder {
       if (!use.resource || !use.quota || use.ratio() >= report_.near || is_by_design(use, device)) continue;
       use.quota->used = device.resources[*use.resource].peak.value_or(0);
       if (use.ratio() < report_.near) continue;
-      add({FindingId::RecentPeak, Severity::Warning, device.name, use.kind,
-           fmt::format(
-               "Wall {}: {} were in use a short while ago. `verbscope status --replay` shows who held them.",
-               name_of(use.kind), use_text(use)),
-           limit_fix(use, report_)});
+      add({.id = FindingId::RecentPeak,
+           .device = device.name,
+           .limit = use.kind,
+           .text = fmt::format("A short while ago, {} had {} in use. `verbscope status --replay` shows who "
+                               "held them.",
+                               device.name, share_of_device_text(use)),
+           .fix = limit_fix(use, report_),
+           .brief = fmt::format("{} ({})", device.name, count_text(use.quota->used, *use.resource))});
     }
   }
 
   void refusals(const DeviceReport& device) {
     for (const Resource resource : kResources) {
-      const uint64_t refused = device.resources[resource].refusals.value_or(0);
+      const Figure& figure = device.resources[resource];
+      const uint64_t refused = figure.refusals.value_or(0);
       if (refused == 0) continue;
       const bool is_uar = resource == Resource::Uar;
       const LimitUse use{is_uar ? LimitKind::Uar : LimitKind::Device, device.name, resource, "", {}};
-      const Figure& figure = device.resources[resource];
-      Fix fix = limit_fix(use, report_);
-      std::string meaning =
-          fmt::format("The real limit may be below the {} one.", is_uar ? "derived" : "reported");
-      if (figure.basis == Basis::Observed) {
-        meaning = fmt::format("It refused with {} in use, which is now taken as the limit.",
-                              figure.limit.value_or(0));
-      } else {
-        fix.remark += " Set the real limit under `limits` in the config file, once it is known.";
-      }
-      add({FindingId::FirmwareRefusals, Severity::Warning, device.name, use.kind,
-           fmt::format("The firmware of {} has refused {} since its driver was loaded. {}", device.name,
-                       count_text(refused, resource), meaning),
-           fix});
+      const std::string meaning =
+          figure.basis == Basis::Observed
+              ? fmt::format("It refused with {} in use, which is now taken as the limit.",
+                            figure.limit.value_or(0))
+              : fmt::format(
+                    "The real limit may be below the one that {}. `verbscope calibrate` measures it, "
+                    "for `limits` in the config file.",
+                    is_uar ? "the BAR's size suggests" : "the device reports");
+      add({.id = FindingId::FirmwareRefusals,
+           .device = device.name,
+           .limit = use.kind,
+           .text = fmt::format("The firmware of {} has refused {} since its driver was loaded. {}",
+                               device.name, count_text(refused, resource), meaning),
+           .fix = limit_fix(use, report_),
+           .brief = fmt::format("{} ({})", device.name, count_text(refused, resource))});
     }
   }
 
+  // A VF's BAR is small by default, and is enough for the few processes that most pods have.
   void small_bar(const DeviceReport& device) {
     const Figure& uars = device.resources[Resource::Uar];
     if (!uars.limit || *uars.limit >= kSmallUarLimit || uars.basis == Basis::Configured || !device.bar_bytes)
       return;
     if (device.bar_bytes >= kUsualBarBytes) return;  // With 64 KiB pages that gives 508, on every such node.
-    add({FindingId::SmallBar, Severity::Warning, device.name, LimitKind::Uar,
-         fmt::format(
-             "The BAR of {} is only {}, which gives {}, or about {} with a QP each.", device.name,
-             bytes_text(device.bar_bytes.value_or(0)), count_text(*uars.limit, Resource::Uar),
-             count_text(*uars.limit / std::max<uint64_t>(device.uars_per_context, 1), Resource::Context)),
-         uar_fix(device.identity, 2)});
+    const bool is_felt = reaches(std::max(uars.used, uars.peak), uars.limit, kFeltRatio);
+    Fix fix = uar_fix(device.identity, 2);
+    if (!is_felt && fix.command.empty()) return;
+    if (!is_felt)
+      fix.text = "None is needed for now. For jobs with more processes, enlarge the BAR and reboot:";
+    add({.id = FindingId::SmallBar,
+         .severity = is_felt ? Severity::Warning : Severity::Info,
+         .device = device.name,
+         .limit = LimitKind::Uar,
+         .text =
+             fmt::format("{} has only {} doorbell pages (UARs), because its BAR is only {}. A process that "
+                         "opens it and creates a QP takes {}.",
+                         device.name, *uars.limit, bytes_text(device.bar_bytes.value_or(0)),
+                         std::max<uint64_t>(device.uars_per_context, 1)),
+         .fix = fix,
+         .brief = fmt::format("{} ({} UARs)", device.name, *uars.limit)});
   }
 
   void own_limits(const OwnerReport& owner) {
+    const std::string name = owner.owner.describe();
     for (const LimitUse& use : owner.limits) {
       if (use.ratio() < report_.near) continue;
-      add({FindingId::NearLimit, severity_of(use), use.device, use.kind,
-           fmt::format("Wall {}: {} is at {}.", name_of(use.kind), owner.owner.describe(), use_text(use)),
-           limit_fix(use, report_, owner.owner, owner.launcher)});
+      add({.id = FindingId::NearLimit,
+           .severity = use.ratio() >= kCriticalRatio ? Severity::Critical : Severity::Warning,
+           .device = use.device,
+           .limit = use.kind,
+           .text = fmt::format("The limit on {} is {} in {}, with {}.", limit_name(use.kind),
+                               use.ratio() >= 1 ? "reached" : "near", owner_text(owner), own_use_text(use)),
+           .fix = limit_fix(use, report_, owner.owner, owner.launcher),
+           .brief = fmt::format("{} ({})", name, own_use_text(use))});
     }
-    if (owner.memlock_limit_bytes && *owner.memlock_limit_bytes <= kSmallMemlockBytes) {
-      add({FindingId::SmallMemlock, Severity::Warning, "", LimitKind::Memlock,
-           fmt::format(
-               "The memlock limit of {} is only {}. MRs count against it, and on hardware so do QPs and CQs.",
-               owner.owner.describe(), bytes_text(*owner.memlock_limit_bytes)),
-           memlock_fix(owner.launcher, owner.owner.unit)});
-    }
+    if (!owner.memlock_limit_bytes || *owner.memlock_limit_bytes > kSmallMemlockBytes) return;
+    const std::string limit = bytes_text(*owner.memlock_limit_bytes);
+    add({.id = FindingId::SmallMemlock,
+         .limit = LimitKind::Memlock,
+         .text = fmt::format("A process of {} may lock only {} of memory (ulimit -l). Registered memory "
+                             "counts against that, and on hardware so do QPs and CQs.",
+                             owner_text(owner), limit),
+         .fix = memlock_fix(owner.launcher, owner.owner.unit),
+         .brief = fmt::format("{} ({})", name, limit)});
   }
 
   // All-to-all, twice the ranks hold four times the QPs, so three times as much again must be free.
@@ -176,94 +202,106 @@ class Finder {
     for (const LimitUse& use : memory_limits(process->facts, report_.cgroups, report_.host)) {
       const Count room = use.room();
       if (!room || bytes <= *room / 3) continue;
-      add({FindingId::QueueMemory, Severity::Warning, "", LimitKind::Memory,
-           fmt::format(
-               "Wall memory: the {} processes of {} hold {} of QP buffers. All-to-all, twice the ranks would "
-               "hold {}, and only {} more is free {}. `verbscope fit` tells how many fit.",
-               owner.processes, owner.owner.describe(), bytes_text(bytes), bytes_text(4 * bytes),
-               bytes_text(*room), use.cgroup.empty() ? "on the host" : "in their cgroup"),
-           limit_fix(use, report_, owner.owner, owner.launcher)});
+      add({.id = FindingId::QueueMemory,
+           .limit = LimitKind::Memory,
+           .text = fmt::format("The {} processes of {} hold {} of QP buffers. If each rank connects to every "
+                               "other, twice the ranks would hold {}, and only {} more is free {}. "
+                               "`verbscope fit` tells how many fit.",
+                               owner.processes, owner_text(owner), bytes_text(bytes), bytes_text(4 * bytes),
+                               bytes_text(*room), use.cgroup.empty() ? "on the host" : "in their cgroup"),
+           .fix = limit_fix(use, report_, owner.owner, owner.launcher),
+           .brief = fmt::format("{} ({})", owner.owner.describe(), bytes_text(bytes))});
       return;
     }
   }
 
-  void contexts(const Owner& owner, const std::string& device, const Usage& usage) {
-    const DeviceReport& figures = *find_by(report_.devices, &DeviceReport::name, device);
-    const Count uar_limit = figures.resources[Resource::Uar].limit;
-    if (usage.idle_contexts >= kManyContexts ||
-        (uar_limit && usage.idle_contexts > 0 && usage.idle_contexts >= *uar_limit / 10)) {
-      add({FindingId::IdleContexts,
-           uar_limit ? Severity::Warning : Severity::Info,
-           device,
-           {},
-           fmt::format("{} of {} on {} are idle: no QP, CQ or MR.{}",
-                       count_text(usage.idle_contexts, Resource::Context), owner.describe(), device,
-                       uar_limit ? " Each still takes a UAR." : ""),
-           {"Libraries such as librdmacm may open every device. Name the one to use (`UCX_NET_DEVICES`, "
-            "`NCCL_IB_HCA`), upgrade rdma-core, or give the job only the /dev/infiniband nodes that it "
-            "needs."}});
-    }
+  void idle_contexts(const OwnerReport& owner, const DeviceReport& device, const Usage& usage) {
+    const Count uar_limit = device.resources[Resource::Uar].limit;
+    const bool fill_the_device = uar_limit && usage.idle_contexts >= std::max<uint64_t>(*uar_limit / 10, 1);
+    if (usage.idle_contexts < kManyContexts && !fill_the_device) return;
+    add({.id = FindingId::IdleContexts,
+         .severity = uar_limit ? Severity::Warning : Severity::Info,
+         .device = device.name,
+         .text = fmt::format("{} of {} on {} are idle: they have no QP, CQ or MR.{}",
+                             count_text(usage.idle_contexts, Resource::Context), owner_text(owner),
+                             device.name, uar_limit ? " Each still takes a doorbell page (UAR)." : ""),
+         .fix = {"Libraries such as librdmacm may open every device. Name the one to use (`UCX_NET_DEVICES`, "
+                 "`NCCL_IB_HCA`), upgrade rdma-core, or give the job only the /dev/infiniband nodes that it "
+                 "needs."},
+         .brief = contexts_brief(owner.owner, usage.idle_contexts, device.name)});
+  }
+
+  void many_contexts(const OwnerReport& owner, const std::string& device, const Usage& usage) {
     // A few may be closed between the list of contexts and that of descriptors.
-    const bool leaks = usage.closed_contexts >= kManyContexts;
-    if (leaks) {
-      add({FindingId::LeakedContexts,
-           Severity::Warning,
-           device,
-           {},
-           fmt::format("{} of {} on {} have no open descriptor. That is a leak: the device was closed while "
-                       "a queue of "
-                       "each was still mapped, so they and their objects live on until the process ends.",
-                       count_text(usage.closed_contexts, Resource::Context), owner.describe(), device),
-           {"Have the program destroy its QPs, CQs and completion channels before `ibv_close_device`. Until "
-            "then, "
-            "restarting it frees them."}});
+    if (usage.closed_contexts >= kManyContexts) {
+      add({.id = FindingId::LeakedContexts,
+           .device = device,
+           .text =
+               fmt::format("{} of {} on {} have no open descriptor. That is a leak: the device was closed "
+                           "while a queue of each was still mapped, so they and their objects live on "
+                           "until the process ends.",
+                           count_text(usage.closed_contexts, Resource::Context), owner_text(owner), device),
+           .fix = {"Have the program destroy its QPs, CQs and completion channels before `ibv_close_device`. "
+                   "Until then, restarting it frees them."},
+           .brief = contexts_brief(owner.owner, usage.closed_contexts, device)});
+    } else if (usage.contexts_per_process >= kManyContexts) {
+      add({.id = FindingId::ManyContexts,
+           .severity = Severity::Info,
+           .device = device,
+           .text =
+               fmt::format("One process of {} has {} contexts on {}. Many contexts in one process have been "
+                           "reported to get a lower message rate than as many processes; no cause is known.",
+                           owner_text(owner), usage.contexts_per_process, device),
+           .fix = {"Share one context among the threads, or compare with one process for each context."},
+           .brief = contexts_brief(owner.owner, usage.contexts_per_process, device)});
     }
-    if (!leaks && usage.contexts_per_process >= kManyContexts) {
-      add({FindingId::ManyContexts,
-           Severity::Info,
-           device,
-           {},
-           fmt::format("One process of {} has {} contexts on {}. Many contexts in one process have been "
-                       "reported to get "
-                       "a lower message rate than as many processes; no cause is known.",
-                       owner.describe(), usage.contexts_per_process, device),
-           {"Share one context among the threads, or compare with one process for each context."}});
-    }
-    // Where nothing can show who holds a context, an unknown owner is no news.
+  }
+
+  // Where nothing can show who holds a context, an unknown owner is no news.
+  void unknown_owner(const Owner& owner, const DeviceReport& device, const Usage& usage) {
     const uint64_t contexts = usage.used[Resource::Context].value_or(0);
-    if (owner.scope == Scope::Unknown && figures.driver->context_cost(contexts) > 0U) {
-      add({FindingId::UnknownOwner,
-           Severity::Info,
-           device,
-           {},
-           fmt::format("No process was found for {} on {}.", count_text(contexts, Resource::Context), device),
-           {"That is normal while a job exits. If it lasts, run as root in the host's PID namespace "
-            "(`hostPID: true`)."}});
+    if (owner.scope != Scope::Unknown || device.driver->context_cost(contexts).value_or(0) == 0) return;
+    add({.id = FindingId::UnknownOwner,
+         .severity = Severity::Info,
+         .device = device.name,
+         .text = fmt::format("No process was found for {} on {}.", count_text(contexts, Resource::Context),
+                             device.name),
+         .fix = {"That is normal while a job exits. If it lasts, run as root in the host's PID namespace "
+                 "(`hostPID: true`)."}});
+  }
+
+  void problems() {
+    for (const Problem& problem : report_.problems) {
+      add({.id = FindingId::SourceUnreadable,
+           .severity = is_fault(problem.cause) ? Severity::Warning : Severity::Info,
+           .device = problem.device,
+           .text = problem_text(problem),
+           .fix = problem_fix(problem),
+           .brief = fmt::format("the {} collector{}", name_of(problem.collector),
+                                problem.subject.empty() ? "" : " (" + problem.subject + ")")});
     }
   }
 
   void logging() {
     for (const DebugSwitch& on : report_.debug_switches) {
-      add({FindingId::DebugEnabled,
-           Severity::Warning,
-           "",
-           {},
-           fmt::format("The debug switch {} of {} is on. It can flood the kernel log and cap throughput.",
-                       on.parameter, on.module),
-           debug_switch_fix(on)});
+      add({.id = FindingId::DebugEnabled,
+           .text =
+               fmt::format("The debug switch {} of {} is on. It can flood the kernel log and cap throughput.",
+                           on.parameter, on.module),
+           .fix = debug_switch_fix(on),
+           .brief = fmt::format("{} of {}", on.parameter, on.module)});
     }
     for (const LogRate& rate : report_.log_rates) {
       if (rate.lines_per_second < kFloodLinesPerSecond) continue;
-      add({FindingId::LogFlood,
-           Severity::Warning,
-           "",
-           {},
-           fmt::format("{} floods the kernel log with {:.0f} lines a second.", rate.module,
-                       rate.lines_per_second),
-           {"Read", "dmesg | tail", " for the cause, and turn off any debug switch of that module."}});
+      add({.id = FindingId::LogFlood,
+           .text = fmt::format("The module {} floods the kernel log with {:.0f} lines a second.", rate.module,
+                               rate.lines_per_second),
+           .fix = {"Read", "dmesg | tail", " for the cause, and turn off any debug switch of that module."},
+           .brief = rate.module});
     }
   }
 
+  const Selection& selection_;
   const Report& report_;
   std::vector<Finding> findings_;
 };
@@ -318,6 +356,6 @@ std::string_view name_of(FindingId id) {
   return {};
 }
 
-std::vector<Finding> findings_of(const Report& report) { return Finder(report).find(); }
+std::vector<Finding> findings_of(const Selection& selection) { return Finder(selection).find(); }
 
 }  // namespace verbscope

@@ -1,7 +1,7 @@
 // What someone on call should know, in plain words, each with its fix.
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/selection.h"
 
 namespace verbscope {
 
@@ -36,9 +36,11 @@ struct Finding {
   std::optional<LimitKind> limit;
   std::string text;
   Fix fix;
+  std::string brief;  // Stands for it after a like finding: "Slurm job 43 (8 MiB)". If empty, `device` does.
 };
 
-// The most severe first.
-std::vector<Finding> findings_of(const Report& report);
+// The most severe first, and of equally severe ones, in the order of FindingId.
+std::vector<Finding> findings_of(const Selection& selection);
+inline std::vector<Finding> findings_of(const Report& report) { return findings_of(selection_of(report)); }
 
 }  // namespace verbscope

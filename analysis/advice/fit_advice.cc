@@ -46,7 +46,7 @@ std::string doubt_about(const FitLimit& limit, const Fit& fit, const Report& now
   if (figure.limit &&
       (figure.basis == Basis::Observed || std::ranges::any_of(now.record.failures, is_refusal))) {
     return fmt::format(
-        "{} has refused {} before, and the room is reckoned from a limit of {}. `verbscope why` has the "
+        "{} has refused {} before, and the room is counted from a limit of {}. `verbscope why` has the "
         "failures.",
         device->name, plural_of(*use.resource), *figure.limit);
   }
@@ -63,7 +63,9 @@ std::string why_missing(const FitLimit& limit, const Fit& fit, const Workload& l
   const LimitUse& use = limit.use;
   const DeviceReport* device = find_by(now.devices, &DeviceReport::name, use.device);
   if (!use.device.empty() && device == nullptr)
-    return fmt::format("This host has no device {}. Go by a process that ran on one of its own.", use.device);
+    return fmt::format(
+        "This host has no device {}. Use a process that ran on one of this host's devices as the template.",
+        use.device);
   if (device != nullptr && use.resource && device->resources[*use.resource].is_refusing) {
     return fmt::format(
         "{} has lately refused {} although its limit leaves room. `verbscope why` has the failures.",
@@ -78,12 +80,12 @@ std::string why_missing(const FitLimit& limit, const Fit& fit, const Workload& l
   if (!limit.need && std::ranges::any_of(like.process.shares, may_have_any))
     return "The process seems to make queues through DEVX, which only BPF or debugfs can count. Run as root.";
   if (!limit.need && fit.request.qps_per_process && has_no_qp(like.process))
-    return "The process has no QP to go by. Take one that has made its QPs.";
+    return "The process has no QP, so the cost of one is not known. Choose a process that has made its QPs.";
   if (!limit.need && &like.report != &now && !like.report.problems.empty())
     return "`verbscope status --replay SNAPSHOT` lists what could not be read when it was saved, and why.";
   if (!now.problems.empty()) return "`verbscope status` lists what could not be read, and why.";
-  return "A figure marked ? is of a collector that is or was off, or cannot be had for this driver or "
-         "process.";
+  return "A figure marked ? is missing because its collector is or was off, or because it cannot be read for "
+         "this driver or process.";
 }
 
 // The limit as it would stand with the processes started.

@@ -32,7 +32,7 @@ Fix rdma_cgroup_fix(const LimitUse& use) {
                         shell_word(use.device), raised(use),
                         is_own_container ? "this container" : "its cgroup")};
   }
-  return {"Raise it:",
+  return {"Raise the cgroup's limit:",
           fmt::format("echo {} > {}", shell_quoted(fmt::format("{} {}={}", use.device, key, raised(use))),
                       shell_quoted("/sys/fs/cgroup" + use.cgroup + "/rdma.max")),
           " (on cgroup v1, under /sys/fs/cgroup/rdma)."};
@@ -64,10 +64,12 @@ Fix shared_limit_fix(const LimitUse& use, const Identity& identity, bool is_conf
     return *fix;
   if (use.resource == Resource::Qp) {
     return {
-        "This is the device's own maximum. Use fewer ranks on it, or a transport with fewer QPs (UD, XRC "
-        "or DC)."};
+        "The device's own maximum cannot be raised here. Have the largest holder use fewer ranks on it, or a "
+        "transport with fewer QPs (UD, XRC or DC)."};
   }
-  return {"This is the device's own maximum. Free what is not needed, or spread the work over more devices."};
+  return {
+      "The device's own maximum cannot be raised here. Have the largest holder free what it does not need, "
+      "or spread the work over more devices."};
 }
 
 Fix own_limit_fix(const LimitUse& use, const Owner& owner, Launcher launcher) {
@@ -110,8 +112,9 @@ Fix debug_switch_fix(const DebugSwitch& debug_switch) {
 
 std::string problem_text(const Problem& problem) {
   const std::string place = problem.subject.empty() ? "" : " (" + problem.subject + ")";
-  return fmt::format("{}{}: {}. This costs some of: {}.", name_of(problem.collector), place, problem.message,
-                     info_of(problem.collector).gives);
+  return fmt::format(
+      "The {} collector could not read everything{}: {}. As a result, figures on {} may be missing.",
+      name_of(problem.collector), place, problem.message, info_of(problem.collector).gives);
 }
 
 Fix problem_fix(const Problem& problem) {

@@ -1,17 +1,14 @@
 #include "analysis/advice/wording.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 
+#include "collectors/base/text.h"
+
 namespace verbscope {
 
-namespace {
-
-// Rounded down, so that 100% means full.
 std::string percent_text(double ratio) { return fmt::format("{:.0f}%", std::floor(ratio * 100 + 1e-9)); }
-
-}  // namespace
 
 std::string bytes_text(uint64_t bytes) {
   constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
@@ -46,10 +43,76 @@ std::string_view plural_of(Resource resource) {
   return {};
 }
 
+std::string_view explained_plural_of(Resource resource) {
+  return resource == Resource::Uar ? "doorbell pages (UARs)" : plural_of(resource);
+}
+
+std::string count_text(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
+}
+
 std::string count_text(uint64_t count, Resource resource) {
-  auto noun = plural_of(resource);
-  if (count == 1) noun.remove_suffix(1);
-  return fmt::format("{} {}", count, noun);
+  const std::string_view plural = plural_of(resource);
+  return count_text(count, plural.substr(0, plural.size() - 1));
+}
+
+std::string list_text(const std::vector<std::string>& items, size_t most) {
+  std::vector<std::string> shown = items;
+  if (shown.size() > most) {
+    shown.resize(most - 1);
+    shown.push_back(fmt::format("{} more", items.size() - shown.size()));
+  }
+  if (shown.size() < 2) return shown.empty() ? "" : shown.front();
+  return fmt::format("{} and {}", fmt::join(shown.begin(), shown.end() - 1, ", "), shown.back());
+}
+
+std::string owner_text(const OwnerReport& owner) {
+  if (owner.users.empty()) return owner.owner.describe();
+  return fmt::format("{} (user{} {})", owner.owner.describe(), owner.users.size() == 1 ? "" : "s",
+                     list_text({owner.users.begin(), owner.users.end()}, 3));
+}
+
+std::string_view limit_name(LimitKind kind) {
+  switch (kind) {
+    case LimitKind::Uar:
+      return "the adapter's doorbell pages (UARs)";
+    case LimitKind::Device:
+      return "the device's maximum";
+    case LimitKind::CgroupHandles:
+      return "the cgroup's contexts (hca_handle in rdma.max)";
+    case LimitKind::CgroupObjects:
+      return "the cgroup's RDMA objects (hca_object in rdma.max)";
+    case LimitKind::Memlock:
+      return "locked memory (ulimit -l)";
+    case LimitKind::OpenFiles:
+      return "open files (ulimit -n)";
+    case LimitKind::MapCount:
+      return "memory mappings (vm.max_map_count)";
+    case LimitKind::Memory:
+      return "free memory";
+  }
+  return {};
+}
+
+std::string_view short_limit_name(LimitKind kind) {
+  switch (kind) {
+    case LimitKind::Uar:
+      return "device UARs";
+    case LimitKind::Device:
+      return "device maximum";
+    case LimitKind::CgroupHandles:
+    case LimitKind::CgroupObjects:
+      return "cgroup rdma.max";
+    case LimitKind::Memlock:
+      return "ulimit -l";
+    case LimitKind::OpenFiles:
+      return "ulimit -n";
+    case LimitKind::MapCount:
+      return "vm.max_map_count";
+    case LimitKind::Memory:
+      return "free memory";
+  }
+  return {};
 }
 
 std::string amount_text(const LimitUse& use, uint64_t amount) {
@@ -68,7 +131,7 @@ std::string_view subject_of(const LimitUse& use) {
     case LimitKind::CgroupObjects:
       return "objects";
     case LimitKind::Memlock:
-      return "pinned";
+      return "locked";
     case LimitKind::OpenFiles:
       return "open files";
     case LimitKind::MapCount:
@@ -94,6 +157,15 @@ std::string duration_text(double seconds) {
   }
   const double whole = std::floor(std::max(seconds, 0.0));
   return fmt::format("{:.0f} second{}", whole, whole == 1 ? "" : "s");
+}
+
+std::string filter_text(const Filter& filter) {
+  std::vector<std::string> parts;
+  if (!filter.job.empty()) parts.push_back("job " + printable(filter.job));
+  if (!filter.pod.empty()) parts.push_back("pod " + printable(filter.pod));
+  if (filter.uid) parts.push_back(fmt::format("uid {}", *filter.uid));
+  if (filter.pid) parts.push_back(fmt::format("pid {}", *filter.pid));
+  return list_text(parts);
 }
 
 std::string no_device_text(bool all_devices_excluded) {

@@ -144,7 +144,7 @@ class Mlx5 final : public Driver {
   }
 
   std::string_view what_fails_without_uars() const override {
-    return "Beyond that an open succeeds, but its CQs or QPs fail.";
+    return "With none left, the device still opens, but creating CQs or QPs fails.";
   }
 
  private:

@@ -11,6 +11,12 @@ bool is_by_design(const LimitUse& use, const DeviceReport& device) {
   return use.resource && device.driver->is_meant_to_be_used_up(*use.resource);
 }
 
+// Where a context takes several UARs, a small BAR has room for no more well below the critical ratio.
+bool is_all_but_full(const LimitUse& use, const DeviceReport& device) {
+  return use.ratio() >= kCriticalRatio ||
+         (use.kind == LimitKind::Uar && use.quota && use.room() < device.uars_per_context);
+}
+
 Fullness fullness_of(const Report& report) {
   constexpr double kTypicalLimit = 1e5;
   Fullness fullness;

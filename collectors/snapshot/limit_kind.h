@@ -1,4 +1,4 @@
-// The kinds of limit at which a verbs call can fail. Metrics, JSON and printed text call one a "wall".
+// The kinds of limit at which a verbs call can fail. Metrics and JSON call one a "wall".
 #pragma once
 
 #include <array>

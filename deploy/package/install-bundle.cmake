@@ -44,6 +44,12 @@ foreach(library IN LISTS libraries providers)
   configure_file(${library} ${bundle}/${name} COPYONLY)
 endforeach()
 
+# For `top` in the image, which has no terminal descriptions of its own. They are under ncurses's licence.
+foreach(terminal x/xterm x/xterm-256color)
+  find_file(description_${terminal} ${terminal} PATHS /lib/terminfo /usr/share/terminfo NO_DEFAULT_PATH REQUIRED)
+  configure_file(${description_${terminal}} ${bundle}/terminfo/${terminal} COPYONLY)
+endforeach()
+
 list(TRANSFORM providers REPLACE ".*/" "")
 list(JOIN providers ":" provider_list)
 file(MAKE_DIRECTORY ${root}/bin)

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# Bash completion for verbscope. Options come from the program's --help, so they never fall behind.
+# Bash completion for verbscope. Options come from the program's help, so they never fall behind.
 
 _verbscope_options() {
-  "$@" --help 2>/dev/null | grep -E '^ {2}-' | grep -oE -- '--[a-z._-]+'
+  "$@" 2>/dev/null | grep -E '^ {2}-' | grep -oE -- '--[a-z._-]+'
 }
 
 _verbscope_offer() { mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur" | sort -u); }
@@ -15,7 +15,7 @@ _verbscope_devices() {
 }
 
 _verbscope() {
-  local commands='serve metrics status why fit calibrate snapshot' command='' sysfs=/sys word before=''
+  local commands='why status top job fit check calibrate snapshot metrics serve help' command='' sysfs=/sys word before=''
   # shellcheck disable=SC2034 # _init_completion sets them all.
   local cur prev words cword split
   _init_completion -s || return
@@ -28,7 +28,7 @@ _verbscope() {
   done
 
   case $cur in
-    -*) _verbscope_offer "$(_verbscope_options "$1" && _verbscope_options "$1" ${command:+"$command"})" ;;
+    -*) _verbscope_offer "$(_verbscope_options "$1" help settings && _verbscope_options "$1" ${command:+"$command"} --help)" ;;
     *)
       case $prev in
         --config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
@@ -40,6 +40,7 @@ _verbscope() {
         --job | --pod | --max-memory | --owners.job-patterns) ;;
         *)
           [[ $command ]] || _verbscope_offer "$commands"
+          [[ $command != help ]] || _verbscope_offer "${commands% help} settings"
           [[ $command != calibrate ]] || _verbscope_offer "$(_verbscope_devices "$sysfs")"
           ;;
       esac

@@ -77,7 +77,7 @@ def test_a_bad_filter_is_refused_with_what_to_write(node, flags, advice):
 
 def test_the_text_fits_a_terminal(node, record):
     text = node.run("why --state.dir=state").stdout
-    assert "The process may lock 32 MiB of memory (ulimit -l)" in text
+    assert "(ulimit -l): it may lock 32 MiB" in " ".join(text.split())
     assert max(map(len, text.splitlines())) <= 80
 
 

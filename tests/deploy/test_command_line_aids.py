@@ -13,7 +13,7 @@ BASH_COMPLETION = "/usr/share/bash-completion/bash_completion"
 
 
 def commands():
-    listing = run(agent_binary(), "--help").partition("\nSubcommands:\n")[2]
+    listing = run(agent_binary(), "--help").partition("\nCommands:\n")[2]
     found = re.findall(r"^  (\w+) ", listing.partition("\n\n")[0], flags=re.M)
     assert "serve" in found
     return found
@@ -24,7 +24,8 @@ def options(text):
 
 
 def help_options(*command):
-    return options(run(agent_binary(), *command, "--help"))
+    listing = run(agent_binary(), *command, "--help") + run(agent_binary(), "help", "settings")
+    return options(" ".join(re.findall(r"^  -.*?(?=  |$)", listing, flags=re.M)))
 
 
 def complete(line):
@@ -60,7 +61,8 @@ def test_the_man_page_names_no_option_that_the_program_lacks(manual):
 
 
 def test_completion_offers_the_commands_and_each_ones_options():
-    assert complete("") == set(commands())
+    assert complete("") == {*commands(), "help"}
+    assert complete("help ") == {*commands(), "settings"}
     for command in commands():
         assert complete(f"{command} --") == help_options() | help_options(command)
 

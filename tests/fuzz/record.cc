@@ -24,7 +24,7 @@ void verbscope::fuzz(std::string_view input) {
   report_metrics(report);
   fullness_of(report);
   require(!contains(status_page(report, true), "<script"));
-  require(!contains(status_text(report, false), "\x1b"));
+  require(!contains(status_text(selection_of(report), false), "\x1b"));
   add_to_record(record, {again.record.failures, again.record.limits});
   prune_record(record, report, 3600);
 }

@@ -18,7 +18,7 @@ void verbscope::fuzz(std::string_view input) {
   report_metrics(report);
   report_json(report);
   require(!contains(status_page(report, true), "<script"));
-  require(!contains(status_text(report, false), "\x1b"));
+  require(!contains(status_text(selection_of(report), false), "\x1b"));
   for (const ProcessReport& like : report.processes) {
     const FitBasis basis{.job = {&report, {&like}}};
     const Fit fit = check_fit(basis, report, {100, 100});

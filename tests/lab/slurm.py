@@ -26,7 +26,7 @@ PartitionName=main Nodes=localhost Default=YES State=UP
 """
 
 
-def start_slurm(scene: Scene) -> None:
+def start_slurm(scene: Scene, more_settings: str = "") -> None:
     """Slurm's commands then work after the shell line ENVIRONMENT."""
     guest = scene.guest
     # slurmd puts its jobs' scope beside its own cgroup, so it starts where systemd would start it.
@@ -43,7 +43,7 @@ def start_slurm(scene: Scene) -> None:
         printf 'CgroupPlugin=cgroup/v2\\nIgnoreSystemd=yes\\n' >cgroup.conf
         (umask 077; head -c 128 /dev/urandom >munge.key)"""
     )
-    guest.write(f"{FOLDER}/slurm.conf", SETTINGS)
+    guest.write(f"{FOLDER}/slurm.conf", SETTINGS + more_settings)
     guest.start(
         f"""exec munged --foreground --force --socket {FOLDER}/munge.socket --key-file {FOLDER}/munge.key \
             --pid-file {FOLDER}/munge.pid --seed-file {FOLDER}/munge.seed"""

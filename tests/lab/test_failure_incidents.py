@@ -62,7 +62,7 @@ def test_jobs_that_die_at_once_show_everywhere_and_each_keeps_its_moment(scene, 
     assert b"Slurm job 25" in server.get("/").body
 
     user = Agent(guest, f"{AS_NOBODY} verbscope")
-    headline = " ".join(user.run("status").split("\n\n")[0].split())
+    headline = " ".join(user.run("status").split("\n\n")[1].split())
     assert "Slurm job 25" in headline
     status = user.status()
     assert [failure["owner"] for failure in status["failures"]] == [*map(job_owner, [*jobs[::-1], 11])]

@@ -79,4 +79,4 @@ def test_a_slurm_job_dies_of_memlock(scene, guest, agent):
     assert picked(failure, "requested_bytes", "limit") == (38 * MIB, 32 * MIB)
     assert "slurm" in failure["fix"].lower()
     text = " ".join(user.run(f"why --job {number}").split())
-    assert f"ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0: Slurm job {number} (nobody)" in text
+    assert f"ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0 in Slurm job {number} (user nobody)" in text

@@ -20,7 +20,9 @@ def test_contexts_that_outlive_their_descriptors_are_a_leak(scene, either_agent)
     scene.lasting_job(825, "-d rxe1 -c 0 -z 130")
     scene.lasting_job(826, "-d rxe1 -c 9")
     findings = either_agent.status()["findings"]
-    assert one(findings, id="leaked_contexts")["text"].startswith("130 contexts of Slurm job 825 on rxe1")
+    assert one(findings, id="leaked_contexts")["text"].startswith(
+        "130 contexts of Slurm job 825 (user root) on rxe1"
+    )
     assert "job 826" in one(findings, id="many_contexts")["text"]
 
 
@@ -73,6 +75,6 @@ def test_a_kernel_module_is_named(guest, either_agent, afterwards):
         held = metrics.by("resource", "owner_used", scope="kernel", comm="nvme_rdma")
         assert (held["mr"], held["qp"]) == (mrs, 2)  # One queue for administration, and one for data.
         assert_attributed(metrics)
-    assert "kernel module nvme_rdma" in either_agent.run("status").split("Top holders")[1]
+    assert "kernel module nvme_rdma" in either_agent.run("status").split("Largest holders")[1]
     refused = guest.attempt("verbscope calibrate rxe0")
     assert (refused.status, "nvme" in refused.stderr) == (1, True)

@@ -30,6 +30,12 @@ ExitCode run(const Invocation& invocation) {
       return run_snapshot(invocation);
     case Command::Status:
       return run_status(invocation);
+    case Command::Top:
+      return run_top(invocation);
+    case Command::Check:
+      return run_check(invocation);
+    case Command::Job:
+      return run_job(invocation);
     case Command::Why:
       return run_why(invocation);
     case Command::Serve:

@@ -3,8 +3,8 @@
 
 #include <stop_token>
 
-#include "agent/cli/command_line.h"
 #include "agent/cli/exit_code.h"
+#include "agent/cli/invocation.h"
 
 namespace verbscope {
 
@@ -12,12 +12,18 @@ namespace verbscope {
 ExitCode run(const Invocation& invocation);
 
 ExitCode run_calibrate(const Invocation& invocation);
+ExitCode run_check(const Invocation& invocation);
 ExitCode run_check_config(const Invocation& invocation);
 ExitCode run_fit(const Invocation& invocation);
+ExitCode run_job(const Invocation& invocation);
 ExitCode run_metrics(const Invocation& invocation);
 ExitCode run_snapshot(const Invocation& invocation);
 ExitCode run_status(const Invocation& invocation);
+ExitCode run_top(const Invocation& invocation);
 ExitCode run_why(const Invocation& invocation);
+
+// Bad usage of `check` is told as a Nagios plugin tells it, since the usual 2 would mean a critical node.
+ExitCode refuse_check(const Error& error);
 
 // These run until `stop` is requested.
 ExitCode run_serve(const Invocation& invocation, const std::stop_token& stop);

@@ -3,7 +3,6 @@
 #include "agent/cli/fit_basis.h"
 #include "agent/cli/output.h"
 #include "agent/cli/take_snapshot.h"
-#include "agent/daemon/pattern_warnings.h"
 #include "agent/render/json.h"
 #include "agent/render/terminal.h"
 #include "agent/render/text.h"
@@ -41,10 +40,9 @@ ExitCode run_fit(const Invocation& invocation) {
     cgroups = {basis->job.largest().facts.rdma_cgroup, basis->job.largest().facts.memory_cgroup};
   }
 
-  const auto snapshot = take_snapshot(invocation, cgroups);
-  if (!snapshot) return complain(snapshot.error(), kBadUsage);
-  PatternWarnings(invocation.settings, !invocation.replay.empty()).update(snapshot->devices);
-  const Report now = analyze(*snapshot, policy);
+  const auto taken = take_snapshot(invocation, cgroups);
+  if (!taken) return complain(taken.error(), kBadUsage);
+  const Report now = analyze(taken->snapshot, policy);
   if (!basis) {
     const auto found = basis_on_node(invocation, now);
     if (!found) return refuse(found.error());

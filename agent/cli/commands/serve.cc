@@ -5,6 +5,7 @@
 #include "agent/cli/output.h"
 #include "agent/cli/run_monitor.h"
 #include "agent/daemon/log.h"
+#include "agent/daemon/shared_sample.h"
 #include "agent/http/routes.h"
 #include "agent/version.h"
 
@@ -18,7 +19,9 @@ ExitCode run_serve(const Invocation& invocation, const std::stop_token& stop) {
   if (!server) return complain(server.error(), kFailure);
   log(LogLevel::Info,
       fmt::format("verbscope {} is listening on {}:{}.", kVersion, address.host, (*server)->port()));
-  const auto publish = [&routes](const Snapshot& /*snapshot*/, Report report) {
+  SharedSample shared(invocation.settings);
+  const auto publish = [&](const Snapshot& snapshot, Report report) {
+    if (invocation.replay.empty()) shared.update(snapshot);
     routes.publish(std::move(report));
     return Result<void>();
   };

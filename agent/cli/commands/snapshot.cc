@@ -6,7 +6,6 @@
 #include "agent/cli/run_monitor.h"
 #include "agent/cli/take_snapshot.h"
 #include "agent/daemon/log.h"
-#include "agent/daemon/pattern_warnings.h"
 #include "collectors/base/files.h"
 #include "collectors/snapshot/file/file.h"
 
@@ -22,11 +21,10 @@ bool is_pipeline(const std::string& path) {
 }  // namespace
 
 ExitCode run_snapshot(const Invocation& invocation) {
-  const auto snapshot = take_snapshot(invocation);
-  if (!snapshot) return complain(snapshot.error(), kBadUsage);
-  PatternWarnings(invocation.settings, !invocation.replay.empty()).update(snapshot->devices);
-  FaultLog().update(*snapshot);
-  const auto saved = save_snapshot(invocation.file, *snapshot);
+  const auto taken = take_snapshot(invocation);
+  if (!taken) return complain(taken.error(), kBadUsage);
+  FaultLog().update(taken->snapshot);
+  const auto saved = save_snapshot(invocation.file, taken->snapshot);
   return saved ? kSuccess : complain(saved.error(), kFailure);
 }
 

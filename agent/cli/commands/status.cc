@@ -1,42 +1,66 @@
 // `verbscope status`
+#include <fmt/core.h>
+#include <unistd.h>
+
 #include "agent/cli/commands/commands.h"
 #include "agent/cli/output.h"
 #include "agent/cli/take_snapshot.h"
-#include "agent/daemon/pattern_warnings.h"
 #include "agent/daemon/peak_keeper.h"
 #include "agent/render/json.h"
-#include "agent/render/terminal.h"
 #include "agent/render/text.h"
+#include "analysis/advice/wording.h"
 #include "analysis/analyze.h"
 #include "collectors/base/text.h"
 
 namespace verbscope {
 namespace {
 
-std::optional<Replay> replay_of(const Invocation& invocation, const Report& report) {
-  if (invocation.replay.empty()) return std::nullopt;
-  Replay replay{.age_seconds = unix_time() - report.taken_at};
-  if (invocation.replay != invocation.settings.peak_file) return replay;
+Provenance provenance_of_replay(const Invocation& invocation, double age_seconds) {
+  Provenance provenance{
+      age_seconds < -1
+          ? fmt::format("This is a saved moment, dated {} ahead of this clock.", duration_text(-age_seconds))
+          : fmt::format("This is a saved moment, {} old.", duration_text(age_seconds))};
+  if (invocation.replay != invocation.settings.peak_file) return provenance;
   for (const std::string& path : IncidentFolder(invocation.replay).paths())
-    replay.incident_files.insert(replay.incident_files.begin(), printable(path));
-  return replay;
+    provenance.incident_files.insert(provenance.incident_files.begin(), printable(path));
+  return provenance;
+}
+
+// An ordinary user can do nothing about each file that is denied, so one sentence takes their place.
+Provenance fold_denials(Report& report) {
+  const auto is_denial = [](const Problem& problem) { return problem.cause == Cause::Denied; };
+  if (std::erase_if(report.problems, is_denial) == 0) return {};
+  return {
+      "Some figures are missing, such as those of other users' processes, because you are not root and no "
+      "running agent's figures were used. `verbscope status --json` lists what could not be read."};
 }
 
 }  // namespace
 
 // The snapshot's problems are not logged, because the report shows them.
 ExitCode run_status(const Invocation& invocation) {
-  auto snapshot = take_snapshot(invocation);
-  if (!snapshot) return complain(snapshot.error(), kBadUsage);
-  PatternWarnings(invocation.settings, !invocation.replay.empty()).update(snapshot->devices);
-  if (invocation.replay.empty()) add_kept_peaks(*snapshot, invocation.settings);
-  const Report report = analyze(*snapshot, invocation.settings.policy);
-  if (!invocation.json) return print(status_text(report, wants_colour(), replay_of(invocation, report)));
-  ExitCode code = kSuccess;
-  write_report_json(report, [&code](std::string_view piece) {
-    if (code == kSuccess) code = print(std::string(piece));
-  });
-  return code;
+  auto taken = take_snapshot(invocation);
+  if (!taken) return complain(taken.error(), kBadUsage);
+  if (taken->origin != Origin::Replay) add_kept_peaks(taken->snapshot, invocation.settings);
+  Report report = analyze(taken->snapshot, invocation.settings.policy);
+  if (invocation.json) {
+    ExitCode code = kSuccess;
+    write_report_json(selection_of(report, invocation.filter), [&code](std::string_view piece) {
+      if (code == kSuccess) code = print(std::string(piece));
+    });
+    return code;
+  }
+
+  const double age_seconds = unix_time() - report.taken_at;
+  Provenance provenance;
+  if (taken->origin == Origin::Replay) {
+    provenance = provenance_of_replay(invocation, age_seconds);
+  } else if (taken->origin == Origin::Agent) {
+    provenance = {fmt::format("These are the running agent's figures, {} old.", duration_text(age_seconds))};
+  } else if (geteuid() != 0) {
+    provenance = fold_denials(report);
+  }
+  return print(status_text(selection_of(report, invocation.filter), wants_colour(), provenance));
 }
 
 }  // namespace verbscope

@@ -3,106 +3,33 @@
 
 #include "agent/cli/commands/commands.h"
 #include "agent/cli/output.h"
+#include "agent/cli/recorded_failures.h"
 #include "agent/cli/take_snapshot.h"
-#include "agent/record/state_folder.h"
 #include "agent/render/json.h"
-#include "agent/render/terminal.h"
 #include "analysis/advice/wording.h"
-#include "collectors/base/text.h"
-#include "collectors/host/users.h"
 
 namespace verbscope {
 namespace {
 
-constexpr std::string_view kStartAnAgent =
-    "`verbscope serve` records failures while it runs, from when the node has an RDMA device.";
-
-std::string why_unreadable(const Error& error) {
-  if (error.cause == Cause::Absent)
-    return fmt::format("No agent has kept a record here: {}. {}", printable(error.message), kStartAnAgent);
-  return fmt::format(
-      "The record cannot be read: {}.{}", printable(error.message),
-      error.cause == Cause::Denied ? " This site restricts it; ask an administrator, or run as root." : "");
-}
-
-void add_notes_on_recording(WhyAnswer& answer, const StoredRecord& stored) {
-  const auto& recording = stored.record.recording;
-  answer.is_recording = recording && recording->why_blind.empty() && !stored.is_behind;
-  if (stored.is_behind) {
-    answer.notes.emplace_back(
-        "The agent cannot save its record, so newer failures may be missing here. Its log says why; "
-        "the disk may be full. Its status page and metrics have them.");
-  } else if (!recording) {
-    answer.notes.push_back(fmt::format("No agent is recording. {}", kStartAnAgent));
-  } else if (!recording->why_blind.empty()) {
+Result<WhyAnswer> answer_from_replay(const Invocation& invocation) {
+  return take_snapshot(invocation).map([&](TakenSnapshot taken) {
+    WhyAnswer answer = answer_from(StoredRecord{std::move(taken.snapshot.record)}, invocation.filter);
     answer.notes.push_back(
-        fmt::format("The agent cannot see calls fail: {}. That takes the failures collector, Linux 5.8 or "
-                    "later with BTF, "
-                    "CAP_BPF and CAP_PERFMON. The agent records only the refusals that the firmware, the "
-                    "kernel log and rdma.events tell of.",
-                    recording->why_blind));
-  } else if (answer.failures.empty()) {
-    answer.notes.push_back(
-        fmt::format("The agent has been recording since {}.", local_time_text(recording->since)));
-  }
-  if (recording && recording->dropped > 0)
-    answer.notes.push_back(
-        fmt::format("{} failed calls were lost, because too many came at once.", recording->dropped));
-  if (stored.unreadable_lines > 0) {
-    answer.notes.push_back(
-        fmt::format("Lines of the record that are damaged, or of a newer format, are left out: {}.",
-                    stored.unreadable_lines));
-  }
-}
-
-WhyAnswer answer_from(Result<StoredRecord> stored, const FailureFilter& filter) {
-  WhyAnswer answer;
-  if (!stored) {
-    answer.notes.push_back("Cannot tell. " + why_unreadable(stored.error()));
+        fmt::format("This is from a saved moment, {} old, which has the failures of the {} before it.",
+                    duration_text(unix_time() - taken.snapshot.taken_at), duration_text(kRecentSeconds)));
     return answer;
-  }
-  const size_t recorded = stored->record.failures.size();
-  answer.failures = std::move(stored->record.failures);
-  std::erase_if(answer.failures, [&](const RecordedFailure& failure) { return !filter.matches(failure); });
-  add_notes_on_recording(answer, *stored);
-  if (answer.failures.empty()) {
-    answer.notes.insert(
-        answer.notes.begin(),
-        fmt::format("{}{}", answer.is_recording ? "" : "Cannot tell. ",
-                    recorded == 0 ? "No failure is recorded."
-                                  : fmt::format("None of the {} recorded failures matches.", recorded)));
-  }
-  return answer;
+  });
 }
 
 }  // namespace
 
 ExitCode run_why(const Invocation& invocation) {
-  const std::string& folder = invocation.settings.state_dir;
-  Result<StoredRecord> stored = fail(Cause::Absent, "state.dir is empty");
-  std::string replay_note;
-  if (!invocation.replay.empty()) {
-    auto snapshot = take_snapshot(invocation);
-    if (!snapshot) return complain(snapshot.error(), kBadUsage);
-    stored = StoredRecord{std::move(snapshot->record)};
-    replay_note =
-        fmt::format("This is from a saved moment, {} old, which has the failures of the {} before it.",
-                    duration_text(unix_time() - snapshot->taken_at), duration_text(kRecentSeconds));
-  } else if (!folder.empty()) {
-    stored = read_stored_record(folder);
-  }
-  WhyAnswer answer = answer_from(std::move(stored), invocation.filter);
-  if (!replay_note.empty()) answer.notes.push_back(replay_note);
-  const ExitCode code = !answer.failures.empty() ? kSuccess : answer.is_recording ? kFailure : kCannotTell;
-  if (invocation.json) return print(why_json(answer), code);
-
-  std::set<uint32_t> looked_up;
-  for (const RecordedFailure& failure : answer.failures) {
-    if (!failure.uid || !looked_up.insert(*failure.uid).second) continue;
-    if (const auto name = name_of_user(*failure.uid); !name.empty())
-      answer.user_names[*failure.uid] = printable(name);
-  }
-  return print(why_text(answer, wants_colour()), code);
+  const Result<WhyAnswer> answer =
+      invocation.replay.empty() ? answer_from(record_in_state_folder(invocation.settings), invocation.filter)
+                                : answer_from_replay(invocation);
+  if (!answer) return complain(answer.error(), kBadUsage);
+  const ExitCode code = !answer->failures.empty() ? kSuccess : answer->is_recording ? kFailure : kCannotTell;
+  return print(invocation.json ? why_json(*answer) : why_text(*answer, wants_colour()), code);
 }
 
 }  // namespace verbscope

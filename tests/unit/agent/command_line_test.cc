@@ -1,4 +1,6 @@
 #include "agent/cli/command_line.h"
+#include "agent/cli/help.h"
+#include "collectors/base/text.h"
 #include "config/keys.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/tree.h"
@@ -36,7 +38,49 @@ TEST(CommandLine, ReplayWithNoFileMeansThePeakFile) {
 }
 
 TEST(CommandLine, HelpShowsBothFormsOfASwitch) {
-  EXPECT_THAT(value_of(parse({"--help"})).text, HasSubstr("--collector.verbs, --no-collector.verbs\n"));
+  EXPECT_THAT(value_of(parse({"help", "settings"})).text,
+              HasSubstr("--collector.verbs, --no-collector.verbs\n"));
+}
+
+TEST(CommandLine, TheExampleOfEachCommandIsInTheHelpAndIsValid) {
+  const std::string help = value_of(parse({"--help"})).text;
+  EXPECT_EQ(value_of(parse({"help"})).text, help);
+  for (const CommandHelp& command : kCommands) {
+    const std::string name(command.name);
+    EXPECT_LT(help.find(command.example), help.find("--config.file")) << name;
+    EXPECT_THAT(value_of(parse({name.c_str(), "--help"})).text,
+                AllOf(HasSubstr(command.example), HasSubstr("--replay"),
+                      value_of(parse({"help", name.c_str()})).text));
+
+    std::vector<std::string> words;
+    for (const auto word : split(command.example.substr(0, command.example.find(" >")), ' '))
+      words.emplace_back(word == "alice" ? "root" : word);
+    std::vector<const char*> arguments(words.size());
+    std::ranges::transform(words, arguments.begin(), &std::string::c_str);
+    EXPECT_EQ(value_of(parse(arguments)).command, command.command);
+  }
+  EXPECT_THAT(error_of(parse({"help", "stats"})), HasSubstr("there is no command stats"));
+}
+
+TEST(CommandLine, StatusTopAndWhyTakeTheSameFilters) {
+  for (const char* command : {"status", "top", "why"}) {
+    const Filter filter =
+        value_of(parse({command, "--job=42", "--pod=a/b", "--user=root", "--pid=7", "--since=1m"})).filter;
+    EXPECT_EQ(std::tie(filter.job, filter.pod, filter.uid, filter.pid), std::tuple("42", "a/b", 0U, 7U));
+    EXPECT_GT(filter.since, 0);
+    EXPECT_THAT(error_of(parse({command, "--pid=x"})), HasSubstr("--pid is \"x\"; write a pid"));
+  }
+}
+
+TEST(CommandLine, ACollectorsFlagIsTakenWithDashesToo) {
+  for (const char* flag : {"--no-collector.kernel_log", "--no-collector.kernel-log"})
+    EXPECT_FALSE(value_of(parse({flag})).settings.sampler.on(Collector::KernelLog));
+  EXPECT_TRUE(value_of(parse({"--collector.qp-states"})).settings.sampler.on(Collector::QpStates));
+}
+
+TEST(CommandLine, ADashIsTheStandardOutputOrInput) {
+  EXPECT_EQ(value_of(parse({"snapshot", "-"})).file, "/dev/stdout");
+  EXPECT_EQ(value_of(parse({"status", "--replay", "-"})).replay, "/dev/stdin");
 }
 
 TEST(CommandLine, AnEmptyFileNameIsRefused) {

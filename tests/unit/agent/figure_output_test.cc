@@ -24,7 +24,6 @@ TEST(Methods, EachFigureThatIsThereHasOneAndNoOtherDoes) {
   EXPECT_EQ(methods(), nlohmann::json::parse(R"({"context": "netlink", "uar": "census", "pd": "census",
       "cq": "census", "qp": "census", "srq": "census", "mr": "census", "cm_id": "netlink", "ah": "census",
       "qp_bytes": "census", "cq_bytes": "census", "registered_bytes": "census"})"));
-  EXPECT_THAT(status_text(scene.report(), false), HasSubstr("census"));
 }
 
 TEST(Methods, ASumOfFiguresFromTwoIsMixed) {
@@ -53,7 +52,7 @@ TEST(Metrics, UsersBatchJobsModulesAndFirmwareMemoryHaveTheirSeries) {
         R"(verbscope_device_firmware_memory_bytes{device="mlx5_0"} 8192)"})
     EXPECT_THAT(metrics, HasSubstr(line + std::string("\n")));
   EXPECT_THAT(metrics, Not(HasSubstr(R"(resource="ah")")));
-  EXPECT_THAT(status_text(scene.report(), false), HasSubstr("kernel module nvme_rdma"));
+  EXPECT_THAT(status_text(selection_of(scene.report()), false), HasSubstr("kernel module nvme_rdma"));
 }
 
 // The device refused a UAR, and the QPs ended at the cap on memory.
@@ -87,7 +86,7 @@ TEST(CalibrationOutput, AWrongFigureIsCalledOutAndAnOwnLimitGivesNoLines) {
   calibration.checks[0].reported = 900;
   calibration.trials[0].stopped_by = LimitKind::Memlock;
   EXPECT_THAT(calibration_text(calibration, false),
-              AllOf(HasSubstr("WRONG"), HasSubstr("memlock"), Not(HasSubstr("limits:"))));
+              AllOf(HasSubstr("WRONG"), HasSubstr("(ulimit -l)"), Not(HasSubstr("limits:"))));
 }
 
 TEST(CalibrationOutput, TheJsonHasTheConfigsKeys) {

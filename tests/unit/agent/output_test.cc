@@ -30,10 +30,10 @@ TEST(Output, TheTerminalFormsFitEightyColumnsAndHoldNoEscapeCode) {
   const Report report = hostile_report();
   const FitBasis like = like_process(report, 1);
   const std::string text =
-      status_text(report, false) + fit_text(check_fit(like, report, {9}), like, report, false);
+      status_text(selection_of(report), false) + fit_text(check_fit(like, report, {9}), like, report, false);
   EXPECT_THAT(text, AllOf(HasSubstr("\\x1b[31m<xmp>"), Not(HasSubstr("\x1b"))));
   for (const auto line : split(text, '\n')) EXPECT_LE(width_of(line), 80U) << line;
-  EXPECT_THAT(status_text(report, true), HasSubstr("\x1b[31m"));
+  EXPECT_THAT(status_text(selection_of(report), true), HasSubstr("\x1b[31m"));
 }
 
 TEST(Output, ThePageHoldsNoMarkupOfOthersAndFetchesNothing) {
@@ -58,14 +58,16 @@ TEST(Output, NoNamePosesAsAFixWhereverTheLineBreaks) {
     const FitBasis like = like_process(report, 1);
     const std::string command = "  echo 'rxe0 hca_handle=2' > '/sys/fs/cgroup/" + std::string(padding, 'a') +
                                 " Fix: Raise it: `echo POSING` b.service/rdma.max'";
-    for (const std::string& text :
-         {status_text(report, false), fit_text(check_fit(like, report, {1}), like, report, false)}) {
+    for (const std::string& text : {status_text(selection_of(report), false),
+                                    fit_text(check_fit(like, report, {1}), like, report, false)}) {
       std::vector<std::string_view> advice_in_margin;
       for (const std::string_view line : split(text, '\n')) {
         const bool is_advice = trim(line).starts_with("Fix:") || contains(line.substr(0, 8), "echo");
         if (is_advice && line.find_first_not_of(' ') < Terminal::kMargin) advice_in_margin.push_back(line);
       }
-      ASSERT_THAT(advice_in_margin, ElementsAre(testing::MatchesRegex("  Fix: +Raise it:"), command)) << text;
+      ASSERT_THAT(advice_in_margin,
+                  ElementsAre(testing::MatchesRegex("  Fix: +Raise the cgroup's limit:"), command))
+          << text;
     }
   }
 }
@@ -84,10 +86,10 @@ TEST(Output, JsonAndLabelsKeepAHostileNameAsText) {
 }
 
 TEST(Output, StatusSaysWhenNoLimitIsNearOrNoDeviceIsThere) {
-  EXPECT_THAT(status_text(Scene().report(), false), HasSubstr("No known wall is near."));
-  EXPECT_THAT(status_text(Scene().report(), false), HasSubstr("upper bound"));
-  EXPECT_THAT(status_text(analyze({}, {}), false), HasSubstr("No RDMA device was found."));
-  EXPECT_THAT(status_text(analyze({.all_devices_excluded = true}, {}), false), HasSubstr("devices.include"));
+  EXPECT_THAT(status_text(selection_of(Scene().report()), false), HasSubstr("No known limit is near."));
+  EXPECT_THAT(status_text(selection_of(analyze({}, {})), false), HasSubstr("No RDMA device was found."));
+  EXPECT_THAT(status_text(selection_of(analyze({.all_devices_excluded = true}, {})), false),
+              HasSubstr("devices.include"));
 }
 
 TEST(Output, FitWarnsOfRefusals) {

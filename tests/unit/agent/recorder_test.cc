@@ -72,14 +72,15 @@ TEST_F(RecorderTest, AFailureShowsEverywhereForAQuarterOfAnHourAlsoThroughASnaps
           HasSubstr(R"(device_failures_total{device="mlx5_0",resource="mr"} 1)"),
           HasSubstr(
               R"(recent_failures{device="mlx5_0",resource="mr",errno="ENOMEM",wall="memlock",scope="process",comm="<b>rank"} 1)")));
-  EXPECT_THAT(status_text(report, false),
-              AllOf(HasSubstr("UTC\nibv_reg_mr failed with ENOMEM"), Not(HasSubstr("No known wall"))));
-  EXPECT_THAT(status_page(report, false), AllOf(HasSubstr("verdict critical\">ibv_reg_mr"),
+  EXPECT_THAT(
+      status_text(selection_of(report), false),
+      AllOf(HasSubstr("UTC\n\n  critical ibv_reg_mr failed with ENOMEM"), Not(HasSubstr("No known limit"))));
+  EXPECT_THAT(status_page(report, false), AllOf(HasSubstr("<b>critical</b> ibv_reg_mr"),
                                                 Not(HasSubstr("<b>rank")), Not(HasSubstr("7311"))));
 
   now += kRecentSeconds;
   const Report later = analyze(pass(recorder), {});
-  EXPECT_THAT(status_text(later, false), HasSubstr("No known wall is near."));
+  EXPECT_THAT(status_text(selection_of(later), false), HasSubstr("No known limit is near."));
   EXPECT_THAT(report_metrics(later), Not(HasSubstr("recent_failures")));
   EXPECT_THAT(stored().record.failures, SizeIs(1));
 }

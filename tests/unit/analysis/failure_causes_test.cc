@@ -83,8 +83,8 @@ TEST_F(FailureCauses, AProvenLimitIsGivenInWords) {
   const RecordedFailure failure = only_failure();
   EXPECT_EQ(what_failed(failure), "ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0");
   EXPECT_THAT(why_it_failed(failure),
-              AllOf(StartsWith("The process may lock 32 MiB of memory (ulimit -l), and had locked 1 MiB."),
-                    HasSubstr("proven")));
+              AllOf(HasSubstr("(ulimit -l): it may lock 32 MiB, and had locked 1 MiB."),
+                    HasSubstr("The kernel was seen to refuse")));
   EXPECT_THAT(failure_fix(failure).sentence(), HasSubstr("slurmd"));
 }
 
@@ -93,9 +93,8 @@ TEST_F(FailureCauses, TheCulpritIsNamedAndAVictimThatHasExitedIsCounted) {
   fail_call(2, "mlx4_0", "ibv_open_device", "context", "ENOMEM").held[Resource::Context] = 94;
   const RecordedFailure failure = only_failure();
   EXPECT_EQ(failure.wall, LimitKind::Uar);
-  EXPECT_THAT(
-      why_it_failed(failure),
-      HasSubstr("896 of 896 were in use. Held: 800 by Slurm job 1; 94 by Slurm job 2; 2 by the kernel."));
+  EXPECT_THAT(why_it_failed(failure), HasSubstr("896 of 896 were in use. The largest holder was Slurm job 1, "
+                                                "with 800. Next came Slurm job 2 (94) and the kernel (2)."));
   EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
 }
 
@@ -105,7 +104,7 @@ TEST_F(FailureCauses, ACulpritThatLeftSinceTheLastSampleIsStillNamed) {
   busy.join(1, cgroup_of_job(1));
   earlier = earlier_sample_of(busy.report());
   fail_call(2, "mlx4_0", "ibv_open_device", "context", "ENOMEM");
-  EXPECT_THAT(why_it_failed(only_failure()), HasSubstr("894 by Slurm job 1"));
+  EXPECT_THAT(why_it_failed(only_failure()), HasSubstr("was Slurm job 1, with 894"));
 }
 
 TEST_F(FailureCauses, OnMlx5TheRefusedUarStandsForTheCqAfterItAndForTheFirmwaresCount) {
@@ -129,7 +128,7 @@ TEST_F(FailureCauses, ABadArgumentIsNoLimitAndCostsNoHeadroom) {
   EXPECT_EQ(failure.wall, std::nullopt);
   EXPECT_THAT(
       why_it_failed(failure),
-      HasSubstr("Ruled out: memlock, cgroup_handles, cgroup_objects, open_files, map_count, device."));
+      HasSubstr("ruled out: ulimit -l, cgroup rdma.max, ulimit -n, vm.max_map_count and device maximum."));
   EXPECT_EQ(scene.figure("rxe0", Resource::Qp).headroom, headroom);
 }
 
@@ -215,7 +214,7 @@ TEST_F(FailureCauses, AFullPageTableOfMlx4NamesTheHolderAndPromisesNoRoom) {
   open_as_job(1, "mlx4_0", {.mrs = 10, .mr_bytes = 128 * kMiB});
   fail_call(2, "mlx4_0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes = 128 * kMiB;
   const RecordedFailure failure = only_failure();
-  EXPECT_THAT(why_it_failed(failure), HasSubstr("Held: 1.2 GiB by Slurm job 1."));
+  EXPECT_THAT(why_it_failed(failure), HasSubstr("was Slurm job 1, with 1.2 GiB."));
   EXPECT_THAT(failure_fix(failure).sentence(), HasSubstr("log_mtts_per_seg"));
 
   const Report report = scene.report();
@@ -273,8 +272,8 @@ TEST_F(FailureCauses, AVictimThatIsHalfGoneNeitherHidesNorSwellsTheKernelsUars) 
     leave_uars_of_an_exiting_process(mapped);
     record();  // One such sample before the failure must not change what is known of the kernel.
     fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
-    EXPECT_THAT(why_it_failed(only_failure()),
-                HasSubstr("30 of 30 were in use. Held: 28 by Slurm job 1; 2 by the kernel."));
+    EXPECT_THAT(why_it_failed(only_failure()), HasSubstr("30 of 30 were in use. The largest holder was Slurm "
+                                                         "job 1 itself, with 28. Next came the kernel (2)."));
   }
 }
 

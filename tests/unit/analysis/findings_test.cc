@@ -23,18 +23,30 @@ TEST(Findings, AFullAdapterNamesTheHolderTheRoomAndTheSetting) {
   Scene scene;
   scene.open(1, "mlx4_0", {.idle = true}, 880);
   scene.process(1).open_files = 10;
-  EXPECT_THAT(
-      findings_in(scene),
-      ElementsAre(AllOf(StartsWith("near_wall"), HasSubstr("room for 14 contexts"), HasSubstr("held by job1"),
-                        HasSubstr("mlxconfig -d 0000:04:00.0 set LOG_BAR_SIZE=4")),
-                  StartsWith("idle_contexts: 880 contexts"), StartsWith("many_contexts")));
+  EXPECT_THAT(findings_in(scene),
+              ElementsAre(AllOf(StartsWith("near_wall"), HasSubstr("opened only 14 more times"),
+                                HasSubstr("holder is job1, with 880"),
+                                HasSubstr("mlxconfig -d 0000:04:00.0 set LOG_BAR_SIZE=4")),
+                          StartsWith("idle_contexts: 880 contexts"), StartsWith("many_contexts")));
 }
 
 TEST(Findings, RefusalsSayThatTheLimitMayBeLower) {
   Scene scene;
   scene.device("mlx5_0").firmware.value().refusals[Resource::Uar] = 3;
-  EXPECT_THAT(findings_in(scene),
-              ElementsAre(AllOf(HasSubstr("refused 3 UARs"), HasSubstr("below the derived one"))));
+  EXPECT_THAT(findings_in(scene), ElementsAre(AllOf(HasSubstr("refused 3 UARs"),
+                                                    HasSubstr("may be below the one that the BAR"))));
+}
+
+TEST(Findings, ASmallBarIsAWarningOnlyOnceHalfOfItIsUsed) {
+  Scene scene;
+  scene.device("mlx5_0").identity.bar_bytes = {kMiB};
+  const Finding unused = findings_of(scene.report()).at(0);
+  EXPECT_EQ(std::pair(unused.id, unused.severity), std::pair(FindingId::SmallBar, Severity::Info));
+  EXPECT_THAT(unused.fix.text, StartsWith("None is needed for now"));
+
+  for (Pid pid = 1; pid <= 70; ++pid) scene.open(pid, "mlx5_0", {.qps = 1});
+  const Finding used = findings_of(scene.report()).at(0);
+  EXPECT_EQ(std::pair(used.id, used.severity), std::pair(FindingId::SmallBar, Severity::Warning));
 }
 
 TEST(Findings, TheMemlockFixSuitsTheOwner) {

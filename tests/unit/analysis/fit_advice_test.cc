@@ -45,7 +45,7 @@ TEST(FitAdvice, AProcesssOwnLimitIsRaisedToItsNeed) {
 TEST(FitAdvice, CannotTellNamesItsCause) {
   Scene then;
   then.open(1, "mlx4_0");
-  EXPECT_THAT(advice_on(then, then, {1, 8}).caveats, ElementsAre(HasSubstr("no QP to go by")));
+  EXPECT_THAT(advice_on(then, then, {1, 8}).caveats, ElementsAre(HasSubstr("has no QP, so")));
 
   Scene renamed;
   renamed.device("mlx4_0").name = "ibp4s0";

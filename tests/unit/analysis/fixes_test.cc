@@ -54,7 +54,7 @@ TEST(Fixes, TheSuggestedBarIsNeverBelowTheDefaultNorAboveWhatIsKnownToWork) {
   EXPECT_EQ(fix(1, 2).command, "mlxconfig -d 0000:3b:00.0 set PF_LOG_BAR_SIZE=5");
   EXPECT_THAT(fix(32, 3).command, testing::EndsWith("=7"));
   EXPECT_THAT(fix(32, 1000).sentence(),
-              AllOf(StartsWith("Free UARs first"), HasSubstr("=8`"), HasSubstr("may still be too small")));
+              AllOf(StartsWith("First free UARs"), HasSubstr("=8`"), HasSubstr("may still be too small")));
   EXPECT_EQ(fix(256, 2).command, "");
 }
 

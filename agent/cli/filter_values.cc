@@ -1,20 +1,12 @@
-#include "agent/cli/failure_filter.h"
+#include "agent/cli/filter_values.h"
 
 #include <fmt/chrono.h>
 #include <pwd.h>
 
-#include "analysis/owner.h"
 #include "collectors/base/text.h"
 #include "config/values.h"
 
 namespace verbscope {
-
-bool FailureFilter::matches(const RecordedFailure& failure) const {
-  const Owner& owner = failure.owner;
-  return (job.empty() || is_of_job(owner, job)) && (pod.empty() || is_of_pod(owner, pod)) &&
-         (!uid || uid == failure.uid) && (!pid || pid == failure.pid) &&
-         (!since || failure.last_time >= *since);
-}
 
 Result<std::string> parse_job(std::string_view text, bool has_site_patterns) {
   text = trim(text);
@@ -31,6 +23,12 @@ Result<std::string> parse_pod(std::string_view text) {
   if (text.empty() || text.starts_with('/') || text.ends_with('/') || std::ranges::count(text, '/') > 1)
     return fail(Cause::Malformed, "write NAMESPACE/NAME, such as team/trainer-0");
   return std::string(text);
+}
+
+Result<Pid> parse_pid(std::string_view text) {
+  const Count pid = parse_number(trim(text));
+  if (pid > 0U && pid <= uint64_t{INT32_MAX}) return static_cast<Pid>(*pid);
+  return fail(Cause::Malformed, "write a pid, in plain digits");
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): a command that looks users up has one thread.

@@ -1,0 +1,47 @@
+// `verbscope job`
+#include <unistd.h>
+
+#include <climits>
+
+#include "agent/cli/commands/commands.h"
+#include "agent/cli/output.h"
+#include "agent/cli/recorded_failures.h"
+#include "agent/daemon/job_peaks_file.h"
+#include "agent/render/json.h"
+#include "collectors/base/text.h"
+
+namespace verbscope {
+namespace {
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), HOST_NAME_MAX);
+  return printable(name.data());
+}
+
+}  // namespace
+
+ExitCode run_job(const Invocation& invocation) {
+  const std::string& id = invocation.filter.job;
+  JobSummary summary{.host = host_name(),
+                     .job = printable(id),
+                     .why = answer_from(record_in_state_folder(invocation.settings), invocation.filter)};
+  if (summary.why.is_recording && summary.why.failures.empty())
+    summary.why.notes.front() = "No RDMA call of this job was seen to fail.";
+
+  const auto jobs = read_job_peaks(invocation.settings);
+  for (const JobPeaks& job : jobs.value_or(std::vector<JobPeaks>())) {
+    if (is_of_job(job.owner, id)) summary.peaks = job.peaks;
+  }
+  if (!jobs) {
+    summary.why.notes.push_back("Its peaks are not known: " + printable(jobs.error().message) + ".");
+  } else if (summary.peaks.empty()) {
+    summary.why.notes.emplace_back("No sample that is still kept shows this job using an RDMA device.");
+  }
+
+  const bool is_known = !summary.peaks.empty() || !summary.why.failures.empty();
+  const ExitCode code = is_known ? kSuccess : jobs && summary.why.is_recording ? kFailure : kCannotTell;
+  return print(invocation.json ? job_json(summary) : job_text(summary, wants_colour()), code);
+}
+
+}  // namespace verbscope

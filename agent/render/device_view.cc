@@ -1,0 +1,161 @@
+#include "agent/render/device_view.h"
+
+#include <fmt/core.h>
+
+#include "analysis/advice/wording.h"
+#include "analysis/limits/fullness.h"
+
+namespace verbscope {
+namespace {
+
+// It is to be read in ten seconds. The JSON has the rest.
+constexpr size_t kMostDevices = 16;
+
+std::string joined(const std::vector<std::string>& parts) {
+  std::string text;
+  for (const std::string& part : parts) text += text.empty() || part.empty() ? part : ", " + part;
+  return text;
+}
+
+// Where a limit comes from, unless the device reports it.
+std::string_view basis_text(const DeviceReport& device, Resource resource) {
+  if (resource == Resource::Uar && device.uar_room_is_upper_bound) return "the limit may be lower";
+  switch (device.resources[resource].basis) {
+    case Basis::Reported:
+      return "";
+    case Basis::Derived:
+      return "by the BAR's size";
+    case Basis::Configured:
+      return "as configured";
+    case Basis::Observed:
+      return "learnt from a refusal";
+  }
+  return {};
+}
+
+Meter meter_of(const DeviceReport& device, Resource resource, const Report& report) {
+  const Figure& figure = device.resources[resource];
+  Meter meter{.label = std::string(plural_of(resource)), .figures = or_unknown(figure.used)};
+  if (figure.limit) meter.figures += fmt::format(" of {}", *figure.limit);
+  if (figure.limit && figure.used) {
+    meter.ratio = LimitUse{.quota = Quota{*figure.used, *figure.limit}}.ratio();
+    meter.tone = device.driver->is_meant_to_be_used_up(resource) ? Tone::Good : tone_of(*meter.ratio, report);
+  }
+  std::vector<std::string> notes;
+  if (resource == Resource::Context && figure.headroom)
+    notes.push_back(fmt::format("room for {} more", *figure.headroom));
+  if (figure.is_refusing) {
+    notes.emplace_back("refused lately");
+    meter.tone = Tone::Critical;
+  }
+  if (figure.limit) notes.emplace_back(basis_text(device, resource));
+  if (figure.peak > figure.used) notes.push_back(or_unknown(figure.peak) + " at a recent peak");
+  meter.note = joined(notes);
+  return meter;
+}
+
+DeviceView view_of(const DeviceReport& device, const Report& report) {
+  const Identity& identity = device.identity;
+  std::vector<std::string> facts{
+      identity.driver, identity.model, identity.firmware.empty() ? "" : "firmware " + identity.firmware,
+      identity.pci_address, identity.is_physical_function() ? "" : identity.function};
+  for (const Port& port : device.ports) {
+    if (port.state)
+      facts.push_back(fmt::format("port {} {}", port.number, port.state == kPortActive ? "up" : "down"));
+  }
+  DeviceView view{.name = device.name, .description = joined(facts)};
+  std::vector<std::string> rest;
+  for (const Resource resource : kResources) {
+    const Figure& figure = device.resources[resource];
+    if (!figure.used && !figure.limit) continue;
+    Meter meter = meter_of(device, resource, report);
+    const bool always =
+        resource == Resource::Context || resource == Resource::Uar || resource == Resource::Qp;
+    if (always || meter.ratio >= 0.1 || figure.is_refusing) {
+      view.meters.push_back(std::move(meter));
+    } else if (figure.used > 0U) {
+      rest.push_back(count_text(figure.used.value_or(0), resource));
+    }
+  }
+  for (const auto& [bytes, name] : {std::pair(device.qp_bytes, "of QP buffers"),
+                                    {device.cq_bytes, "of CQ buffers"},
+                                    {device.registered_bytes, "registered"}}) {
+    if (bytes > 0U) rest.push_back(bytes_or_unknown(bytes) + " " + name);
+  }
+  if (device.firmware_memory_bytes > 0U)
+    rest.push_back(bytes_or_unknown(device.firmware_memory_bytes) + " for the firmware");
+  view.summary = joined(rest);
+  return view;
+}
+
+// What is worth knowing of an idle device. Those of which it is the same are listed together.
+std::string idle_state_of(const DeviceReport& device) {
+  const Count room = device.resources[Resource::Context].headroom;
+  const auto is_down = [](const Port& port) { return port.state && port.state != kPortActive; };
+  return joined({room ? "room for " + count_text(*room, Resource::Context) : "",
+                 !device.ports.empty() && std::ranges::all_of(device.ports, is_down) ? "link down" : ""});
+}
+
+// "Idle: mlx5_0 (room for 4092 contexts); mlx5_2, mlx5_3 and 6 more (room for 126 contexts, link down)."
+std::string idle_devices_text(const std::vector<const DeviceReport*>& devices) {
+  using Alike = std::pair<std::string, std::vector<std::string>>;
+  std::vector<Alike> groups;
+  for (const DeviceReport* device : devices) {
+    const std::string state = idle_state_of(*device);
+    Alike* same = find_by(groups, &Alike::first, state);
+    (same != nullptr ? *same : groups.emplace_back(state, Alike::second_type()))
+        .second.push_back(device->name);
+  }
+  std::string text;
+  for (const auto& [state, names] : groups) {
+    text += fmt::format("{}{}{}", text.empty() ? "Idle: " : "; ", list_text(names, 4),
+                        state.empty() ? "" : " (" + state + ")");
+  }
+  return text.empty() ? "" : text + ".";
+}
+
+}  // namespace
+
+std::string or_unknown(Count count) { return count ? std::to_string(*count) : "?"; }
+std::string bytes_or_unknown(Count bytes) { return bytes ? bytes_text(*bytes) : "?"; }
+
+const LimitUse* fullest_limit_of(const DeviceReport& device) {
+  const LimitUse* fullest = nullptr;
+  for (const LimitUse& limit : device.limits) {
+    if (!limit.quota || is_by_design(limit, device)) continue;
+    if (fullest == nullptr || limit.ratio() > fullest->ratio()) fullest = &limit;
+  }
+  return fullest;
+}
+
+bool is_idle(const DeviceReport& device, const Report& report) {
+  const auto uses_it = [&](const OwnerReport& owner) {
+    return !comes_with_the_device(owner.owner) && owner.usage.contains(device.name);
+  };
+  const LimitUse* fullest = fullest_limit_of(device);
+  return device.resources[Resource::Context].used == 0U && std::ranges::none_of(report.owners, uses_it) &&
+         (fullest == nullptr || fullest->ratio() < report.near) &&
+         find_by(report.record.failures, &RecordedFailure::device, device.name) == nullptr;
+}
+
+DevicesView view_of_devices(const Selection& selection) {
+  const Report& report = selection.report;
+  std::vector<const DeviceReport*> shown;
+  std::vector<const DeviceReport*> idle;
+  for (const DeviceReport* device : selection.devices)
+    (selection.devices.size() > 1 && is_idle(*device, report) ? idle : shown).push_back(device);
+
+  DevicesView view{.others = idle_devices_text(idle)};
+  if (shown.size() > kMostDevices) {
+    std::ranges::stable_sort(shown, std::greater(), [](const DeviceReport* device) {
+      const LimitUse* fullest = fullest_limit_of(*device);
+      return fullest == nullptr ? 0 : fullest->ratio();
+    });
+    view.others.insert(0, fmt::format("{} more devices in use are less full. ", shown.size() - kMostDevices));
+    shown.resize(kMostDevices);
+  }
+  for (const DeviceReport* device : shown) view.shown.push_back(view_of(*device, report));
+  return view;
+}
+
+}  // namespace verbscope

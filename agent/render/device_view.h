@@ -1,0 +1,48 @@
+// The devices as `status` and the page show them: those in use with meters, and the idle ones in a line.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/render/tone.h"
+
+namespace verbscope {
+
+struct Meter {
+  std::string label;
+  std::optional<double> ratio;  // Empty where there is no limit to fill.
+  Tone tone = Tone::Plain;
+  std::string figures;
+  std::string note;
+};
+
+struct DeviceView {
+  std::string name;
+  std::string description;
+  std::vector<Meter> meters;
+  std::string summary;
+};
+
+struct DevicesView {
+  std::vector<DeviceView> shown;
+  std::string others;
+};
+
+DevicesView view_of_devices(const Selection& selection);
+
+// The fullest of its limits that jobs do not use up by design. Null if none is known.
+const LimitUse* fullest_limit_of(const DeviceReport& device);
+
+// The RDMA core and the driver hold a few objects on every device, used or not.
+inline bool comes_with_the_device(const Owner& owner) {
+  return owner.scope == Scope::Kernel && owner.comm.empty();
+}
+
+// Whether it is known that no process and no kernel module uses it, and that it has refused nothing lately.
+bool is_idle(const DeviceReport& device, const Report& report);
+
+// "?" stands for a figure that is not known.
+std::string or_unknown(Count count);
+std::string bytes_or_unknown(Count bytes);
+
+}  // namespace verbscope

@@ -1,0 +1,18 @@
+// What `verbscope job` says: a batch job's peaks and failures on this node.
+#pragma once
+
+#include "agent/render/why.h"
+#include "analysis/job_peaks.h"
+
+namespace verbscope {
+
+struct JobSummary {
+  std::string host;
+  std::string job;
+  std::vector<JobPeak> peaks;
+  WhyAnswer why;
+};
+
+std::string job_text(const JobSummary& summary, bool colour);
+
+}  // namespace verbscope

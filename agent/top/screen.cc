@@ -1,0 +1,206 @@
+#include "agent/top/screen.h"
+
+#include <fmt/chrono.h>
+
+#include "agent/render/status_view.h"
+#include "agent/render/terminal.h"
+#include "agent/render/terms.h"
+#include "agent/top/device_lines.h"
+#include "agent/top/owner_rows.h"
+#include "analysis/advice/failure_advice.h"
+#include "analysis/advice/wording.h"
+#include "analysis/failures/summary.h"
+
+namespace verbscope {
+namespace {
+
+using Lines = std::vector<ScreenLine>;
+
+constexpr std::string_view kKeysLine =
+    "q quit   Up/Down move   Enter open   s sort   r reverse   d device   ? help";
+
+// Sections are set apart by an empty line.
+void add_section(Lines& screen, const Lines& section) {
+  if (section.empty()) return;
+  screen.emplace_back();
+  screen.insert(screen.end(), section.begin(), section.end());
+}
+
+Lines paragraph_lines(std::string_view text, size_t columns, Tone tone = Tone::Plain) {
+  Lines lines;
+  for (std::string& line : wrap(text, columns)) lines.push_back({std::move(line), tone});
+  return lines;
+}
+
+std::string title_of(const Frame& frame, const Filter& filter, double now) {
+  const std::string age = duration_text(now - frame.report.taken_at);
+  return fmt::format("verbscope top on {}{}: {}", frame.report.host.name,
+                     filter.picks_processes() ? ", for " + filter_text(filter) : "",
+                     frame.origin == Origin::Replay  ? "a saved moment, " + age + " old"
+                     : frame.origin == Origin::Agent ? "the agent's figures, " + age + " old"
+                                                     : "sampled " + age + " ago");
+}
+
+// The worst finding about the present. Failures have a section of their own.
+Lines headline_of(const Selection& selection, size_t columns) {
+  constexpr size_t kMostLines = 2;
+  for (const Finding& finding : findings_of(selection)) {
+    if (finding.id == FindingId::FailedCall || finding.severity == Severity::Info) continue;
+    Lines lines = paragraph_lines(finding.text, columns, tone_of(finding.severity));
+    if (lines.size() <= kMostLines) return lines;
+    lines[kMostLines - 1].text += " " + lines[kMostLines].text;  // So that it shows as cut short.
+    lines.resize(kMostLines);
+    return lines;
+  }
+  if (!selection.failures.empty())
+    return paragraph_lines("Calls have failed; `verbscope why` has the causes and fixes.", columns,
+                           Tone::Warning);
+  return paragraph_lines(all_clear_text(selection), columns,
+                         selection.devices.empty() ? Tone::Plain : Tone::Good);
+}
+
+Lines failure_lines(const Selection& selection, size_t most) {
+  if (selection.report.devices.empty()) return {};
+  const auto& recording = selection.report.record.recording;
+  const std::vector<FailureGroup> groups = group_failures(selection.failures);
+  if (groups.empty()) {
+    return {{!recording ? "Failed calls are not shown, because no agent is recording them."
+             : recording->why_blind.empty() ? "No call was seen to fail in the last 15 minutes."
+                                            : "Failed calls cannot be seen: " + recording->why_blind + "."}};
+  }
+  Lines lines{{.text = fmt::format("Failures of the last 15 minutes ({})", groups.size()),
+               .emphasis = Emphasis::Heading}};
+  for (const FailureGroup& group : std::span(groups).first(std::min(groups.size(), most))) {
+    const RecordedFailure& failure = *group.first;
+    lines.push_back(
+        {fmt::format("{:%H:%M:%S} {} at {}: {}", fmt::localtime(static_cast<time_t>(group.last_time)),
+                     failure.owner.describe(),
+                     failure.wall ? short_limit_name(*failure.wall) : "no known limit", what_failed(failure)),
+         failure.wall ? Tone::Critical : Tone::Warning});
+  }
+  return lines;
+}
+
+// The cursor stays on its row when the order changes. If that has gone, it is on the first.
+size_t cursor_in(const std::vector<OwnerRow>& rows, const TopChoices& choices) {
+  const OwnerRow* row = find_by(rows, &OwnerRow::id, choices.cursor);
+  return row == nullptr ? 0 : static_cast<size_t>(row - rows.data());
+}
+
+Lines owner_lines(const Selection& selection, TopChoices& choices, ScreenSize size) {
+  if (selection.devices.empty() || size.lines < 2) return {};
+  const std::vector<OwnerRow> rows = owner_rows(selection, choices);
+  if (rows.empty())
+    return {{fmt::format("No process uses {}.", choices.device.empty() ? "an RDMA device" : choices.device)}};
+
+  const size_t room = std::min(size.lines - 1, rows.size());
+  const size_t cursor = cursor_in(rows, choices);
+  choices.first_row =
+      std::clamp<size_t>(std::min(choices.first_row, rows.size() - room), minus(cursor + 1, room), cursor);
+  std::vector<std::vector<std::string>> cells;
+  for (const OwnerRow& row : std::span(rows).subspan(choices.first_row, room)) cells.push_back(row.cells);
+  std::vector<Column> columns = owner_columns(choices);
+  if (room < rows.size()) columns.front().heading += fmt::format(" ({} of {})", cursor + 1, rows.size());
+  const std::vector<std::string> texts = lay_out(columns, cells, size.columns);
+
+  Lines lines{{.text = texts.front(), .emphasis = Emphasis::Heading}};
+  for (size_t index = choices.first_row; index < choices.first_row + room; ++index)
+    lines.push_back(
+        {texts[lines.size()], rows[index].tone, index == cursor ? Emphasis::Cursor : Emphasis::None});
+  return lines;
+}
+
+Lines help_lines(size_t columns) {
+  Lines lines{{"Up, Down, PgUp, PgDn, Home, End   Move through the owners"},
+              {"Enter, Right, Left                Open an owner to its processes, or close it"},
+              {"s, S and r                        Sort by the next or last column; reverse"},
+              {"d                                 Show the owners of one device, or of all"},
+              {"? and q                           Leave this help; quit"},
+              {}};
+  const std::string_view columns_meaning =
+      "Fullest is the device's nearest limit, and Opens left how many more processes with one QP fit on it. "
+      "An "
+      "owner is a job, a pod, a service or a program, and Own limit is the nearest of the limits that only "
+      "it "
+      "has. Buffers is the memory of QPs and CQs. A ? is a figure that is not known. `verbscope status` has "
+      "the fixes.";
+  std::ranges::move(paragraph_lines(columns_meaning, columns), std::back_inserter(lines));
+  for (const std::string_view term : terms_in("context UAR"))
+    std::ranges::move(paragraph_lines(term, columns), std::back_inserter(lines));
+  return lines;
+}
+
+void move_cursor(TopKey key, const std::vector<OwnerRow>& rows, TopChoices& choices) {
+  constexpr size_t kRowsOfAPage = 10;
+  const size_t step = key == TopKey::Up || key == TopKey::Down           ? 1
+                      : key == TopKey::PageUp || key == TopKey::PageDown ? kRowsOfAPage
+                                                                         : rows.size();
+  const bool goes_up = key == TopKey::Up || key == TopKey::PageUp || key == TopKey::Home;
+  const size_t cursor = cursor_in(rows, choices);
+  choices.cursor = rows[goes_up ? minus(cursor, step) : std::min(cursor + step, rows.size() - 1)].id;
+}
+
+void open_or_close(TopKey key, const Owner& owner, TopChoices& choices) {
+  choices.cursor = RowId{owner};
+  if (key == TopKey::Open || (key == TopKey::Toggle && !choices.opened.contains(owner))) {
+    choices.opened.insert(owner);
+  } else {
+    choices.opened.erase(owner);
+  }
+}
+
+// After the last device comes the sum of all. One that nobody uses has no owners to show.
+std::string device_after(const std::string& name, const Selection& selection) {
+  bool has_passed = name.empty();
+  for (const DeviceReport* device : selection.devices) {
+    if (has_passed && !is_idle(*device, selection.report)) return device->name;
+    has_passed |= device->name == name;
+  }
+  return {};
+}
+
+}  // namespace
+
+Lines screen_lines(const Frame& frame, TopChoices& choices, ScreenSize size, double now) {
+  const Selection selection = selection_of(frame.report, choices.filter);
+  Lines screen{{.text = title_of(frame, choices.filter, now), .emphasis = Emphasis::Heading}};
+  if (choices.shows_help) {
+    add_section(screen, help_lines(size.columns));
+  } else {
+    std::ranges::move(headline_of(selection, size.columns), std::back_inserter(screen));
+    add_section(screen, device_lines(selection, frame.throughput,
+                                     {size.columns, std::max<size_t>(size.lines / 3, 3)}));
+    const Lines failures = failure_lines(selection, std::max<size_t>(size.lines / 8, 1));
+    constexpr size_t kGapsAndKeys = 3;
+    const size_t room = minus(size.lines, screen.size() + failures.size() + kGapsAndKeys);
+    add_section(screen, owner_lines(selection, choices, {size.columns, room}));
+    add_section(screen, failures);
+  }
+  screen.resize(minus(size.lines, 1));
+  if (size.lines > 0) screen.push_back({std::string(kKeysLine)});
+  for (ScreenLine& line : screen) line.text = cut_to(line.text, size.columns);
+  return screen;
+}
+
+void apply_key(TopKey key, const Frame& frame, TopChoices& choices) {
+  constexpr size_t kSortKeys = static_cast<size_t>(SortKey::Name) + 1;
+  const Selection selection = selection_of(frame.report, choices.filter);
+  if (key == TopKey::Help) {
+    choices.shows_help = !choices.shows_help;
+  } else if (key == TopKey::NextSort || key == TopKey::PreviousSort) {
+    const size_t step = key == TopKey::NextSort ? 1 : kSortKeys - 1;
+    choices.sort = static_cast<SortKey>((static_cast<size_t>(choices.sort) + step) % kSortKeys);
+  } else if (key == TopKey::Reverse) {
+    choices.is_reversed = !choices.is_reversed;
+  } else if (key == TopKey::NextDevice) {
+    choices.device = device_after(choices.device, selection);
+  } else if (const std::vector<OwnerRow> rows = owner_rows(selection, choices); rows.empty()) {
+    return;
+  } else if (key == TopKey::Toggle || key == TopKey::Open || key == TopKey::Close) {
+    open_or_close(key, rows[cursor_in(rows, choices)].id.owner, choices);
+  } else {
+    move_cursor(key, rows, choices);
+  }
+}
+
+}  // namespace verbscope

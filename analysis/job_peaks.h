@@ -1,0 +1,32 @@
+// The most that each batch job has held, kept so that it can be told once the job has ended.
+#pragma once
+
+#include "analysis/report.h"
+
+namespace verbscope {
+
+inline constexpr std::string_view kProcessesFigure = "processes";
+inline constexpr std::string_view kBufferBytesFigure = "buffer_bytes";
+inline constexpr std::string_view kRegisteredBytesFigure = "registered_bytes";
+
+struct JobPeak {
+  std::string device;  // Empty for a figure of the whole job, or of its fullest process.
+  std::string figure;  // The name of a Resource, of one of the job's own limits, or one of the three above.
+  uint64_t most = 0;
+  Count limit;  // For a resource, that of the whole device.
+
+  bool operator==(const JobPeak&) const = default;
+};
+
+struct JobPeaks {
+  Owner owner;
+  std::vector<JobPeak> peaks;
+};
+
+inline constexpr size_t kMostJobsWithPeaks = 256;
+
+// Raises the peaks to the report's figures, and returns whether any rose. Beyond kMostJobsWithPeaks, the jobs
+// that ended first are dropped.
+bool raise_job_peaks(std::vector<JobPeaks>& jobs, const Report& report);
+
+}  // namespace verbscope

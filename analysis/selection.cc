@@ -1,0 +1,63 @@
+#include "analysis/selection.h"
+
+#include "analysis/attribution/owner_table.h"
+#include "analysis/limits/process_limits.h"
+
+namespace verbscope {
+namespace {
+
+bool names_owner(const Filter& filter, const Owner& owner) {
+  return (filter.job.empty() || is_of_job(owner, filter.job)) &&
+         (filter.pod.empty() || is_of_pod(owner, filter.pod));
+}
+
+bool has_to_do_with(const Selection& selection, const std::string& device) {
+  const auto uses_it = [&](const OwnerReport& owner) { return owner.usage.contains(device); };
+  return std::ranges::any_of(selection.owners, uses_it) ||
+         find_by(selection.failures, &RecordedFailure::device, device) != nullptr;
+}
+
+}  // namespace
+
+bool Filter::matches(const ProcessReport& process) const {
+  return names_owner(*this, process.owner) && (!uid || uid == process.facts.uid) &&
+         (!pid || pid == process.facts.pid);
+}
+
+bool Filter::matches(const RecordedFailure& failure) const {
+  return names_owner(*this, failure.owner) && (!uid || uid == failure.uid) && (!pid || pid == failure.pid) &&
+         (!since || failure.last_time >= *since);
+}
+
+std::vector<OwnerReport> owners_of(const Report& report,
+                                   const std::function<bool(const ProcessReport&)>& is_wanted) {
+  OwnerTable table;
+  for (const ProcessReport& process : report.processes) {
+    if (is_wanted(process)) table.add(process, own_limits_of(process, report));
+  }
+  std::vector<OwnerReport> owners = std::move(table).finish({.max_owners = report.processes.size()});
+  // The report's own figures also have the objects that are an owner's but of no known process of it.
+  for (OwnerReport& owner : owners) {
+    const OwnerReport* whole = find_by(report.owners, &OwnerReport::owner, owner.owner);
+    if (whole != nullptr && whole->processes == owner.processes) owner = *whole;
+  }
+  return owners;
+}
+
+Selection selection_of(const Report& report, const Filter& filter) {
+  const auto matches = [&filter](const auto& it) { return filter.matches(it); };
+  Selection selection{.report = report,
+                      .filter = filter,
+                      .owners = filter.picks_processes() ? owners_of(report, matches) : report.owners};
+  for (const ProcessReport& process : report.processes) {
+    if (matches(process)) selection.processes.push_back(&process);
+  }
+  std::ranges::copy_if(report.record.failures, std::back_inserter(selection.failures), matches);
+  for (const DeviceReport& device : report.devices) {
+    if (!filter.picks_processes() || has_to_do_with(selection, device.name))
+      selection.devices.push_back(&device);
+  }
+  return selection;
+}
+
+}  // namespace verbscope

@@ -1,0 +1,39 @@
+// The part of a report that is about one job, pod, user or process.
+#pragma once
+
+#include <functional>
+
+#include "analysis/report.h"
+
+namespace verbscope {
+
+// A process or a failure must match all that are set.
+struct Filter {
+  std::string job;
+  std::string pod;  // "NAMESPACE/NAME", or a name or UID alone.
+  std::optional<uint32_t> uid;
+  std::optional<Pid> pid;
+  std::optional<double> since;  // Concerns only failures.
+
+  bool picks_processes() const { return !job.empty() || !pod.empty() || uid || pid; }
+  bool matches(const ProcessReport& process) const;
+  bool matches(const RecordedFailure& failure) const;
+};
+
+// It points into its report. That stays whole, because what fills a job's device is often another job.
+struct Selection {
+  const Report& report;
+  Filter filter;
+  std::vector<const DeviceReport*> devices;  // Those that the processes use, or that they failed on.
+  std::vector<OwnerReport> owners;           // With only what the matching processes hold.
+  std::vector<const ProcessReport*> processes;
+  std::vector<RecordedFailure> failures;
+};
+
+Selection selection_of(const Report& report, const Filter& filter = {});
+
+// The owners of the processes that are wanted, the largest first. None is folded into `other`.
+std::vector<OwnerReport> owners_of(const Report& report,
+                                   const std::function<bool(const ProcessReport&)>& is_wanted);
+
+}  // namespace verbscope

@@ -1,0 +1,70 @@
+#include "analysis/selection.h"
+#include "analysis/advice/findings.h"
+#include "tests/unit/support/checks.h"
+#include "tests/unit/support/scene.h"
+
+namespace verbscope {
+namespace {
+
+// Job 1 all but fills mlx4_0. Job 2 has two users: one on mlx4_0, and one on rxe0.
+Scene two_jobs() {
+  Scene scene;
+  scene.open(10, "mlx4_0", {.idle = true}, 880);
+  scene.process(10).open_files = 10;
+  scene.open(20, "mlx4_0", {.qps = 3});
+  scene.open(21, "rxe0", {.qps = 5});
+  scene.process(21).uid = 1000;
+  for (const Pid pid : {10U, 20U, 21U}) scene.join(pid, "/slurm/uid_1/job_" + std::to_string(pid / 10));
+  return scene;
+}
+
+std::vector<std::string> device_names(const Selection& selection) {
+  std::vector<std::string> names(selection.devices.size());
+  std::ranges::transform(selection.devices, names.begin(), &DeviceReport::name);
+  return names;
+}
+
+TEST(Selection, AJobGetsItsOwnFiguresAndStillLearnsWhoFillsItsDevice) {
+  const Report report = two_jobs().report();
+  const Selection selection = selection_of(report, {.job = "2"});
+  EXPECT_THAT(device_names(selection), ElementsAre("rxe0", "mlx4_0"));
+  ASSERT_THAT(selection.owners, SizeIs(1));
+  EXPECT_EQ(selection.owners[0].count("rxe0", Resource::Qp), 5U);
+  const std::vector<Finding> findings = findings_of(selection);
+  ASSERT_THAT(findings, SizeIs(1));
+  EXPECT_THAT(findings[0].text, HasSubstr("The largest holder is Slurm job 1"));
+}
+
+TEST(Selection, AUserOrAProcessGetsOnlyItsPartOfAnOwner) {
+  const Report report = two_jobs().report();
+  for (const Filter& filter : {Filter{.uid = 1000}, Filter{.pid = 21}, Filter{.job = "2", .pid = 21}}) {
+    const Selection selection = selection_of(report, filter);
+    EXPECT_THAT(device_names(selection), ElementsAre("rxe0"));
+    ASSERT_THAT(selection.owners, SizeIs(1));
+    EXPECT_EQ(selection.owners[0].processes, 1U);
+    EXPECT_EQ(selection.owners[0].count("mlx4_0", Resource::Qp), 0U);
+  }
+  EXPECT_THAT(selection_of(report, {.job = "1", .pid = 21}).processes, IsEmpty());
+}
+
+TEST(Selection, AJobIsFoundAlsoWhereTheMetricsFoldIt) {
+  Scene scene = two_jobs();
+  scene.policy.max_owners = 1;
+  const Report report = scene.report();
+  ASSERT_EQ(report.owners.back().owner.scope, Scope::Other);
+  EXPECT_EQ(selection_of(report, {.job = "2"}).owners.at(0).count("mlx4_0", Resource::Qp), 3U);
+}
+
+TEST(Selection, AJobThatHasGoneKeepsItsFailuresAndTheirDevice) {
+  Scene scene = two_jobs();
+  scene.snapshot.record.failures = {{.last_time = 100, .owner = {.slurm_job_id = "3"}, .device = "mlx5_0"},
+                                    {.last_time = 100, .owner = {.slurm_job_id = "4"}, .device = "rxe0"}};
+  const Report report = scene.report();
+  EXPECT_THAT(device_names(selection_of(report, {.job = "3"})), ElementsAre("mlx5_0"));
+  EXPECT_THAT(selection_of(report, {.job = "3"}).failures, SizeIs(1));
+  EXPECT_THAT(selection_of(report, {.since = 101}).failures, IsEmpty());
+  EXPECT_THAT(selection_of(report, {.since = 101}).processes, SizeIs(3));
+}
+
+}  // namespace
+}  // namespace verbscope
