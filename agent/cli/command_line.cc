@@ -86,8 +86,6 @@ class Parser {
       return apply_command_values(given, invocation_);
     });
     if (!done) return fail(done.error());
-    if (invocation_.file == "-") invocation_.file = "/dev/stdout";
-    if (invocation_.replay == "-") invocation_.replay = "/dev/stdin";
     if (follow_) invocation_.command = Command::SnapshotFollow;
     if (check_only_) invocation_.command = Command::CheckConfig;
     return std::move(invocation_);

@@ -7,10 +7,14 @@
 
 namespace verbscope {
 
+Result<void> write_output(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return {};
+  return fail_errno(errno, "write", "the output");
+}
+
 ExitCode print(const std::string& text, ExitCode code) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
-    return code;
-  return complain(fail_errno(errno, "write", "the output").value(), kFailure);
+  const auto written = write_output(text);
+  return written ? code : complain(written.error(), kFailure);
 }
 
 ExitCode complain(const Error& error, ExitCode code) {

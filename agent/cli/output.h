@@ -8,6 +8,8 @@
 
 namespace verbscope {
 
+Result<void> write_output(const std::string& text);
+
 // Prints on standard output. Returns `code`, or kFailure if the text could not be written.
 ExitCode print(const std::string& text, ExitCode code = kSuccess);
 

@@ -7,7 +7,6 @@
 #include "agent/render/terms.h"
 #include "agent/top/device_lines.h"
 #include "agent/top/owner_rows.h"
-#include "analysis/advice/failure_advice.h"
 #include "analysis/advice/wording.h"
 #include "analysis/failures/summary.h"
 
@@ -59,6 +58,15 @@ Lines headline_of(const Selection& selection, size_t columns) {
                          selection.devices.empty() ? Tone::Plain : Tone::Good);
 }
 
+// Shorter than what `why` says, and with the errno last, so that a narrow screen still shows the limit.
+std::string failure_line(const RecordedFailure& failure, double time) {
+  return fmt::format("{:%H:%M:%S} {}: {} failed{} ({}{})", fmt::localtime(static_cast<time_t>(time)),
+                     failure.owner.describe(), failure.call.empty() ? "an allocation" : failure.call,
+                     failure.device.empty() ? "" : " on " + failure.device,
+                     failure.wall ? short_limit_name(*failure.wall) : "no known limit",
+                     failure.error.empty() ? "" : ", " + failure.error);
+}
+
 Lines failure_lines(const Selection& selection, size_t most) {
   if (selection.report.devices.empty()) return {};
   const auto& recording = selection.report.record.recording;
@@ -72,11 +80,7 @@ Lines failure_lines(const Selection& selection, size_t most) {
                .emphasis = Emphasis::Heading}};
   for (const FailureGroup& group : std::span(groups).first(std::min(groups.size(), most))) {
     const RecordedFailure& failure = *group.first;
-    lines.push_back(
-        {fmt::format("{:%H:%M:%S} {} at {}: {}", fmt::localtime(static_cast<time_t>(group.last_time)),
-                     failure.owner.describe(),
-                     failure.wall ? short_limit_name(*failure.wall) : "no known limit", what_failed(failure)),
-         failure.wall ? Tone::Critical : Tone::Warning});
+    lines.push_back({failure_line(failure, group.last_time), failure.wall ? Tone::Critical : Tone::Warning});
   }
   return lines;
 }

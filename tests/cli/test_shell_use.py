@@ -87,3 +87,8 @@ def test_colour_on_a_terminal(variables, coloured):
         first_line = shown.readline()
     assert b"Yes" in first_line
     assert (b"\x1b[" in first_line) == coloured
+
+
+def test_a_snapshot_named_dash_goes_to_the_standard_output(node):
+    assert [device["name"] for device in json.loads(node.run("snapshot -").stdout)["devices"]] == ["mlx5_0", "mlx5_1"]
+    assert not (node.folder / "-").exists()

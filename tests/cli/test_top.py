@@ -46,7 +46,7 @@ def test_a_narrow_screen_has_the_main_columns_and_a_wide_one_all(top):
     assert re.search(r"^Device +Fullest .*Opens left .*Receive +Send$", narrow, flags=re.M)
     assert re.search(r"^mlx4_0 +1% UARs .* 887 ", narrow, flags=re.M)
     assert re.search(r"^\+ Slurm job 42 +6 +6 +0 .*75% cgroup rdma.max$", narrow, flags=re.M)
-    assert "Registered" not in narrow
+    assert "Processes" not in narrow
 
     tmux.resize(200, 50)
     wide = tmux.wait_for(r"^Owner +User +Processes +Devices .*Registered +Own limit$")

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.lab.acts import AS_NOBODY, job_owner, one
+from tests.lab.acts import AS_NOBODY, job_owner, one, picked
 from tests.lab.harness import Agent
 
 pytestmark = pytest.mark.one_kernel
@@ -23,7 +23,7 @@ def test_a_user_gets_what_the_agent_sees(scene, guest, agent, user):
     server.next_sample(2)
 
     status = user.status()
-    assert (status["problems"], status["owners"]) == ([], server.report()["owners"])
+    assert picked(status, "problems", "owners") == picked(server.report(), "problems", "owners")
     assert [owner["labels"] for owner in user.status("--job 2")["owners"]] == [job_owner(2)]
     text = " ".join(user.run("status --job 2").split())
     assert "the running agent's figures" in text and "as root" not in text.lower()

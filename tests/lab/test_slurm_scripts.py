@@ -55,6 +55,13 @@ def test_the_epilog_appends_failures_and_peaks_as_the_user(guest, agent, cluster
     assert "doorbell pages (UARs) mlx4_1 6 128 4%" in appended
     assert " QPs mlx4_1 30 " in appended
 
+    job = submit(cluster, "hog -d rxe0 -q 7 >/dev/null & until [ -e done ]; do sleep 1; done", "well.out")
+    server.wait_for("owner_used", 7, slurm_job_id=job, resource="qp")
+    guest.run("touch /var/tmp/done")
+    wait_for_the_end(cluster)
+    summary = " ".join(guest.read("/var/tmp/well.out").split())
+    assert "No RDMA call of this job was seen to fail." in summary and " QPs rxe0 7 " in summary
+
     submit(cluster, "echo no RDMA", "plain.out")
     wait_for_the_end(cluster)
     assert guest.read("/var/tmp/plain.out") == "no RDMA\n"

@@ -54,9 +54,9 @@ def test_a_user_sees_a_failure_as_it_happens(scene, agent, tmux):
     assert "the agent's figures" in tmux.wait_for("^No call was seen to fail")
     scene.lasting_job(1, "-d mlx4_1 -c 126 -i")
     scene.doomed_job(2, "-d mlx4_1")
-    screen = tmux.wait_for(r"^\d\d:\d\d:\d\d Slurm job 2 at device UARs: ibv_open_device failed")
+    screen = tmux.wait_for(r"^\d\d:\d\d:\d\d Slurm job 2: ibv_open_device failed on mlx4_1 \(device UARs, ENOMEM\)$")
     assert re.search(r"^mlx4_1 +100% UARs ", screen, flags=re.M)
-    assert re.search(r"^\+ Slurm job 1 +126 +126 ", screen, flags=re.M)
+    assert re.search(r"^\+ Slurm job 1 +root +mlx4_1 +126 +126 ", screen, flags=re.M)
 
 
 def test_root_sees_failures_without_an_agent_and_leaves_no_file(scene, guest, tmux):
@@ -64,7 +64,7 @@ def test_root_sees_failures_without_an_agent_and_leaves_no_file(scene, guest, tm
         tmux.start("verbscope top --no-collector.objects")
         tmux.wait_for("^No call was seen to fail")
         scene.doomed_job(3, "-d mlx5_0 -m 1", ulimit="-l 0")
-        tmux.wait_for(r"Slurm job 3 at ulimit -l: ibv_")
+        tmux.wait_for(r"Slurm job 3: ibv_\w+ failed on mlx5_0 \(ulimit -l")
         tmux.press("q")
         tmux.wait_for("^exit status 0")
     assert guest.attempt("ls -d /run/verbscope /var/lib/verbscope/*").stdout == ""

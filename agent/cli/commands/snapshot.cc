@@ -12,10 +12,16 @@
 namespace verbscope {
 namespace {
 
+constexpr std::string_view kStandardOutput = "-";
+
+Result<void> save_or_print(const std::string& file, const Snapshot& snapshot) {
+  return file == kStandardOutput ? write_output(encode_snapshot(snapshot)) : save_snapshot(file, snapshot);
+}
+
 // As in `snapshot --follow /dev/stdout | head`.
 bool is_pipeline(const std::string& path) {
   std::error_code ignored;
-  return names_own_descriptor(path) && std::filesystem::is_fifo(path, ignored);
+  return path == kStandardOutput || (names_own_descriptor(path) && std::filesystem::is_fifo(path, ignored));
 }
 
 }  // namespace
@@ -24,7 +30,7 @@ ExitCode run_snapshot(const Invocation& invocation) {
   const auto taken = take_snapshot(invocation);
   if (!taken) return complain(taken.error(), kBadUsage);
   FaultLog().update(taken->snapshot);
-  const auto saved = save_snapshot(invocation.file, taken->snapshot);
+  const auto saved = save_or_print(invocation.file, taken->snapshot);
   return saved ? kSuccess : complain(saved.error(), kFailure);
 }
 
@@ -34,7 +40,7 @@ ExitCode run_snapshot_follow(const Invocation& invocation, const std::stop_token
   FaultLog faults;
   bool is_first = true;
   const auto publish = [&](const Snapshot& snapshot, const Report& /*report*/) {
-    auto saved = save_snapshot(invocation.file, snapshot);
+    auto saved = save_or_print(invocation.file, snapshot);
     if (std::exchange(is_first, false) || is_pipeline(invocation.file)) return saved;
     faults.update("snapshot file", LogLevel::Error, saved ? "" : saved.error().message);
     return Result<void>();

@@ -78,11 +78,6 @@ TEST(CommandLine, ACollectorsFlagIsTakenWithDashesToo) {
   EXPECT_TRUE(value_of(parse({"--collector.qp-states"})).settings.sampler.on(Collector::QpStates));
 }
 
-TEST(CommandLine, ADashIsTheStandardOutputOrInput) {
-  EXPECT_EQ(value_of(parse({"snapshot", "-"})).file, "/dev/stdout");
-  EXPECT_EQ(value_of(parse({"status", "--replay", "-"})).replay, "/dev/stdin");
-}
-
 TEST(CommandLine, AnEmptyFileNameIsRefused) {
   EXPECT_THAT(error_of(parse({"--config.file", ""})), HasSubstr("is empty"));
   EXPECT_THAT(error_of(parse({"fit", "--like", "1", "--processes", "1", "--like-from", ""})),
