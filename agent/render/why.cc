@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include "analysis/advice/failure_advice.h"
+#include "analysis/advice/wording.h"
 #include "analysis/failures/summary.h"
 
 namespace verbscope {
@@ -24,12 +25,13 @@ std::string repeats_text(const FailureGroup& group) {
 
 std::string failure_heading(const RecordedFailure& failure,
                             const std::map<uint32_t, std::string>& user_names) {
-  std::string text = what_failed(failure) + " in " + failure.owner.describe();
+  std::string owner = failure.owner.describe();
   if (failure.uid) {
     const auto name = user_names.find(*failure.uid);
-    text +=
-        name == user_names.end() ? fmt::format(" (uid {})", *failure.uid) : " (user " + name->second + ")";
+    owner = with_remark(
+        owner, name == user_names.end() ? fmt::format("uid {}", *failure.uid) : "user " + name->second);
   }
+  const std::string text = what_failed(failure) + " in " + owner;
   return failure.pid ? fmt::format("{}, pid {}", text, *failure.pid) : text;
 }
 

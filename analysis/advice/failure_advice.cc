@@ -27,7 +27,7 @@ std::string holders_text(const RecordedFailure& failure) {
                                  largest == failure.owner ? " itself" : "", amount(most));
   std::vector<std::string> others;
   for (const auto& [owner, used] : std::span(failure.holders).subspan(1))
-    others.push_back(fmt::format("{} ({})", owner.describe(), amount(used)));
+    others.push_back(with_remark(owner.describe(), amount(used)));
   return others.empty() ? text : fmt::format("{} Next came {}.", text, list_text(others));
 }
 

@@ -31,7 +31,23 @@ std::string own_use_text(const LimitUse& use) {
 }
 
 std::string contexts_brief(const Owner& owner, uint64_t contexts, const std::string& device) {
-  return fmt::format("{} ({} on {})", owner.describe(), contexts, device);
+  return with_remark(owner.describe(), fmt::format("{} on {}", contexts, device));
+}
+
+std::string meaning_of_refusals(const DeviceReport& device, Resource resource, const Report& report) {
+  const Figure& figure = device.resources[resource];
+  if (figure.basis == Basis::Observed)
+    return fmt::format(" It refused with {} in use, which is now taken as the limit.",
+                       figure.limit.value_or(0));
+  const auto was_at_the_limit = [&](const RecordedFailure& failure) {
+    return failure.device == device.name && exhausted_resource(failure) == resource &&
+           reaches(failure.used, figure.limit, 1);
+  };
+  if (std::ranges::any_of(report.record.failures, was_at_the_limit)) return {};
+  return fmt::format(
+      " The real limit may be below the one that {}. `verbscope calibrate` measures it, for `limits` in the "
+      "config file.",
+      resource == Resource::Uar ? "the BAR's size suggests" : "the device reports");
 }
 
 class Finder {
@@ -78,8 +94,8 @@ class Finder {
            .text = fmt::format("{} in {}{}, {}. {}", what_failed(failure), processes,
                                failure.owner.describe(), ago, why_it_failed(failure)),
            .fix = failure_fix(failure),
-           .brief = fmt::format("{} ({}{})", failure.owner.describe(),
-                                failure.device.empty() ? "" : failure.device + ", ", ago)});
+           .brief = with_remark(failure.owner.describe(),
+                                failure.device.empty() ? ago : failure.device + ", " + ago)});
     }
   }
 
@@ -120,28 +136,23 @@ class Finder {
     }
   }
 
+  // The firmware's count stays until the driver is reloaded. A running agent records each rise as a failure,
+  // so beside one the count is no news.
   void refusals(const DeviceReport& device) {
     for (const Resource resource : kResources) {
-      const Figure& figure = device.resources[resource];
-      const uint64_t refused = figure.refusals.value_or(0);
+      const uint64_t refused = device.resources[resource].refusals.value_or(0);
       if (refused == 0) continue;
-      const bool is_uar = resource == Resource::Uar;
-      const LimitUse use{is_uar ? LimitKind::Uar : LimitKind::Device, device.name, resource, "", {}};
-      const std::string meaning =
-          figure.basis == Basis::Observed
-              ? fmt::format("It refused with {} in use, which is now taken as the limit.",
-                            figure.limit.value_or(0))
-              : fmt::format(
-                    "The real limit may be below the one that {}. `verbscope calibrate` measures it, "
-                    "for `limits` in the config file.",
-                    is_uar ? "the BAR's size suggests" : "the device reports");
+      const LimitUse use{
+          resource == Resource::Uar ? LimitKind::Uar : LimitKind::Device, device.name, resource, "", {}};
       add({.id = FindingId::FirmwareRefusals,
+           .severity = report_.record.recording ? Severity::Info : Severity::Warning,
            .device = device.name,
            .limit = use.kind,
-           .text = fmt::format("The firmware of {} has refused {} since its driver was loaded. {}",
-                               device.name, count_text(refused, resource), meaning),
+           .text =
+               fmt::format("The firmware of {} has refused {} since its driver was loaded.{}", device.name,
+                           count_text(refused, resource), meaning_of_refusals(device, resource, report_)),
            .fix = limit_fix(use, report_),
-           .brief = fmt::format("{} ({})", device.name, count_text(refused, resource))});
+           .brief = with_remark(device.name, count_text(refused, resource))});
     }
   }
 
@@ -180,7 +191,7 @@ class Finder {
            .text = fmt::format("The limit on {} is {} in {}, with {}.", limit_name(use.kind),
                                use.ratio() >= 1 ? "reached" : "near", owner_text(owner), own_use_text(use)),
            .fix = limit_fix(use, report_, owner.owner, owner.launcher),
-           .brief = fmt::format("{} ({})", name, own_use_text(use))});
+           .brief = with_remark(name, own_use_text(use))});
     }
     if (!owner.memlock_limit_bytes || *owner.memlock_limit_bytes > kSmallMemlockBytes) return;
     const std::string limit = bytes_text(*owner.memlock_limit_bytes);
@@ -190,7 +201,7 @@ class Finder {
                              "counts against that, and on hardware so do QPs and CQs.",
                              owner_text(owner), limit),
          .fix = memlock_fix(owner.launcher, owner.owner.unit),
-         .brief = fmt::format("{} ({})", name, limit)});
+         .brief = with_remark(name, limit)});
   }
 
   // All-to-all, twice the ranks hold four times the QPs, so three times as much again must be free.
@@ -210,7 +221,7 @@ class Finder {
                                owner.processes, owner_text(owner), bytes_text(bytes), bytes_text(4 * bytes),
                                bytes_text(*room), use.cgroup.empty() ? "on the host" : "in their cgroup"),
            .fix = limit_fix(use, report_, owner.owner, owner.launcher),
-           .brief = fmt::format("{} ({})", owner.owner.describe(), bytes_text(bytes))});
+           .brief = with_remark(owner.owner.describe(), bytes_text(bytes))});
       return;
     }
   }

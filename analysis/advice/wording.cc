@@ -66,10 +66,16 @@ std::string list_text(const std::vector<std::string>& items, size_t most) {
   return fmt::format("{} and {}", fmt::join(shown.begin(), shown.end() - 1, ", "), shown.back());
 }
 
+std::string with_remark(std::string name, std::string_view remark) {
+  if (!name.ends_with(')')) return fmt::format("{} ({})", name, remark);
+  name.pop_back();
+  return fmt::format("{}, {})", name, remark);
+}
+
 std::string owner_text(const OwnerReport& owner) {
   if (owner.users.empty()) return owner.owner.describe();
-  return fmt::format("{} (user{} {})", owner.owner.describe(), owner.users.size() == 1 ? "" : "s",
-                     list_text({owner.users.begin(), owner.users.end()}, 3));
+  const std::string users = list_text({owner.users.begin(), owner.users.end()}, 3);
+  return with_remark(owner.owner.describe(), (owner.users.size() == 1 ? "user " : "users ") + users);
 }
 
 std::string_view limit_name(LimitKind kind) {

@@ -26,6 +26,9 @@ std::string count_text(uint64_t count, std::string_view noun);
 // "a, b and c". Beyond `most` items, "a, b and 7 more".
 std::string list_text(const std::vector<std::string>& items, size_t most = 6);
 
+// "Slurm job 42 (8 MiB)", and for a name that has brackets already, "pod a/b (main, 8 MiB)".
+std::string with_remark(std::string name, std::string_view remark);
+
 // "Slurm job 42 (user alice)"
 std::string owner_text(const OwnerReport& owner);
 

@@ -68,11 +68,18 @@ Count settled_kernel_share(const DeviceReport& device, Resource resource, const 
 }
 
 // For a sample that was taken while a victim let go. What is left of the victim can pass for the kernel's
-// UARs, but not for its other objects, so a rise in those is real.
+// UARs, and seldom for its other objects, so a rise in those is taken to be real.
 void restore_kernel_share(Shares& shares, Resource resource, uint64_t settled) {
   const uint64_t share = resource == Resource::Uar ? settled : std::max(settled, shares[kKernel]);
   shares[kUnknown] = minus(shares[kUnknown] + shares[kKernel], share);
   shares[kKernel] = share;
+}
+
+// On mlx5 a few of a victim's queues do pass for the kernel's, if they go between the readings of debugfs and
+// of netlink. With a maximum of 256 QPs, shares of 240, 14 and 6 show that the kernel's 2 have not become 6.
+void undo_impossible_rise(Shares& shares, const Figure& figure, uint64_t settled) {
+  if (!figure.limit || figure.basis != Basis::Reported) return;
+  shares[kKernel] -= std::min(minus(total_of(shares), *figure.limit), minus(shares[kKernel], settled));
 }
 
 }  // namespace
@@ -118,12 +125,14 @@ std::optional<Moment> moment_of(const DeviceReport& device, Resource resource,
     all_freed += freed;
     shares[victim->owner] += freed;
   }
-  if (const Count settled = kernel_share_in(earlier, device.name, resource); settled && !all_still_hold) {
+  const Count settled = kernel_share_in(earlier, device.name, resource);
+  if (settled && !all_still_hold) {
     restore_kernel_share(shares, resource, *settled);
   } else {
     all_are_counted &= shares[kUnknown] == 0;
   }
   shares[kUnknown] = minus(shares[kUnknown], all_freed);
+  if (settled) undo_impossible_rise(shares, device.resources[resource], *settled);
   Moment moment{.used = total_of(shares), .holders = largest_of(shares)};
 
   for (const auto& [owner, used] : counts_among(earlier.owners, device.name, resource)) {

@@ -117,8 +117,11 @@ def test_the_package_holds_what_an_operator_looks_for(clean_root):
         "usr/share/doc/verbscope/alerts.md",
         "usr/share/verbscope/alerts.yaml",
         "usr/share/verbscope/dashboards/verbscope-fleet.json",
+        "usr/share/verbscope/slurm/nhc.conf",
     ):
         assert (clean_root / file).stat().st_size > 0
+    for script in ("prolog", "epilog"):
+        assert (clean_root / "usr/share/verbscope/slurm" / script).stat().st_mode & 0o777 == 0o755
 
 
 def test_the_service_starts_at_boot_under_its_restrictions(guest):

@@ -292,6 +292,21 @@ TEST_F(FailureCauses, AVictimThatIsHalfGoneDoesNotHideTheKernelsQps) {
   EXPECT_EQ(only_failure().limit, tracked + 2 + 200);
 }
 
+TEST_F(FailureCauses, AVictimThatIsHalfGoneDoesNotSwellTheKernelsQpsPastTheMaximum) {
+  Device& device = scene.device("mlx5_0");
+  const uint64_t tracked = device.now.tracked[Resource::Qp].value();
+  const uint64_t maximum = scene.figure("mlx5_0", Resource::Qp).limit.value();
+  device.firmware.value().listed[Resource::Qp] = tracked;
+  earlier = earlier_sample_of(scene.report());
+  device.firmware.value().listed[Resource::Qp] = tracked + 4;
+  FailedCall& call = fail_call(1, "mlx5_0", "ibv_create_qp", "qp", "ENOMEM");
+  call.held[Resource::Qp] = maximum - tracked;
+  call.firmware_status = 8;
+  const RecordedFailure failure = only_failure();
+  ASSERT_THAT(failure.holders, SizeIs(2));
+  EXPECT_EQ(failure.holders[0].used + failure.holders[1].used, maximum);
+}
+
 TEST_F(FailureCauses, AVictimThatIsHalfGoneTeachesNothingWhileTheKernelsUarsAreUnknown) {
   earlier = {};
   leave_uars_of_an_exiting_process(std::nullopt);

@@ -37,6 +37,16 @@ TEST(Findings, RefusalsSayThatTheLimitMayBeLower) {
                                                     HasSubstr("may be below the one that the BAR"))));
 }
 
+TEST(Findings, RefusalsThatAnAgentHasRecordedAtTheLimitRaiseNoDoubtAndNoSecondWarning) {
+  Scene scene;
+  scene.device("mlx5_0").firmware.value().refusals[Resource::Uar] = 3;
+  scene.snapshot.record = {.failures = {{.device = "mlx5_0", .wall = LimitKind::Uar, .used = 1020}},
+                           .recording = Recording()};
+  const Finding refusals = findings_of(scene.report()).at(1);
+  EXPECT_EQ(refusals.severity, Severity::Info);
+  EXPECT_EQ(refusals.text, "The firmware of mlx5_0 has refused 3 UARs since its driver was loaded.");
+}
+
 TEST(Findings, ASmallBarIsAWarningOnlyOnceHalfOfItIsUsed) {
   Scene scene;
   scene.device("mlx5_0").identity.bar_bytes = {kMiB};
