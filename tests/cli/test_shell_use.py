@@ -90,5 +90,8 @@ def test_colour_on_a_terminal(variables, coloured):
 
 
 def test_a_snapshot_named_dash_goes_to_the_standard_output(node):
-    assert [device["name"] for device in json.loads(node.run("snapshot -").stdout)["devices"]] == ["mlx5_0", "mlx5_1"]
+    assert [device["name"] for device in json.loads(node.run("snapshot -").stdout)["devices"]] == [
+        "mlx5_0",
+        "mlx5_1",
+    ]
     assert not (node.folder / "-").exists()

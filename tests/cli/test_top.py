@@ -3,15 +3,13 @@
 import re
 import shlex
 import shutil
-import subprocess
-import tempfile
 import threading
 import time
 
 import pytest
 
 from tests.cli.node import SNAPSHOT
-from tests.lab.harness.tmux import Tmux
+from tests.lab.harness.tmux import local_tmux
 
 KEYS_LINE = r"^q quit .* \? help$"
 
@@ -21,19 +19,13 @@ def top(node):
     """Starts `top` with some flags, and returns its terminal."""
     if not shutil.which("tmux"):
         pytest.skip("tmux is not installed")
-    # A socket's path must be short.
-    with tempfile.TemporaryDirectory() as folder:
-        tmux = Tmux(
-            lambda script: subprocess.check_output(script, shell=True, text=True, cwd=node.folder),
-            f"{folder}/tmux",
-        )
+    with local_tmux(node.folder) as tmux:
 
         def start(flags="", columns=80, before=""):
             tmux.start(before + shlex.join(node.command(f"top {flags}")), columns)
             return tmux
 
         yield start
-        tmux.stop()
 
 
 def owners_on(screen):

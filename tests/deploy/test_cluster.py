@@ -6,6 +6,7 @@ sees a pod die, and has its agent replaced.
 
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from tests.deploy.support.prometheus_operator import define_resources, scrape_co
 from tests.deploy.support.tools import ROOT, kubernetes_bin, need, run
 from tests.lab.acts import AS_USER, one
 from tests.lab.harness import AGENT_PORT, Metrics, Process, Prometheus, boot, is_ready
+from tests.lab.harness.tmux import local_tmux
 from tests.lab.oracles import verbs_limits
 
 PROMETHEUS_PORT = 9090
@@ -297,6 +299,15 @@ def test_why_explains_a_pod_that_died_at_once_in_either_container(cluster, dead_
 
     text = cluster.kubectl(*command_from_the_notes(cluster, "why"), "--pod", dead_pod)
     assert "ibv_reg_mr" in text and dead_pod in text
+
+
+def test_top_draws_in_the_image_which_has_no_terminal_database_of_a_distribution(cluster, dead_pod):
+    top = "-n monitoring exec -it daemonset/verbscope -c collector -- verbscope top --no-collector.objects"
+    with local_tmux() as tmux:
+        tmux.start(shlex.join(cluster.kubectl_command(*top.split())), columns=200)
+        tmux.wait_for(f"pod {dead_pod} .*ibv_reg_mr failed on mlx4_0")
+        tmux.press("q")
+        tmux.wait_for("^exit status 0")
 
 
 def test_the_alert_for_a_pod_that_died_at_once_goes_to_its_namespace(server, dead_pod):

@@ -54,7 +54,9 @@ def test_a_user_sees_a_failure_as_it_happens(scene, agent, tmux):
     assert "the agent's figures" in tmux.wait_for("^No call was seen to fail")
     scene.lasting_job(1, "-d mlx4_1 -c 126 -i")
     scene.doomed_job(2, "-d mlx4_1")
-    screen = tmux.wait_for(r"^\d\d:\d\d:\d\d Slurm job 2: ibv_open_device failed on mlx4_1 \(device UARs, ENOMEM\)$")
+    screen = tmux.wait_for(
+        r"^\d\d:\d\d:\d\d Slurm job 2: ibv_open_device failed on mlx4_1 \(device UARs, ENOMEM\)$"
+    )
     assert re.search(r"^mlx4_1 +100% UARs ", screen, flags=re.M)
     assert re.search(r"^\+ Slurm job 1 +root +mlx4_1 +126 +126 ", screen, flags=re.M)
 

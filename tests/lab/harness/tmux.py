@@ -1,9 +1,13 @@
 """A program in a terminal of tmux, on this machine or in a guest."""
 
+import contextlib
 import re
 import shlex
-from collections.abc import Callable
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from .network import wait_until
 
@@ -43,5 +47,17 @@ class Tmux:
         except AssertionError as error:
             raise AssertionError(f"{error}; it shows\n{seen[0]}") from None
 
-    def stop(self) -> None:
-        self.order("kill-server")
+
+@contextlib.contextmanager
+def local_tmux(folder: Path | None = None) -> Iterator[Tmux]:
+    """A server of its own on this machine, whose programs run in `folder`."""
+    # A socket's path must be short, which those of pytest's folders are not.
+    with tempfile.TemporaryDirectory() as sockets:
+        tmux = Tmux(
+            lambda script: subprocess.check_output(script, shell=True, text=True, cwd=folder),
+            f"{sockets}/tmux",
+        )
+        try:
+            yield tmux
+        finally:
+            tmux.order("kill-server")

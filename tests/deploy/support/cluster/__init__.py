@@ -36,10 +36,13 @@ class Cluster:
     guest: Guest
     kubeconfig: Path
 
+    def kubectl_command(self, *arguments: object) -> list[str]:
+        options = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.guest.work}/kubectl"]
+        return list(map(str, [kubernetes_bin() / "kubectl", *options, *arguments]))
+
     def kubectl(self, *arguments: object, stdin: str = "") -> str:
         """Tries until it succeeds, so the command must be one that can be repeated."""
-        options = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.guest.work}/kubectl"]
-        command = [kubernetes_bin() / "kubectl", *options, *arguments]
+        command = self.kubectl_command(*arguments)
         return _until_it_succeeds(lambda: run(*command, stdin=stdin), f"kubectl {arguments}")
 
     def helm(self, *arguments: object, values: object = None) -> str:
