@@ -129,6 +129,18 @@ struct Figure {
   bool is_refusing = false;  // It was refused lately with room to spare, so the headroom is unknown.
 };
 
+// Why a port that is not active ought to be.
+enum class PortNeed {
+  InUse,      // Programs have queues on the device, or had when the port went down.
+  WasActive,  // It has been active since its driver was loaded.
+  Connected,  // It has a cable, or it is a software device that somebody added.
+};
+
+struct PortOutage {
+  std::string port;
+  PortNeed need = PortNeed::InUse;
+};
+
 struct DeviceReport {
   std::string name;
   Identity identity;
@@ -147,6 +159,7 @@ struct DeviceReport {
   Count firmware_memory_bytes;
   std::vector<LimitUse> limits;  // Those that all its users share, where limited or unknown.
   std::vector<Port> ports;
+  std::vector<PortOutage> outages;  // Without the ports that nobody uses.
   std::vector<Counter> counters;
   std::vector<QpState> qp_states;
 };
@@ -184,7 +197,5 @@ struct Report {
 };
 
 inline constexpr double kCriticalRatio = 0.95;
-inline constexpr uint64_t kPortActive = 4;
-inline constexpr uint64_t kPortDisabled = 3;  // A physical state.
 
 }  // namespace verbscope

@@ -12,6 +12,15 @@ std::optional<double> figure(Count count) {
 }
 std::optional<double> unless_zero(Count count) { return count == 0U ? std::nullopt : figure(count); }
 
+void add_host(Series& series, const Host& host) {
+  const auto without_gpus = [](Count all, Count on_gpus) {
+    return all ? figure(minus(*all, on_gpus.value_or(0))) : std::nullopt;
+  };
+  series.add("host_memory_bytes", without_gpus(host.memory_bytes, host.gpu_memory_bytes));
+  series.add("host_memory_available_bytes",
+             without_gpus(host.available_memory_bytes, host.free_gpu_memory_bytes));
+}
+
 void add_device(Series& series, const DeviceReport& device) {
   const std::string& name = device.name;
   const Identity& identity = device.identity;
@@ -41,11 +50,14 @@ void add_ports(Series& series, const DeviceReport& device) {
   const std::string& name = device.name;
   for (const Port& port : device.ports) {
     series.add("port_info", 1, name, port.number, port.link_layer);
-    if (port.state) series.add("port_active", port.state == kPortActive ? 1 : 0, name, port.number);
+    if (port.state) series.add("port_active", port.is_active() ? 1 : 0, name, port.number);
     series.add("port_state_id", figure(port.state), name, port.number);
     series.add("port_physical_state_id", figure(port.physical_state), name, port.number);
     series.add("port_rate_bytes_per_second", figure(port.bytes_per_second), name, port.number);
+    if (port.history)
+      series.add("port_link_downs_total", figure(port.history->link_downs), name, port.number);
   }
+  for (const PortOutage& outage : device.outages) series.add("port_outage", 1, name, outage.port);
   for (const Counter& counter : device.counters) {
     const auto value = static_cast<double>(counter.value);
     if (counter.port.empty()) {
@@ -120,6 +132,7 @@ void add_collector(Series& series, const CollectorRun& run, const std::vector<Pr
 
 std::string report_metrics(const Report& report) {
   Series series;
+  add_host(series, report.host);
   for (const DeviceReport& device : report.devices) {
     add_device(series, device);
     add_ports(series, device);

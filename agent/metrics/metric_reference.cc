@@ -10,15 +10,18 @@ namespace {
 constexpr const char* kIntroduction = R"(# Metrics
 <!-- Generated from agent/metrics/catalogue.h: build/metric-reference > docs/metrics.md -->
 
-A figure that could not be read has no series, and `verbscope_collector_problems` gives the cause. An owner's zeros
-are left out too. [How the figures are known](figures.md) has the method behind each.
+A figure that could not be read has no series, and `verbscope_collector_problems` gives the cause. An owner has no
+series for a figure that is zero. [How the figures are known](figures.md) has the method behind each, and
+[the alerts' page](alerts.md#terms) explains terms such as UAR and BAR. DEVX is mlx5's interface for making queues
+directly in the firmware, which UCX uses.
 
 - `resource` is one of {}.
-- `wall` is one of `cgroup_handles`, `cgroup_objects`, `memlock`, `open_files`, `map_count`.
+- `wall` names a limit. An owner's own limits are `cgroup_handles`, `cgroup_objects`, `memlock`, `open_files` and
+  `map_count`. A failure may also have `uar`, `device` or `memory`.
 - `cause` is one of {}.
-- OWNER stands for those that apply of {}.
-- `scope` is `process`, `kernel`, `unknown`, or `other` for the owners that were folded into one. For each device and
-  resource, the owners add up to the device. A kernel module such as `nvme_rdma` has its name in `comm`.
+- OWNER stands for the labels that name a job, pod, service or program. A series has those that apply of {}.
+- `scope` is `process`, `kernel`, `unknown`, or `other` for the small owners beyond `owners.max`, which are added up. For each
+  device and resource, the owners add up to the device. A kernel module such as `nvme_rdma` has its name in `comm`.
 - `batch_job_id` is the job of [a scheduler other than Slurm](owners.md#batch-jobs).
 
 | Metric | Type | Labels | Meaning |

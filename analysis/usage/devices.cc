@@ -1,6 +1,7 @@
 #include "analysis/usage/devices.h"
 
 #include "analysis/failures/exhaustion.h"
+#include "analysis/usage/port_outages.h"
 
 namespace verbscope {
 namespace {
@@ -25,6 +26,7 @@ class Analysis {
                 .uncounted_uars = driver_.uncounted_uars(device, host_),
                 .firmware_memory_bytes = driver_.firmware_memory_bytes(device),
                 .ports = device.ports,
+                .outages = outages_of(device),
                 .counters = device.counters,
                 .qp_states = device.qp_states} {}
 

@@ -144,15 +144,16 @@ DriverProfile mlx5_profile() {
           .identify_pci_function =
               [](Identity& identity) { identify_mellanox_function(identity, is_mlx5_vf_part); },
           .source = source_type<Mlx5Source>(Collector::Debugfs),
-          .object_types = {
-              .module = "mlx5_ib",
-              .qp = {"mlx5_ib_qp.trans_qp.base.ubuffer.umem", "mlx5_ib_qp.raw_packet_qp.sq.ubuffer.umem",
-                     "mlx5_ib_qp.raw_packet_qp.rq.base.ubuffer.umem"},
-              .cq = {"mlx5_ib_cq.buf.umem"},
-              .srq = {"mlx5_ib_srq.umem"},
-              .mr = {"mlx5_ib_mr.umem"},
-              .devx_umem = {"devx_umem.umem"},
-              .devx_id = "devx_obj.obj_id"}};
+          .object_types = {.module = "mlx5_ib",
+                           .qp = {"mlx5_ib_qp.trans_qp.base.ubuffer.umem",
+                                  "mlx5_ib_qp.raw_packet_qp.sq.ubuffer.umem",
+                                  "mlx5_ib_qp.raw_packet_qp.rq.base.ubuffer.umem"},
+                           .cq = {"mlx5_ib_cq.buf.umem"},
+                           .srq = {"mlx5_ib_srq.umem"},
+                           .mr = {"mlx5_ib_mr.umem"},
+                           .devx_umem = {"devx_umem.umem"},
+                           .devx_id = "devx_obj.obj_id"},
+          .may_have_representors = true};
 }
 
 }  // namespace verbscope

@@ -47,6 +47,8 @@ struct DriverProfile {
   ObjectTypes object_types;
   // It has QPs of its own type, which some kernels leave out of netlink, and no other object refers to a CQ.
   bool may_hide_qps = false;
+  // In switchdev mode its device has a port for every VF and SF that the adapter could have.
+  bool may_have_representors = false;
 
   // Such a device has no firmware, and no PCI function of its own.
   bool is_software() const { return !software_description.empty(); }

@@ -10,16 +10,20 @@ namespace {
 
 // On Grace Hopper and its like, NVIDIA's driver gives each GPU's memory to the kernel as a NUMA node without
 // CPUs. It is then part of MemAvailable, although no process gets it unless it asks for that node.
-Count read_free_gpu_memory(const std::string& sysfs) {
-  if (!exists(sysfs + "/module/nvidia")) return std::nullopt;
+void read_gpu_memory(const std::string& sysfs, Host& host) {
+  if (!exists(sysfs + "/module/nvidia")) return;
   const std::string folder = sysfs + "/devices/system/node/";
-  uint64_t bytes = 0;
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
   for (const FolderEntry& node : entries_or_none(folder)) {
     if (!node.name.starts_with("node") || read_attribute(folder + node.name + "/cpulist") != "") continue;
-    const std::string key = "Node " + node.name.substr(4) + " MemFree:";
-    bytes += bytes_after(read_file(folder + node.name + "/meminfo").value_or(""), key).value_or(0);
+    const std::string text = read_file(folder + node.name + "/meminfo").value_or("");
+    const std::string prefix = "Node " + node.name.substr(4);
+    total_bytes += bytes_after(text, prefix + " MemTotal:").value_or(0);
+    free_bytes += bytes_after(text, prefix + " MemFree:").value_or(0);
   }
-  return bytes;
+  host.gpu_memory_bytes = total_bytes;
+  host.free_gpu_memory_bytes = free_bytes;
 }
 
 // What only matters with a device is read only `with_devices`.
@@ -36,9 +40,10 @@ Partial<Host> read_host(const Paths& paths, bool with_devices) {
 
   host.boot_id = read_attribute(procfs + "/sys/kernel/random/boot_id").value_or("");
   host.max_map_count = keep(read_number(procfs + "/sys/vm/max_map_count"));
-  host.available_memory_bytes =
-      bytes_after(keep(read_file(procfs + "/meminfo")).value_or(""), "MemAvailable:");
-  host.free_gpu_memory_bytes = read_free_gpu_memory(paths.sysfs);
+  const std::string meminfo = keep(read_file(procfs + "/meminfo")).value_or("");
+  host.memory_bytes = bytes_after(meminfo, "MemTotal:");
+  host.available_memory_bytes = bytes_after(meminfo, "MemAvailable:");
+  read_gpu_memory(paths.sysfs, host);
   return reading;
 }
 
@@ -59,6 +64,8 @@ class HostSource final : public Source {
           host.max_map_count = found.max_map_count;
           host.available_memory_bytes = found.available_memory_bytes;
           host.free_gpu_memory_bytes = found.free_gpu_memory_bytes;
+          host.memory_bytes = found.memory_bytes;
+          host.gpu_memory_bytes = found.gpu_memory_bytes;
         });
   }
 };

@@ -102,12 +102,26 @@ void for_each_field(Is<Probe> auto& it, auto&& visit) {
   visit("doorbells", it.doorbells);
 }
 
+void for_each_field(Is<PortInterface> auto& it, auto&& visit) {
+  visit("is_up", it.is_up);
+  visit("carrier_ups", it.carrier_ups);
+  visit("carrier_downs", it.carrier_downs);
+}
+
+void for_each_field(Is<PortHistory> auto& it, auto&& visit) {
+  visit("was_active", it.was_active);
+  visit("was_lost_in_use", it.was_lost_in_use);
+  visit("link_downs", it.link_downs);
+}
+
 void for_each_field(Is<Port> auto& it, auto&& visit) {
   visit("number", it.number);
   visit("link_layer", it.link_layer);
   visit("state", it.state);
   visit("physical_state", it.physical_state);
   visit("bytes_per_second", it.bytes_per_second);
+  visit("interface", it.interface);
+  visit("history", it.history);
 }
 
 void for_each_field(Is<Counter> auto& it, auto&& visit) {
@@ -135,6 +149,7 @@ void for_each_field(Is<Identity> auto& it, auto&& visit) {
   visit("hardware_context_limit", it.hardware_context_limit);
   visit("pci_vendor_id", it.pci_vendor_id);
   visit("pci_device_id", it.pci_device_id);
+  visit("physical_function", it.physical_function, Written::UnlessBlank);
 }
 
 void for_each_field(Is<Device> auto& it, auto&& visit) {
@@ -242,6 +257,8 @@ void for_each_field(Is<Host> auto& it, auto&& visit) {
   visit("max_map_count", it.max_map_count);
   visit("available_memory_bytes", it.available_memory_bytes);
   visit("free_gpu_memory_bytes", it.free_gpu_memory_bytes);
+  visit("memory_bytes", it.memory_bytes);
+  visit("gpu_memory_bytes", it.gpu_memory_bytes);
   visit("mlx4_en_loaded", it.mlx4_en_loaded);
   visit("mlx4_4k_uar", it.mlx4_4k_uar);
   visit("boot_id", it.boot_id, Written::UnlessBlank);

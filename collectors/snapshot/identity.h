@@ -20,10 +20,13 @@ struct Identity {
   Count hardware_context_limit;
   Count pci_vendor_id;  // Raw: in a virtual machine, `function` follows from these.
   Count pci_device_id;
+  std::string physical_function;  // The PCI address of a VF's own. A virtual machine does not see it.
 
   bool is_physical_function() const { return function == "pf"; }
   bool is_virtual_function() const { return function == "vf"; }
   bool is_subfunction() const { return function == "sf"; }
+  // The host lends such a function to one pod or virtual machine after another.
+  bool is_lent_out() const { return is_subfunction() || !physical_function.empty(); }
 };
 
 }  // namespace verbscope

@@ -144,13 +144,33 @@ struct Probe {
   Histogram doorbells;
 };
 
+inline constexpr uint64_t kPortActive = 4;
+
+// A port's network interface: the Ethernet one of RoCE and iWARP, or that of IP over InfiniBand.
+struct PortInterface {
+  bool is_up = false;        // As `ip link set` left it, whether or not it has a link.
+  uint64_t carrier_ups = 0;  // Since the driver made the interface.
+  uint64_t carrier_downs = 0;
+};
+
+// What the agent has seen of a port since it first read it.
+struct PortHistory {
+  bool was_active = false;
+  bool was_lost_in_use = false;  // It stopped being active under a program's queues, and has not come back.
+  uint64_t link_downs = 0;
+};
+
 struct Port {
   std::string number;
   std::string link_layer;
   Count state;
   Count physical_state;
   Count bytes_per_second;
+  std::optional<PortInterface> interface;
+  std::optional<PortHistory> history;
 
+  bool is_active() const { return state == kPortActive; }
+  bool is_switched_off() const { return interface && !interface->is_up; }
   bool is_ethernet() const { return link_layer == "Ethernet"; }
 };
 
@@ -274,6 +294,8 @@ struct Host {
   Count max_map_count;
   Count available_memory_bytes;
   Count free_gpu_memory_bytes;  // The part of that which is on GPUs.
+  Count memory_bytes;
+  Count gpu_memory_bytes;  // The part of that which is on GPUs.
   bool mlx4_en_loaded = false;
   bool mlx4_4k_uar = false;
   std::string boot_id;

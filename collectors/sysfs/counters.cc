@@ -7,14 +7,14 @@
 namespace verbscope {
 namespace {
 
-// `folder` is the device's, in class/infiniband. The counter named `first` is read before its neighbours.
-Partial<std::vector<Counter>> read_counters(const std::string& folder, std::string_view first,
+// `folder` is the device's, in class/infiniband.
+Partial<std::vector<Counter>> read_counters(const std::string& folder, const DriverProfile& driver,
                                             PortFiles& files, TimePoint now) {
   Partial<std::vector<Counter>> reading;
   const auto read_group = [&](const std::string& group, const Counter& like) {
     auto entries = list_optional_folder(group, reading.errors);
     std::stable_partition(entries.begin(), entries.end(),
-                          [&](const auto& entry) { return entry.name == first; });
+                          [&](const auto& entry) { return entry.name == driver.first_counter; });
     for (const auto& entry : entries) {
       if (entry.name == "lifespan" || entry.is_folder) continue;
       const std::string path = group + "/" + entry.name;
@@ -28,7 +28,7 @@ Partial<std::vector<Counter>> read_counters(const std::string& folder, std::stri
       }
     }
   };
-  for (const auto& port : list_optional_folder(folder + "/ports", reading.errors)) {
+  for (const auto& port : list_ports(folder, driver, reading.errors)) {
     const std::string prefix = folder + "/ports/" + port.name;
     read_group(prefix + "/counters", {.port = port.name});
     read_group(prefix + "/hw_counters", {.port = port.name, .hardware = true});
@@ -50,8 +50,8 @@ class CounterSource final : public Source {
         state.files = std::make_shared<PortFiles>();
       sample.read(
           {.device = &tracked},
-          [folder = tracked.address.folder, first = profile_of(facts.identity.driver).first_counter,
-           files = state.files, now = sample.now] { return read_counters(folder, first, *files, now); },
+          [folder = tracked.address.folder, driver = &profile_of(facts.identity.driver), files = state.files,
+           now = sample.now] { return read_counters(folder, *driver, *files, now); },
           into(facts.counters));
     }
   }

@@ -43,7 +43,8 @@ void read_parent(const DeviceAddress& device, Partial<Identity>& reading) {
   identity.pci_address = parent;
   identity.pci_vendor_id = if_known(read_number(device.parent + "/vendor", 16));
   identity.pci_device_id = if_known(read_number(device.parent + "/device", 16));
-  identity.function = link_name(device.parent + "/physfn").empty() ? "pf" : "vf";
+  identity.physical_function = link_name(device.parent + "/physfn");
+  identity.function = identity.physical_function.empty() ? "pf" : "vf";
   identity.virtual_functions = if_known(read_number(device.parent + "/sriov_numvfs"));
   for (const DriverProfile& driver : driver_profiles()) {
     if (driver.identify_pci_function != nullptr) driver.identify_pci_function(identity);

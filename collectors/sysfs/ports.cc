@@ -1,19 +1,50 @@
 #include "collectors/sysfs/ports.h"
 
+#include <net/if.h>
+
 #include <charconv>
 
 #include "collectors/base/text.h"
 #include "collectors/sysfs/port_files.h"
+#include "collectors/sysfs/port_watch.h"
 
 namespace verbscope {
 namespace {
 
+// `folder` is the device's, in class/infiniband.
+std::string find_interface(const std::string& folder, const Port& port, const Identity& identity) {
+  const std::string own = folder + "/device/net/";
+  if (port.is_ethernet()) {
+    const std::string name = gid_interface(folder + "/ports/" + port.number);
+    if (name.empty()) return {};
+    // A VF's interface may be in a pod, under a name that the host uses for another one.
+    if (identity.is_virtual_function() || identity.is_subfunction()) return own + name;
+    return folder.substr(0, folder.rfind("/infiniband/")) + "/net/" + name;
+  }
+  // IP over InfiniBand counts ports from 0. An interface such as ib0 sorts before its child ib0.8001.
+  for (const FolderEntry& entry : entries_or_none(own)) {
+    if (plus(if_known(read_number(own + entry.name + "/dev_port")), 1) == parse_number(port.number))
+      return own + entry.name;
+  }
+  return {};
+}
+
+// The kernel keeps these figures itself, so reading them takes no firmware command and no lock.
+std::optional<PortInterface> read_interface(const std::string& folder) {
+  if (folder.empty()) return std::nullopt;
+  const auto flags = read_number(folder + "/flags", 16);
+  const auto ups = read_number(folder + "/carrier_up_count");
+  const auto downs = read_number(folder + "/carrier_down_count");
+  if (!flags || !ups || !downs) return std::nullopt;
+  return PortInterface{.is_up = (*flags & IFF_UP) != 0, .carrier_ups = *ups, .carrier_downs = *downs};
+}
+
 class PortReader {
  public:
   // `folder` is the device's, in class/infiniband.
-  Partial<std::vector<Port>> read(const std::string& folder, TimePoint now) {
+  Partial<std::vector<Port>> read(const std::string& folder, const Identity& identity, TimePoint now) {
     Partial<std::vector<Port>> reading;
-    for (const auto& entry : list_optional_folder(folder + "/ports", reading.errors)) {
+    for (const auto& entry : list_ports(folder, profile_of(identity.driver), reading.errors)) {
       const std::string prefix = folder + "/ports/" + entry.name + "/";
       // A port that is down may refuse what it will tell when it is up.
       const auto state = read_attribute(prefix + "state");
@@ -28,11 +59,13 @@ class PortReader {
         return value;
       };
       const auto file = [&](const char* name) { return files_.read(prefix + name, now); };
-      reading.value.push_back({.number = entry.name,
-                               .link_layer = file("link_layer").value_or(""),
-                               .state = figure("state", state, parse_port_state),
-                               .physical_state = figure("phys_state", file("phys_state"), parse_port_state),
-                               .bytes_per_second = figure("rate", file("rate"), parse_port_rate)});
+      Port port{.number = entry.name,
+                .link_layer = file("link_layer").value_or(""),
+                .state = figure("state", state, parse_port_state),
+                .physical_state = figure("phys_state", file("phys_state"), parse_port_state),
+                .bytes_per_second = figure("rate", file("rate"), parse_port_rate)};
+      port.interface = read_interface(find_interface(folder, port, identity));
+      reading.value.push_back(std::move(port));
     }
     return reading;
   }
@@ -53,10 +86,17 @@ class PortSource final : public Source {
         continue;
       }
       auto& state = tracked.state<State>();
+      const Fingerprint key = Fingerprint().add_text(folder);
       sample.refresh(
-          {.device = &tracked}, state.ports, Fingerprint().add_text(folder),
-          [reader = state.reader, folder, now = sample.now] { return reader->read(folder, now); },
-          into(facts.ports));
+          {.device = &tracked}, state.ports, key,
+          [reader = state.reader, folder, identity = facts.identity, now = sample.now] {
+            return reader->read(folder, identity, now);
+          },
+          [&watch = state.watch, &device = facts,
+           is_fresh = state.ports.is_due(sample.now, key)](const std::vector<Port>& ports) {
+            device.ports = ports;
+            watch.add_history(device, is_fresh);
+          });
     }
   }
 
@@ -64,6 +104,7 @@ class PortSource final : public Source {
   struct State {
     std::shared_ptr<PortReader> reader = std::make_shared<PortReader>();
     Cached<std::vector<Port>> ports{every(std::chrono::minutes(1))};
+    PortWatch watch;
   };
 };
 

@@ -28,7 +28,7 @@ class MaximaSource final : public Source {
       if (facts.probe) continue;  // From an earlier sample, or from a running agent.
       const Subject subject{.device = &tracked};
       if (!tracked.address.uverbs) {
-        sample.note(subject, {Cause::Absent, "the device has no verbs node"});
+        sample.note(subject, {Cause::Unavailable, "the device has no verbs node"});
       } else if (!plan.safe_to_open.contains(facts.name)) {
         sample.note(subject, {Cause::Deferred,
                               "the device is not opened while its UARs or contexts may be nearly used up"});

@@ -130,7 +130,7 @@ TEST_F(SamplerFaults, ACounterThatWasRefusedOnceIsReadAgain) {
   const std::string counter = host.add_device("mlx4_0", "mlx4_core") + "/ports/1/counters/symbol_error";
   options.collectors.insert(Collector::Counters);
   host.link(counter, "nowhere");
-  EXPECT_THAT(problems(sample()), ElementsAre("mlx4_0 absent"));
+  EXPECT_THAT(problems(sample()), ElementsAre("mlx4_0 unavailable"));
   host.write(counter, "3\n");
   EXPECT_EQ(sample().devices.at(0).counters.at(0).value, 3U);
 }

@@ -82,7 +82,7 @@ TEST_F(SamplerWithoutNetlink, AnOddFileOrADanglingLinkCostsOnlyItsOwnFigures) {
   EXPECT_THAT(names(snapshot), ElementsAre("mlx4_0", "scif0"));
   EXPECT_EQ(snapshot.devices[0].ports.at(0).state, 4U);
   EXPECT_EQ(snapshot.devices[0].ports.at(0).bytes_per_second, std::nullopt);
-  EXPECT_THAT(problems(snapshot), ElementsAre("mlx4_0 malformed", "scif0 absent", "mlx4_0 malformed"));
+  EXPECT_THAT(problems(snapshot), ElementsAre("mlx4_0 malformed", "scif0 unavailable", "mlx4_0 malformed"));
   EXPECT_EQ(analyze(snapshot, {}).devices[0].resources[Resource::Uar].limit, std::nullopt);
 }
 

@@ -1,6 +1,7 @@
 // What the host tells of a holder's surroundings: its user, its container and the memory that it can get.
 #include <fmt/core.h>
 
+#include "agent/metrics/exposition.h"
 #include "analysis/limits/process_limits.h"
 #include "collectors/host/users.h"
 #include "tests/unit/support/sampler_fixture.h"
@@ -64,6 +65,15 @@ TEST_F(SamplerOfSurroundings, TheFreeMemoryOfGpusIsNoRoomForAProcess) {
   EXPECT_EQ(room(), 4'000'000ULL * 1024);
   host.folder("sys/module/nvidia");
   EXPECT_EQ(room(), 1'500'000ULL * 1024);
+}
+
+TEST_F(SamplerOfSurroundings, TheHostsMemoryMetricsLeaveOutThatOfGpus) {
+  host.write("proc/meminfo", "MemTotal: 10000003 kB\nMemAvailable: 5 kB\n");
+  add_numa_node(1, "", 3);
+  host.folder("sys/module/nvidia");
+  const std::string metrics = report_metrics(analyze(sample(), {}));
+  EXPECT_THAT(metrics, HasSubstr("\nverbscope_host_memory_bytes 4096\n"));
+  EXPECT_THAT(metrics, HasSubstr("\nverbscope_host_memory_available_bytes 2048\n"));
 }
 
 }  // namespace
