@@ -1,4 +1,4 @@
-# Alerts for verbscope. Each has a section in alerts.md, with the fix.
+# Alerts for verbscope. Each has a runbook in alerts.md, and the path of a Grafana dashboard.
 # A number that is followed by "# name" is a threshold: the Helm chart replaces it with the value
 # prometheusRule.thresholds.name. Without the chart, edit it here.
 groups:
@@ -18,18 +18,28 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: An RDMA device is near the limit on how often it can be opened.
-          description: &device_fullness >-
-            {{ $labels.device }} on {{ or $labels.node $labels.instance }} has reached
-            {{ $value | humanizePercentage }} of its {{ $labels.resource }} limit.
+          summary: An RDMA device has little room left for new processes.
+          description: &open_limit >-
+            {{- $same := printf "instance=%q, device=%q, resource=%q" $labels.instance $labels.device $labels.resource }}
+            {{- $labels.device }} on {{ or $labels.node $labels.instance }} has reached {{ $value | humanizePercentage }} of its limit
+            {{ range printf "verbscope_device_limit{%s}" $same | query }}of {{ printf "%.0f" .Value }}{{ else }}on{{ end }}
+            {{ if eq $labels.resource "uar" }}doorbell pages (UARs). Every process that opens the device needs some of them.
+            {{- else }}contexts. Every process that opens the device needs one.{{ end }} At the limit, new processes fail to start.
+            {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The largest holder, with {{ printf "%.0f" .Value }}, is
+            {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            Send no more jobs to the node, and run "verbscope status" on it for the processes and the fix.
           # An annotation, because a label would start a new alert whenever the largest holder changed.
           owner: &owner >-
             {{ $owner := $labels }}{{ if not $labels.scope }}
-            {{- $metric := "verbscope_owner_used" }}{{ $resource := $labels.resource }}
-            {{- if eq $resource "registered_bytes" }}
-            {{- $metric = "verbscope_owner_registered_bytes" }}{{ $resource = "" }}{{ end }}
-            {{- range printf "topk(1, %s{instance=%q, device=%q, resource=%q})" $metric $labels.instance $labels.device $resource | query }}
-            {{- $owner = .Labels }}Largest holder now, with {{ .Value | printf "%.0f" }}: {{ end }}{{ end }}
+            {{- $held := printf "verbscope_owner_used{instance=%q, device=%q, resource=%q}" $labels.instance $labels.device $labels.resource }}
+            {{- if eq $labels.resource "registered_bytes" }}
+            {{- $held = printf "verbscope_owner_registered_bytes{instance=%q, device=%q}" $labels.instance $labels.device }}
+            {{- else if not $labels.device }}
+            {{- $held = printf "sum without (device, queue) (verbscope_owner_buffer_bytes{instance=%q})" $labels.instance }}{{ end }}
+            {{- range printf "topk(1, %s)" $held | query }}
+            {{- $owner = .Labels }}Largest holder now, with
+            {{ if $labels.device }}{{ printf "%.0f" .Value }}{{ else }}{{ humanize1024 .Value }}B{{ end }}: {{ end }}{{ end }}
             {{- if $owner.slurm_job_id }}Slurm job {{ $owner.slurm_job_id }}
             {{- else if $owner.batch_job_id }}batch job {{ $owner.batch_job_id }}
             {{- else if $owner.pod_name }}pod {{ $owner.pod_namespace }}/{{ $owner.pod_name }}
@@ -40,9 +50,11 @@ groups:
             {{- $same = printf $same $labels.instance $owner.scope $owner.pod_uid $owner.container_name $owner.slurm_job_id $owner.batch_job_id $owner.unit $owner.comm }}
             {{- with printf "count by (user) (verbscope_owner_info{%s})" $same | query | sortByLabel "user" }} (user{{ if gt (len .) 1 }}s{{ end }}
             {{- range $index, $row := . }}{{ if $index }},{{ end }} {{ $row.Labels.user }}{{ end }}){{ end }}
+          dashboard: &node_dashboard /d/verbscope-node?var-instance={{ urlquery $labels.instance }}
           runbook: alerts.md#verbscopedeviceopenlimitnear
 
-      # Where a context takes several UARs, a small BAR has room for no more well below the ratio.
+      # Where a context takes several UARs, a small BAR has room for no more well below the ratio. There is no room
+      # either when PDs, CQs or QPs are used up, but that is the next alert's news.
       - alert: VerbscopeDeviceOpenLimitNear
         expr: |
           (
@@ -56,13 +68,17 @@ groups:
             verbscope_device_used{resource="uar"} / verbscope_device_limit{resource="uar"}
             and ignoring (resource) verbscope_device_headroom{resource="context"} == 0
             unless ignoring (resource) verbscope_device_limit{resource="context"}
+            unless ignoring (resource) (
+              verbscope_device_used{resource=~"pd|cq|qp"} >= verbscope_device_limit{resource=~"pd|cq|qp"}
+            )
           )
         labels:
           severity: critical
         annotations:
           summary: An RDMA device is about to refuse new processes.
-          description: *device_fullness
+          description: *open_limit
           owner: *owner
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopedeviceopenlimitnear
 
       - alert: VerbscopeDeviceLimitNear
@@ -80,9 +96,24 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: An RDMA device is near its limit for one kind of object.
-          description: *device_fullness
+          summary: An RDMA device is near one of its limits.
+          description: &object_limit >-
+            {{ $labels.device }} on {{ or $labels.node $labels.instance }} has reached {{ $value | humanizePercentage }} of its limit
+            {{ if eq $labels.resource "registered_bytes" }}on registered memory. At the limit, no program can register more.
+            {{- range printf "topk(1, verbscope_owner_registered_bytes{instance=%q, device=%q})" $labels.instance $labels.device | query }}
+            The largest holder, with {{ humanize1024 .Value }}B, is
+            {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            {{- else }}
+            {{- $same := printf "instance=%q, device=%q, resource=%q" $labels.instance $labels.device $labels.resource }}
+            {{- range printf "verbscope_device_limit{%s}" $same | query }}of {{ printf "%.0f" .Value }}{{ else }}on{{ end }}
+            {{ toUpper $labels.resource }}s. At the limit, no program can create another.
+            {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The largest holder, with {{ printf "%.0f" .Value }}, is
+            {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}{{ end }}
+            Run "verbscope status" on the node for the processes and the fix.
           owner: *owner
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopedevicelimitnear
 
       - alert: VerbscopeDeviceLimitNear
@@ -99,9 +130,10 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: An RDMA device is about to refuse one kind of object.
-          description: *device_fullness
+          summary: An RDMA device is about to reach one of its limits.
+          description: *object_limit
           owner: *owner
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopedevicelimitnear
 
       - alert: VerbscopeFirmwareRefusals
@@ -110,11 +142,18 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: An adapter's firmware has refused allocations.
+          summary: An RDMA adapter has run out of a resource, and has refused requests for it.
           description: >-
-            {{ $labels.device }} on {{ or $labels.node $labels.instance }} refused about
-            {{ $value }} {{ $labels.resource }} allocations in the last 10 minutes.
+            {{- $same := printf "instance=%q, device=%q, resource=%q" $labels.instance $labels.device $labels.resource }}
+            {{- $labels.device }} on {{ or $labels.node $labels.instance }} has run out of
+            {{ if eq $labels.resource "uar" }}doorbell pages (UARs){{ else if eq $labels.resource "context" }}contexts{{ else }}{{ toUpper $labels.resource }}s{{ end }}.
+            Its firmware refused about {{ $value }} request{{ if gt $value 1.0 }}s{{ end }} in the last 10 minutes, so a job has probably failed.
+            {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The largest holder, with {{ printf "%.0f" .Value }}, is
+            {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            Run "verbscope why" on the node to see whose call failed.
           owner: *owner
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopefirmwarerefusals
 
   # Owners' alerts copy pod_namespace to namespace, so that Alertmanager routes them to the tenant.
@@ -134,12 +173,29 @@ groups:
         annotations:
           summary: A workload's RDMA calls have failed because something ran out.
           description: >-
-            {{ $value | printf "%.0f" }} {{ $labels.resource }} allocation{{ if gt $value 1.0 }}s{{ end }} failed
-            {{- with $labels.errno }} with {{ . }}{{ end }}{{ with $labels.device }} on {{ . }}{{ end }}
-            on {{ or $labels.node $labels.instance }} in the last 15 minutes,
-            {{ with $labels.wall }}at the {{ . }} limit{{ else }}at no known limit{{ end }}.
-            On that node, "verbscope why" gives the call and the fix.
+            In the last 15 minutes, {{ printf "%.0f" $value }} call{{ if gt $value 1.0 }}s{{ end }} to
+            {{ if eq $labels.resource "context" }}open a device{{ else if eq $labels.resource "mr" }}register memory
+            {{- else if eq $labels.resource "uar" }}get a doorbell page (UAR){{ else if eq $labels.resource "other" }}create an object
+            {{- else }}create {{ toUpper $labels.resource }}s{{ end }} failed{{ with $labels.errno }} with {{ . }}{{ end }} on
+            {{ with $labels.device }}{{ . }} on {{ end }}{{ or $labels.node $labels.instance }}. The caller was
+            {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.
+            {{ if not $labels.wall }}No known limit explains it.
+            {{- else if eq $labels.wall "uar" }}The device had run out of doorbell pages (UARs).
+            {{- else if eq $labels.wall "device" }}The device had reached its limit.
+            {{- else if eq $labels.wall "memory" }}Memory had run out.
+            {{- else }}It had reached its own {{ $labels.wall }} limit.{{ end }}
+            Run "verbscope why" on the node for the figures and the fix.
           owner: *owner
+          # Only processes have a workload dashboard. Its "kind" is the most telling label that names the owner.
+          dashboard: &workload_dashboard >-
+            {{ $kind := "" }}{{ if eq $labels.scope "process" }}
+            {{- if $labels.slurm_job_id }}{{ $kind = "slurm_job_id" }}{{ else if $labels.batch_job_id }}{{ $kind = "batch_job_id" }}
+            {{- else if $labels.pod_name }}{{ $kind = "pod_name" }}{{ else if $labels.pod_uid }}{{ $kind = "pod_uid" }}
+            {{- else if $labels.unit }}{{ $kind = "unit" }}{{ else if $labels.comm }}{{ $kind = "comm" }}{{ end }}{{ end }}
+            {{- if $kind }}/d/verbscope-workload?var-kind={{ $kind }}&var-workload={{ index $labels $kind | urlquery }}
+            {{- with $labels.pod_namespace }}&var-namespace={{ urlquery . }}{{ end }}
+            {{- else }}/d/verbscope-node?var-instance={{ urlquery $labels.instance }}{{ end }}
           runbook: alerts.md#verbscopecallsfailed
 
       - alert: VerbscopeOwnerNearWall
@@ -153,10 +209,18 @@ groups:
         annotations:
           summary: A workload is near one of its own limits on RDMA use.
           description: >-
-            A workload on {{ or $labels.node $labels.instance }} is at
-            {{ $value | humanizePercentage }} of its {{ $labels.wall }} limit
-            {{- with $labels.device }} on {{ . }}{{ end }}.
+            On {{ or $labels.node $labels.instance }},
+            {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
+            has used {{ $value | humanizePercentage }} of its limit on
+            {{ if eq $labels.wall "memlock" }}locked memory (ulimit -l)
+            {{- else if eq $labels.wall "open_files" }}open files (ulimit -n)
+            {{- else if eq $labels.wall "map_count" }}memory mappings (vm.max_map_count)
+            {{- else if eq $labels.wall "cgroup_handles" }}contexts of {{ $labels.device }} (hca_handle in its cgroup's rdma.max)
+            {{- else }}objects of {{ $labels.device }} (hca_object in its cgroup's rdma.max){{ end }}.
+            At the limit, its RDMA calls fail. Run "verbscope status" on the node for the setting to raise.
           owner: *owner
+          dashboard: *workload_dashboard
           runbook: alerts.md#verbscopeownernearwall
 
       # Looks back instead of waiting, because such a workload seldom lives long.
@@ -168,11 +232,16 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A workload's memlock limit is too small for RDMA.
+          summary: A workload's limit on locked memory is too small for RDMA.
           description: >-
-            A workload on {{ or $labels.node $labels.instance }} may pin only
-            {{ $value | humanize1024 }}B in each process.
+            On {{ or $labels.node $labels.instance }},
+            {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
+            may lock only {{ $value | humanize1024 }}B of memory in each process (ulimit -l). Registered memory and queues count
+            against that, so it is likely to fail with ENOMEM. Run "verbscope status" on the node for the setting to raise,
+            or "verbscope why" if it has already failed.
           owner: *owner
+          dashboard: *workload_dashboard
           runbook: alerts.md#verbscopememlocktoosmall
 
       # On Omni-Path and TrueScale, a verbs context takes none of the contexts that the limit is on.
@@ -189,78 +258,165 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Contexts that do nothing take up an RDMA device that is filling.
+          summary: A workload holds contexts that it does not use, on an RDMA device that is filling up.
           description: >-
-            A workload holds {{ $value }} idle contexts on {{ $labels.device }} on
-            {{ or $labels.node $labels.instance }}.
+            On {{ or $labels.node $labels.instance }},
+            {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
+            has opened {{ $labels.device }} {{ $value }} times without using it. Each of those contexts takes room that other
+            processes need. Tell the program which device to use, for example with UCX_NET_DEVICES or NCCL_IB_HCA.
           owner: *owner
+          dashboard: *workload_dashboard
           runbook: alerts.md#verbscopeidlecontexts
 
-  # Growth must show in each of several windows. A job that starts and then holds steady has
-  # a window without any, where predict_linear would carry its start forward.
+  # These compare each owner with its own past, so a job that starts adds nothing, and neither does the next one.
+  # Growth has to last, where predict_linear would carry the start of a job forward.
   - name: verbscope-trends
     interval: 2m
     rules:
+      # The rate is that of the owners that grew in both of the last two quarters of an hour. Where contexts have no
+      # limit of their own, their headroom only repeats that of another resource.
       - alert: VerbscopeDeviceRunningOut
         expr: |
-          verbscope_device_headroom{resource=~"uar|qp"}
-          / (
-            min_over_time((
-              verbscope_device_used{resource=~"uar|qp"}
-              - verbscope_device_used{resource=~"uar|qp"} offset 15m
-            )[35m:5m]) / (15 * 60) > 0
-            and verbscope_device_used{resource=~"uar|qp"} offset 50m
+          (
+            verbscope_device_headroom{resource!="context"}
+            or verbscope_device_headroom{resource="context"} and verbscope_device_limit{resource="context"}
+          ) / on (job, instance, device, resource) group_left () sum by (job, instance, device, resource) (
+            (
+              verbscope_owner_used{scope!="other"}
+              - (verbscope_owner_used offset 15m > verbscope_owner_used offset 30m)
+            ) / (15 * 60) > 0
           ) < 3600 * 4 # runningOutHours
-        for: 10m
+        for: 25m
         labels:
           severity: warning
         annotations:
-          summary: An RDMA device will run out of UARs or QPs at the present rate.
+          summary: An RDMA device will reach one of its limits within hours.
           description: >-
-            {{ $labels.device }} on {{ or $labels.node $labels.instance }} will reach its
-            {{ $labels.resource }} limit in about {{ $value | humanizeDuration }}.
+            {{- $same := printf "instance=%q, device=%q, resource=%q" $labels.instance $labels.device $labels.resource }}
+            {{- $labels.device }} on {{ or $labels.node $labels.instance }} will run out of
+            {{ if eq $labels.resource "uar" }}doorbell pages (UARs){{ else if eq $labels.resource "context" }}contexts{{ else }}{{ toUpper $labels.resource }}s{{ end }}
+            in about {{ $value | humanizeDuration }} if their use keeps growing at the present rate.
+            {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The largest holder, with {{ printf "%.0f" .Value }}, is
+            {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            Send no more jobs to the node, and restart the workload that is growing before then. The node's dashboard shows which it is.
           owner: *owner
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopedevicerunningout
 
-      # One step in the count shows for two hours only. last_over_time bridges a restart of the agent.
+      # One step in the count shows for 30 minutes only, and a new owner's steady leak fires after 30 + 80 minutes.
+      # last_over_time bridges a restart of the agent.
       - alert: VerbscopeOwnerLeak
         expr: |
           label_replace(
             (
-              last_over_time(verbscope_owner_used{scope!="other"}[5m])
-              - last_over_time(verbscope_owner_used[5m] offset 2h)
-            ) / 2 >= 10 # leakObjectsPerHour
+              last_over_time(verbscope_owner_used{scope!="other"}[3m])
+              - last_over_time(verbscope_owner_used[5m] offset 30m)
+            ) * 2 >= 10 # leakObjectsPerHour
+            or label_replace(
+              (
+                last_over_time(verbscope_owner_registered_bytes{scope!="other"}[3m])
+                - last_over_time(verbscope_owner_registered_bytes[5m] offset 30m)
+              ) * 2 >= 10485760 # leakBytesPerHour
+              , "resource", "registered_bytes", "", "")
             , "namespace", "$1", "pod_namespace", "(.+)")
-        for: 4h30m
+        for: 80m
         labels:
           severity: warning
         annotations:
-          summary: A workload's RDMA objects have grown for hours on end.
-          description: >-
-            A workload's {{ $labels.resource }} count on {{ $labels.device }} on
-            {{ or $labels.node $labels.instance }} grows by {{ $value }} an hour.
+          summary: A workload seems to be leaking RDMA resources.
+          description: &leak >-
+            On {{ or $labels.node $labels.instance }},
+            {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
+            has been taking about
+            {{ if eq $labels.resource "registered_bytes" }}{{ humanize1024 $value }}B more registered memory{{ else }}{{ printf "%.0f" $value }} more
+            {{ if eq $labels.resource "uar" }}doorbell pages (UARs){{ else if eq $labels.resource "context" }}contexts{{ else }}{{ toUpper $labels.resource }}s{{ end }}{{ end }}
+            on {{ $labels.device }} every hour, for well over an hour. If that goes on, it will reach a limit and fail.
+            {{ if eq $labels.scope "kernel" }}Run "rdma resource" and "dmesg" on the node to see what it is connecting to.
+            {{- else }}Run "verbscope status" on the node to find the process. Restarting it frees what it holds.{{ end }}
           owner: *owner
+          dashboard: *workload_dashboard
+          runbook: alerts.md#verbscopeownerleak
+
+      # For a leak that comes in bursts, such as one an hour, and so escapes the rule above.
+      - alert: VerbscopeOwnerLeak
+        expr: |
+          label_replace(
+            (
+              last_over_time(verbscope_owner_used{scope!="other"}[3m])
+              - last_over_time(verbscope_owner_used[5m] offset 2h)
+            ) / 2 >= 10 # leakObjectsPerHour
+            or label_replace(
+              (
+                last_over_time(verbscope_owner_registered_bytes{scope!="other"}[3m])
+                - last_over_time(verbscope_owner_registered_bytes[5m] offset 2h)
+              ) / 2 >= 10485760 # leakBytesPerHour
+              , "resource", "registered_bytes", "", "")
+            , "namespace", "$1", "pod_namespace", "(.+)")
+          unless on (job, instance, device, resource)
+          ALERTS{alertname="VerbscopeOwnerLeak", alertstate="firing", severity="warning"}
+        for: 4h30m
+        labels:
+          severity: info
+        annotations:
+          summary: A workload's RDMA resources have grown, with pauses, for hours on end.
+          description: *leak
+          owner: *owner
+          dashboard: *workload_dashboard
           runbook: alerts.md#verbscopeownerleak
 
   - name: verbscope-nodes
     interval: 2m
     rules:
+      # A job that fills memory with its own data is no news, and neither are large queues beside plenty of room.
+      - alert: VerbscopeQueueMemoryHigh
+        expr: |
+          sum without (device, queue) (verbscope_device_buffer_bytes)
+          >= verbscope_host_memory_bytes * 0.1 # queueMemoryRatio
+          > verbscope_host_memory_available_bytes
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: RDMA queues take so much of a node's memory that it may run out.
+          description: >-
+            {{- $node := printf "{instance=%q}" $labels.instance }}RDMA queues take {{ $value | humanize1024 }}B of the memory of
+            {{ or $labels.node $labels.instance }}
+            {{- range printf "verbscope_host_memory_available_bytes%s" $node | query }}, and only {{ humanize1024 .Value }}B is still available{{ end }}.
+            Queue memory cannot be swapped out, so the kernel may soon kill processes.
+            {{- range printf "topk(1, sum without (device, queue) (verbscope_owner_buffer_bytes%s))" $node | query }}
+            The largest holder, with {{ humanize1024 .Value }}B, is
+            {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            Run fewer ranks on the node, or use shorter queues or a transport with fewer QPs (UD, XRC or DC).
+          owner: *owner
+          dashboard: *node_dashboard
+          runbook: alerts.md#verbscopequeuememoryhigh
+
+      # Against a high quantile: the small ones may well be the majority, but one trial node must not flag the whole fleet.
       - alert: VerbscopeBarSmallerThanPeers
         expr: |
           verbscope_device_bar_bytes
           * on (job, instance, device) group_left (driver, model, function) verbscope_device_info
-          / on (driver, model, function) group_left () quantile by (driver, model, function) (0.5,
-            verbscope_device_bar_bytes
+          / on (driver, model, function) group_left () quantile by (driver, model, function) (
+            0.95 # peerQuantile
+            , verbscope_device_bar_bytes
             * on (job, instance, device) group_left (driver, model, function) verbscope_device_info
           ) < 0.75 # peerRatio
         for: 30m
         labels:
           severity: info
         annotations:
-          summary: An adapter has a smaller BAR, and so fewer UARs, than others of its model.
+          summary: An RDMA adapter has room for fewer processes than others of its model.
           description: >-
-            The BAR of {{ $labels.device }} on {{ or $labels.node $labels.instance }} is
-            {{ $value | humanizePercentage }} of the median for {{ or $labels.model $labels.driver }}.
+            The PCI memory window (BAR) of {{ $labels.device }} on {{ or $labels.node $labels.instance }}
+            {{- range printf "verbscope_device_bar_bytes{instance=%q, device=%q}" $labels.instance $labels.device | query }}, at {{ humanize1024 .Value }}B,{{ end }}
+            is only {{ $value | humanizePercentage }} of the size that the best-equipped {{ or $labels.model $labels.driver }} adapters have.
+            It holds the doorbell pages (UARs) that every process needs, so a job that fits on other nodes may fail on this one.
+            Compare "mlxconfig query" with that of such a node.
+          dashboard: /d/verbscope-fleet
           runbook: alerts.md#verbscopebarsmallerthanpeers
 
       # Only what devices report: derived limits follow from the BAR, configured ones are meant, and an
@@ -270,19 +426,23 @@ groups:
           (verbscope_device_limit and ignoring (basis) verbscope_device_limit_info{basis="reported"})
           * on (job, instance, device) group_left (driver, model, function) verbscope_device_info
           / on (driver, model, function, resource) group_left ()
-          quantile by (driver, model, function, resource) (0.5,
-            (verbscope_device_limit and ignoring (basis) verbscope_device_limit_info{basis="reported"})
+          quantile by (driver, model, function, resource) (
+            0.95 # peerQuantile
+            , (verbscope_device_limit and ignoring (basis) verbscope_device_limit_info{basis="reported"})
             * on (job, instance, device) group_left (driver, model, function) verbscope_device_info
           ) < 0.75 # peerRatio
         for: 30m
         labels:
           severity: info
         annotations:
-          summary: An adapter reports a smaller limit than others of its model.
+          summary: An RDMA adapter reports a smaller limit than others of its model.
           description: >-
-            The {{ $labels.resource }} limit of {{ $labels.device }} on
-            {{ or $labels.node $labels.instance }} is {{ $value | humanizePercentage }} of the
-            median for {{ or $labels.model $labels.driver }}.
+            {{- $same := printf "instance=%q, device=%q, resource=%q" $labels.instance $labels.device $labels.resource }}
+            {{- $labels.device }} on {{ or $labels.node $labels.instance }} allows
+            {{ range printf "verbscope_device_limit{%s}" $same | query }}{{ printf "%.0f" .Value }}{{ end }} {{ toUpper $labels.resource }}s, only
+            {{ $value | humanizePercentage }} of what the best-equipped {{ or $labels.model $labels.driver }} adapters allow. A job that fits on
+            other nodes may fail on this one. Compare its firmware, kernel and module parameters with those of such a node.
+          dashboard: /d/verbscope-fleet
           runbook: alerts.md#verbscopelimitsmallerthanpeers
 
       - alert: VerbscopeDebugEnabled
@@ -292,10 +452,12 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: An RDMA kernel module has a debug switch on.
+          summary: An RDMA kernel module has been left with a debug switch on.
           description: >-
-            {{ $labels.parameter }} of {{ $labels.module }} is on, on
-            {{ or $labels.node $labels.instance }}.
+            On {{ or $labels.node $labels.instance }}, the debug switch {{ $labels.parameter }} of the module {{ $labels.module }} has been
+            on for 30 minutes or more. It can flood the kernel log and slow RDMA traffic. Run "verbscope status" on the node for the
+            command that turns it off.
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopedebugenabled
 
       - alert: VerbscopeKernelLogFlood
@@ -307,27 +469,61 @@ groups:
         annotations:
           summary: An RDMA kernel module is flooding the kernel log.
           description: >-
-            {{ $labels.module }} on {{ or $labels.node $labels.instance }} writes
-            {{ $value | humanize }} lines a second.
+            On {{ or $labels.node $labels.instance }}, the module {{ $labels.module }} writes {{ $value | humanize }} lines a second to
+            the kernel log, which can slow RDMA traffic. Run "dmesg | tail" on the node to see what it reports.
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopekernellogflood
 
-      # Physical state 3, Disabled, is an unused port, but also a RoCE port that has lost its link.
+      # The agent tells a failed port from an unused one, but forgets what it has seen when it restarts. So a port also
+      # counts if it was active in the last six hours, and an alert that has fired lasts until the port is active. A VF or
+      # SF goes down whenever a pod hands it back, so its past counts only across a restart of the agent.
       - alert: VerbscopePortDown
         expr: |
           verbscope_port_active == 0
-          unless (
-            verbscope_port_physical_state_id == 3
-            unless max_over_time(verbscope_port_active[6h:10m]) == 1
+          and on (job, instance, device, port) (
+            verbscope_port_outage
+            or last_over_time(ALERTS{alertname="VerbscopePortDown", alertstate="firing"}[10m])
+            or (
+              max_over_time(verbscope_port_active[6h:10m]) == 1
+              or last_over_time(ALERTS{alertname="VerbscopePortDown", alertstate="firing"}[6h])
+            ) unless on (job, instance, device) verbscope_device_info{function=~"vf|sf"}
           )
         for: 4m
         labels:
           severity: warning
         annotations:
-          summary: An RDMA port is not active.
+          summary: An RDMA port that jobs need is down.
           description: >-
-            Port {{ $labels.port }} of {{ $labels.device }} on
-            {{ or $labels.node $labels.instance }} is not active.
+            Port {{ $labels.port }} of {{ $labels.device }} on {{ or $labels.node $labels.instance }} has not been active for 4 minutes
+            or more, so jobs cannot reach other nodes through it.
+            {{- $same := printf "instance=%q, device=%q, resource=\"qp\", scope=\"process\"" $labels.instance $labels.device }}
+            {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The device's largest user is
+            {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            {{ if printf "verbscope_port_state_id{instance=%q, device=%q, port=%q} > 1" $labels.instance $labels.device $labels.port | query -}}
+            It has a link, so check that the subnet manager is running.{{ else }}Send no more jobs to the node, and check the cable and the switch port.{{ end }}
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopeportdown
+
+      # Both counters see the same losses, so the higher one counts; link_downed needs the counters collector.
+      # increase() would extrapolate two losses at a node's start to more, and read four times the samples.
+      - alert: VerbscopePortFlapping
+        expr: |
+          max without (counter) (
+            verbscope_port_link_downs_total - min_over_time(verbscope_port_link_downs_total[30m:2m])
+            or verbscope_port_events_total{counter="link_downed"}
+            - min_over_time(verbscope_port_events_total{counter="link_downed"}[30m:2m])
+          ) >= 3 # linkDowns
+        labels:
+          severity: warning
+        annotations:
+          summary: An RDMA port keeps losing its link.
+          description: >-
+            Port {{ $labels.port }} of {{ $labels.device }} on {{ or $labels.node $labels.instance }} has lost its link
+            {{ $value }} times in the last 30 minutes. Each loss can stall or kill the jobs that use it. Drain the node, and
+            reseat or replace the cable and its transceivers.
+          dashboard: *node_dashboard
+          runbook: alerts.md#verbscopeportflapping
 
   - name: verbscope-agents
     rules:
@@ -338,8 +534,11 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Prometheus cannot scrape a verbscope agent.
-          description: The agent on {{ or $labels.node $labels.instance }} has not answered for 10 minutes.
+          summary: Prometheus cannot reach a verbscope agent.
+          description: >-
+            The agent on {{ or $labels.node $labels.instance }} has not answered for 10 minutes or more, so no other RDMA alert can
+            fire for that node. Check that the node is up, and then look at "systemctl status verbscope" or at the agent's pod.
+          dashboard: /d/verbscope-fleet
           runbook: alerts.md#verbscopeagentdown
 
       # An agent that has never had a sample has no age; its age counts as infinite.
@@ -354,8 +553,11 @@ groups:
         annotations:
           summary: A verbscope agent answers but has no fresh figures.
           description: >-
-            The last sample on {{ or $labels.node $labels.instance }}
-            {{ if lt $value 1e9 }}is {{ $value | humanizeDuration }} old{{ else }}is missing{{ end }}.
+            The agent on {{ or $labels.node $labels.instance }}
+            {{ if lt $value 1e9 }}took its last sample {{ $value | humanizeDuration }} ago{{ else }}has not taken a sample yet{{ end }},
+            so no other RDMA alert can fire for that node. Read the agent's log (in Kubernetes, that of the container "collector"), and
+            restart it.
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopeagentstale
 
       - alert: VerbscopeAgentBlind
@@ -367,6 +569,7 @@ groups:
         annotations:
           summary: A verbscope agent cannot read one of its sources.
           description: >-
-            The {{ $labels.collector }} collector on {{ or $labels.node $labels.instance }} has
-            been failing for 15 minutes, so some figures are missing.
+            The {{ $labels.collector }} collector of the agent on {{ or $labels.node $labels.instance }} has been failing for 15 minutes
+            or more, so some figures and their alerts are missing. Run "verbscope status" on the node for the cause and the fix.
+          dashboard: *node_dashboard
           runbook: alerts.md#verbscopeagentblind

@@ -2,11 +2,13 @@
 
 import re
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import yaml
 
 from tests.deploy.support.catalogue import unknown_names
+from tests.deploy.support.dashboards import DASHBOARDS
 from tests.deploy.support.rules import ALERT_NAMES, ALERTS, RULES
 from tests.deploy.support.tools import ROOT, run
 
@@ -41,6 +43,25 @@ def test_each_alert_links_to_a_runbook_with_a_fix():
         assert "**Fix.**" in sections[rule["alert"]]
         for threshold in re.findall(r"# (\w+)$", rule["expr"], flags=re.M):
             assert f"`{threshold}`" in sections[rule["alert"]]
+
+
+def test_each_alert_links_to_a_dashboard_by_variables_that_it_has():
+    variables = {
+        board["uid"]: {variable["name"] for variable in board["templating"]["list"]}
+        for board in DASHBOARDS.values()
+    }
+    links = [
+        urlsplit(alert["exp_annotations"]["dashboard"])
+        for file in CASE_FILES
+        for test in yaml.safe_load(file.read_text())["tests"]
+        for case in test.get("alert_rule_test", [])
+        for alert in case.get("exp_alerts", [])
+    ]
+    assert all("dashboard" in rule["annotations"] for rule in RULES)
+    assert {link.path for link in links} == {f"/d/{uid}" for uid in variables}
+    for link in links:
+        given = {key.removeprefix("var-") for key in parse_qs(link.query)}
+        assert given <= variables[link.path.removeprefix("/d/")], link
 
 
 def test_rules_use_only_the_agents_metrics_and_labels():

@@ -180,6 +180,12 @@ def test_alerts_can_be_left_out_labelled_and_linked():
     assert rule["annotations"]["runbook_url"] == f"/docs/alerts.md#{ALERT_NAMES[0].lower()}"
 
 
+def test_grafanas_address_makes_a_url_of_each_dashboards_path():
+    groups = rule_groups(grafanaBaseUrl="https://example.com/grafana/")
+    for annotations in (rule["annotations"] for group in groups for rule in group["rules"]):
+        assert annotations["dashboard_url"] == f"https://example.com/grafana{annotations['dashboard']}"
+
+
 def test_the_packaged_chart_holds_the_dashboards_and_rules(tmp_path):
     helm("package", CHART, "--destination", tmp_path)
     (archive,) = tmp_path.glob("*.tgz")
@@ -201,6 +207,7 @@ def test_the_packaged_chart_holds_the_dashboards_and_rules(tmp_path):
         ({"config": {"path": "/sys"}}, "config.path"),
         ({"prometheusRule": {"thresholds": {"deviceWarningRatio": 80}}}, "deviceWarningRatio"),
         ({"prometheusRule": {"enabled": True, "disabledAlerts": ["VerbscopePort"]}}, "VerbscopePort"),
+        ({"prometheusRule": {"grafanaBaseUrl": "grafana.example.com"}}, "grafanaBaseUrl"),
         ({"tls": {"enabled": True}}, "tls.secretName"),
         ({"tls": {"ipv6": True}}, "tls.enabled"),
         ({"tls": {"requireClientCertificate": True}}, "tls.enabled"),

@@ -133,17 +133,23 @@ prometheusRule:
   disabledAlerts: []
   # The address of a folder in which you serve docs/alerts.md; gives each alert a runbook_url.
   runbookBaseUrl: ""
+  # Grafana's address, such as https://grafana.example.com; gives each alert a dashboard_url.
+  grafanaBaseUrl: ""
   # docs/alerts.md says which alert uses which.
   thresholds:
     deviceWarningRatio: 0.8
     deviceCriticalRatio: 0.95
     runningOutHours: 4
     leakObjectsPerHour: 10
+    leakBytesPerHour: 10485760
     ownerWallRatio: 0.8
     smallMemlockBytes: 67108864
     idleContexts: 8
     idleContextsDeviceRatio: 0.5
+    queueMemoryRatio: 0.1
     peerRatio: 0.75
+    peerQuantile: 0.95
+    linkDowns: 3
     logLinesPerSecond: 10
     staleSeconds: 120
 

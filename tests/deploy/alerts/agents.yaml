@@ -13,8 +13,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: verbscope, instance: n1}
             exp_annotations:
-              summary: Prometheus cannot scrape a verbscope agent.
-              description: The agent on n1 has not answered for 10 minutes.
+              summary: Prometheus cannot reach a verbscope agent.
+              description: The agent on n1 has not answered for 10 minutes or more, so no other RDMA alert can fire for that node. Check that the node is up, and then look at "systemctl status verbscope" or at the agent's pod.
+              dashboard: /d/verbscope-fleet
               runbook: alerts.md#verbscopeagentdown
 
   - name: a sample that has grown old fires, and so does an agent that never had one
@@ -31,12 +32,14 @@ tests:
           - exp_labels: {severity: warning, instance: n1}
             exp_annotations:
               summary: A verbscope agent answers but has no fresh figures.
-              description: The last sample on n1 is 10m 0s old.
+              description: The agent on n1 took its last sample 10m 0s ago, so no other RDMA alert can fire for that node. Read the agent's log (in Kubernetes, that of the container "collector"), and restart it.
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopeagentstale
           - exp_labels: {severity: warning, instance: n2}
             exp_annotations:
               summary: A verbscope agent answers but has no fresh figures.
-              description: The last sample on n2 is missing.
+              description: The agent on n2 has not taken a sample yet, so no other RDMA alert can fire for that node. Read the agent's log (in Kubernetes, that of the container "collector"), and restart it.
+              dashboard: /d/verbscope-node?var-instance=n2
               runbook: alerts.md#verbscopeagentstale
 
   - name: a collector that keeps failing fires, and one that fails for a moment does not
@@ -51,5 +54,6 @@ tests:
           - exp_labels: {severity: warning, instance: n1, collector: netlink}
             exp_annotations:
               summary: A verbscope agent cannot read one of its sources.
-              description: The netlink collector on n1 has been failing for 15 minutes, so some figures are missing.
+              description: The netlink collector of the agent on n1 has been failing for 15 minutes or more, so some figures and their alerts are missing. Run "verbscope status" on the node for the cause and the fix.
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopeagentblind

@@ -16,9 +16,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: "192.0.2.1:14791", node: n1, device: mlx4_0, resource: uar}
             exp_annotations:
-              summary: An RDMA device is near the limit on how often it can be opened.
-              description: mlx4_0 on n1 has reached 85% of its uar limit.
-              owner: "Largest holder now, with 700: pod ml/train-0"
+              summary: An RDMA device has little room left for new processes.
+              description: mlx4_0 on n1 has reached 85% of its limit of 1000 doorbell pages (UARs). Every process that opens the device needs some of them. At the limit, new processes fail to start. The largest holder, with 700, is pod ml/train-0. Send no more jobs to the node, and run "verbscope status" on it for the processes and the fix.
+              owner: 'Largest holder now, with 700: pod ml/train-0'
+              dashboard: /d/verbscope-node?var-instance=192.0.2.1%3A14791
               runbook: alerts.md#verbscopedeviceopenlimitnear
       - {eval_time: 20m, alertname: VerbscopeDeviceLimitNear}
       - {eval_time: 26m, alertname: VerbscopeDeviceOpenLimitNear}
@@ -40,8 +41,9 @@ tests:
           - exp_labels: {severity: critical, instance: n1, device: efa_0, resource: context}
             exp_annotations:
               summary: An RDMA device is about to refuse new processes.
-              description: efa_0 on n1 has reached 100% of its context limit.
+              description: efa_0 on n1 has reached 100% of its limit of 100 contexts. Every process that opens the device needs one. At the limit, new processes fail to start. Send no more jobs to the node, and run "verbscope status" on it for the processes and the fix.
               owner: unknown
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopedeviceopenlimitnear
       - {eval_time: 8m, alertname: VerbscopeDeviceOpenLimitNear}
 
@@ -72,9 +74,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, device: efa_0, resource: qp}
             exp_annotations:
-              summary: An RDMA device is near its limit for one kind of object.
-              description: efa_0 on n1 has reached 80% of its qp limit.
-              owner: "Largest holder now, with 190: Slurm job 42"
+              summary: An RDMA device is near one of its limits.
+              description: efa_0 on n1 has reached 80% of its limit of 250 QPs. At the limit, no program can create another. The largest holder, with 190, is Slurm job 42. Run "verbscope status" on the node for the processes and the fix.
+              owner: 'Largest holder now, with 190: Slurm job 42'
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopedevicelimitnear
     promql_expr_test:
       - eval_time: 8m
@@ -93,9 +96,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: n1, device: efa_0, resource: registered_bytes}
             exp_annotations:
-              summary: An RDMA device is about to refuse one kind of object.
-              description: efa_0 on n1 has reached 99% of its registered_bytes limit.
-              owner: "Largest holder now, with 990000000: cache.service"
+              summary: An RDMA device is about to reach one of its limits.
+              description: efa_0 on n1 has reached 99% of its limit on registered memory. At the limit, no program can register more. The largest holder, with 944.1MiB, is cache.service. Run "verbscope status" on the node for the processes and the fix.
+              owner: 'Largest holder now, with 990000000: cache.service'
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopedevicelimitnear
 
   - name: new refusals fire, and old ones and an agent's restart do not
@@ -110,9 +114,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, device: mlx5_0, resource: uar}
             exp_annotations:
-              summary: An adapter's firmware has refused allocations.
-              description: mlx5_0 on n1 refused about 3 uar allocations in the last 10 minutes.
+              summary: An RDMA adapter has run out of a resource, and has refused requests for it.
+              description: mlx5_0 on n1 has run out of doorbell pages (UARs). Its firmware refused about 3 requests in the last 10 minutes, so a job has probably failed. Run "verbscope why" on the node to see whose call failed.
               owner: unknown
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopefirmwarerefusals
       - {eval_time: 45m, alertname: VerbscopeFirmwareRefusals}
 
@@ -188,19 +193,48 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, device: efa_0, resource: qp}
             exp_annotations:
-              summary: An RDMA device is near its limit for one kind of object.
-              description: efa_0 on n1 has reached 90% of its qp limit.
-              owner: "Largest holder now, with 50: batch job 4464[7].head (users ada, root)"
+              summary: An RDMA device is near one of its limits.
+              description: efa_0 on n1 has reached 90% of its limit of 100 QPs. At the limit, no program can create another. The largest holder, with 50, is batch job 4464[7].head. Run "verbscope status" on the node for the processes and the fix.
+              owner: 'Largest holder now, with 50: batch job 4464[7].head (users ada, root)'
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopedevicelimitnear
           - exp_labels: {severity: warning, instance: n1, device: efa_0, resource: mr}
             exp_annotations:
-              summary: An RDMA device is near its limit for one kind of object.
-              description: efa_0 on n1 has reached 90% of its mr limit.
-              owner: "Largest holder now, with 80: kernel module nvme_rdma"
+              summary: An RDMA device is near one of its limits.
+              description: efa_0 on n1 has reached 90% of its limit of 100 MRs. At the limit, no program can create another. The largest holder, with 80, is nvme_rdma. Run "verbscope status" on the node for the processes and the fix.
+              owner: 'Largest holder now, with 80: kernel module nvme_rdma'
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopedevicelimitnear
           - exp_labels: {severity: warning, instance: n1, device: efa_0, resource: cq}
             exp_annotations:
-              summary: An RDMA device is near its limit for one kind of object.
-              description: efa_0 on n1 has reached 90% of its cq limit.
-              owner: "Largest holder now, with 80: kernel"
+              summary: An RDMA device is near one of its limits.
+              description: efa_0 on n1 has reached 90% of its limit of 100 CQs. At the limit, no program can create another. The largest holder, with 80, is the kernel. Run "verbscope status" on the node for the processes and the fix.
+              owner: 'Largest holder now, with 80: kernel'
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopedevicelimitnear
+
+  - name: a device that has run out of PDs, CQs or QPs has no room for a context, which is no news about its UARs
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_used{instance="n1", device="no-pd", resource="pd"}', values: 256x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="no-pd", resource="pd"}', values: 256x10}
+      - {series: 'verbscope_device_used{instance="n1", device="no-pd", resource="uar"}', values: 138x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="no-pd", resource="uar"}', values: 8188x10}
+      - {series: 'verbscope_device_headroom{instance="n1", device="no-pd", resource="context"}', values: 0x10}
+      - {series: 'verbscope_device_used{instance="n1", device="no-cq", resource="cq"}', values: 256x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="no-cq", resource="cq"}', values: 256x10}
+      - {series: 'verbscope_device_used{instance="n1", device="no-cq", resource="uar"}', values: 138x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="no-cq", resource="uar"}', values: 8188x10}
+      - {series: 'verbscope_device_headroom{instance="n1", device="no-cq", resource="context"}', values: 0x10}
+      - {series: 'verbscope_device_used{instance="n1", device="no-qp", resource="qp"}', values: 256x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="no-qp", resource="qp"}', values: 256x10}
+      - {series: 'verbscope_device_used{instance="n1", device="no-qp", resource="uar"}', values: 138x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="no-qp", resource="uar"}', values: 8188x10}
+      - {series: 'verbscope_device_headroom{instance="n1", device="no-qp", resource="context"}', values: 0x10}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (alertname, resource) (ALERTS{severity="critical"})
+        exp_samples:
+          - {labels: '{alertname="VerbscopeDeviceLimitNear", resource="pd"}', value: 1}
+          - {labels: '{alertname="VerbscopeDeviceLimitNear", resource="cq"}', value: 1}
+          - {labels: '{alertname="VerbscopeDeviceLimitNear", resource="qp"}', value: 1}

@@ -12,10 +12,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, namespace: ml, device: mlx5_0, resource: mr, errno: ENOMEM, wall: memlock, scope: process, pod_namespace: ml, pod_name: train-0}
             exp_annotations:
-              summary: &summary A workload's RDMA calls have failed because something ran out.
-              description: 1 mr allocation failed with ENOMEM on mlx5_0 on n1 in the last 15 minutes, at the memlock limit. On that node, "verbscope why" gives the call and the fix.
+              summary: A workload's RDMA calls have failed because something ran out.
+              description: In the last 15 minutes, 1 call to register memory failed with ENOMEM on mlx5_0 on n1. The caller was pod ml/train-0. It had reached its own memlock limit. Run "verbscope why" on the node for the figures and the fix.
               owner: pod ml/train-0
-              runbook: &runbook alerts.md#verbscopecallsfailed
+              dashboard: /d/verbscope-workload?var-kind=pod_name&var-workload=train-0&var-namespace=ml
+              runbook: alerts.md#verbscopecallsfailed
       - {eval_time: 18m, alertname: VerbscopeCallsFailed}
 
   - name: a limit fires whatever the errno, and so does a shortage that no limit explains or that has no errno
@@ -30,22 +31,25 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, namespace: monitoring, device: mlx5_0, resource: mr, errno: EPERM, wall: memlock, scope: process, slurm_job_id: "42"}
             exp_annotations:
-              summary: *summary
-              description: 2000000 mr allocations failed with EPERM on mlx5_0 on n1 in the last 15 minutes, at the memlock limit. On that node, "verbscope why" gives the call and the fix.
+              summary: A workload's RDMA calls have failed because something ran out.
+              description: In the last 15 minutes, 2000000 calls to register memory failed with EPERM on mlx5_0 on n1. The caller was Slurm job 42. It had reached its own memlock limit. Run "verbscope why" on the node for the figures and the fix.
               owner: Slurm job 42
-              runbook: *runbook
+              dashboard: /d/verbscope-workload?var-kind=slurm_job_id&var-workload=42
+              runbook: alerts.md#verbscopecallsfailed
           - exp_labels: {severity: warning, instance: n1, resource: context, errno: ENFILE, scope: process, unit: osd.service, comm: osd}
             exp_annotations:
-              summary: *summary
-              description: 2 context allocations failed with ENFILE on n1 in the last 15 minutes, at no known limit. On that node, "verbscope why" gives the call and the fix.
+              summary: A workload's RDMA calls have failed because something ran out.
+              description: In the last 15 minutes, 2 calls to open a device failed with ENFILE on n1. The caller was osd.service. No known limit explains it. Run "verbscope why" on the node for the figures and the fix.
               owner: osd.service
-              runbook: *runbook
+              dashboard: /d/verbscope-workload?var-kind=unit&var-workload=osd.service
+              runbook: alerts.md#verbscopecallsfailed
           - exp_labels: {severity: warning, instance: n1, device: mlx4_0, resource: qp, scope: unknown}
             exp_annotations:
-              summary: *summary
-              description: 3 qp allocations failed on mlx4_0 on n1 in the last 15 minutes, at no known limit. On that node, "verbscope why" gives the call and the fix.
+              summary: A workload's RDMA calls have failed because something ran out.
+              description: In the last 15 minutes, 3 calls to create QPs failed on mlx4_0 on n1. The caller was unknown. No known limit explains it. Run "verbscope why" on the node for the figures and the fix.
               owner: unknown
-              runbook: *runbook
+              dashboard: /d/verbscope-node?var-instance=n1
+              runbook: alerts.md#verbscopecallsfailed
 
   - name: with no limit to explain them, only the errnos of a shortage fire, and bad arguments do not
     interval: 1m

@@ -32,16 +32,18 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, instance: n3, device: a, driver: mlx5, model: MT4123, function: pf}
             exp_annotations:
-              summary: An adapter has a smaller BAR, and so fewer UARs, than others of its model.
-              description: The BAR of a on n3 is 25% of the median for MT4123.
+              summary: An RDMA adapter has room for fewer processes than others of its model.
+              description: The PCI memory window (BAR) of a on n3, at 8MiB, is only 25% of the size that the best-equipped MT4123 adapters have. It holds the doorbell pages (UARs) that every process needs, so a job that fits on other nodes may fail on this one. Compare "mlxconfig query" with that of such a node.
+              dashboard: /d/verbscope-fleet
               runbook: alerts.md#verbscopebarsmallerthanpeers
       - eval_time: 35m
         alertname: VerbscopeLimitSmallerThanPeers
         exp_alerts:
           - exp_labels: {severity: info, instance: n2, device: a, resource: qp, driver: mlx5, model: MT4123, function: pf}
             exp_annotations:
-              summary: An adapter reports a smaller limit than others of its model.
-              description: The qp limit of a on n2 is 50% of the median for MT4123.
+              summary: An RDMA adapter reports a smaller limit than others of its model.
+              description: a on n2 allows 131072 QPs, only 50% of what the best-equipped MT4123 adapters allow. A job that fits on other nodes may fail on this one. Compare its firmware, kernel and module parameters with those of such a node.
+              dashboard: /d/verbscope-fleet
               runbook: alerts.md#verbscopelimitsmallerthanpeers
 
   - name: a debug switch that stays on fires, and a short look does not
@@ -55,8 +57,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, module: mlx4_core, parameter: debug_level}
             exp_annotations:
-              summary: An RDMA kernel module has a debug switch on.
-              description: debug_level of mlx4_core is on, on n1.
+              summary: An RDMA kernel module has been left with a debug switch on.
+              description: On n1, the debug switch debug_level of the module mlx4_core has been on for 30 minutes or more. It can flood the kernel log and slow RDMA traffic. Run "verbscope status" on the node for the command that turns it off.
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopedebugenabled
 
   - name: a lasting flood of the kernel log fires, and one burst does not
@@ -72,32 +75,9 @@ tests:
           - exp_labels: {severity: warning, instance: n1, module: ib_ipoib}
             exp_annotations:
               summary: An RDMA kernel module is flooding the kernel log.
-              description: ib_ipoib on n1 writes 50 lines a second.
+              description: On n1, the module ib_ipoib writes 50 lines a second to the kernel log, which can slow RDMA traffic. Run "dmesg | tail" on the node to see what it reports.
+              dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopekernellogflood
-
-  - name: a port that polls or has lost its link fires, and one that was always disabled does not
-    interval: 1m
-    input_series:
-      - {series: 'verbscope_port_active{instance="n1", device="unused", port="1"}', values: 0x60}
-      - {series: 'verbscope_port_physical_state_id{instance="n1", device="unused", port="1"}', values: 3x60}
-      - {series: 'verbscope_port_active{instance="n1", device="roce", port="1"}', values: 1x19 0x40}
-      - {series: 'verbscope_port_physical_state_id{instance="n1", device="roce", port="1"}', values: 5x19 3x40}
-      - {series: 'verbscope_port_active{instance="n1", device="polling", port="1"}', values: _x40 0x20}
-      - {series: 'verbscope_port_physical_state_id{instance="n1", device="polling", port="1"}', values: _x40 2x20}
-    alert_rule_test:
-      - {eval_time: 19m, alertname: VerbscopePortDown}
-      - eval_time: 30m
-        alertname: VerbscopePortDown
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: n1, device: roce, port: "1"}
-            exp_annotations:
-              summary: An RDMA port is not active.
-              description: Port 1 of roce on n1 is not active.
-              runbook: alerts.md#verbscopeportdown
-    promql_expr_test:
-      - eval_time: 50m
-        expr: count by (device) (ALERTS{alertstate="firing"})
-        exp_samples: [{labels: '{device="roce"}', value: 1}, {labels: '{device="polling"}', value: 1}]
 
   - name: the 508 UARs that the usual BAR gives with 64 KiB pages fire nothing, even beside nodes with 4 KiB pages
     interval: 1m
@@ -116,3 +96,57 @@ tests:
       - {series: 'verbscope_device_limit_info{instance="grace", device="a", resource="uar", basis="derived"}', values: 1x40}
     promql_expr_test:
       - {eval_time: 40m, expr: ALERTS, exp_samples: []}
+
+  - name: where the small BARs and limits are the majority, each of them is named
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_info{instance="old1", device="a", driver="mlx5", model="MT4126", function="vf"}', values: 1x40}
+      - {series: 'verbscope_device_bar_bytes{instance="old1", device="a"}', values: 2097152x40}
+      - {series: 'verbscope_device_limit{instance="old1", device="a", resource="qp"}', values: 4096x40}
+      - {series: 'verbscope_device_limit_info{instance="old1", device="a", resource="qp", basis="reported"}', values: 1x40}
+      - {series: 'verbscope_device_info{instance="old2", device="a", driver="mlx5", model="MT4126", function="vf"}', values: 1x40}
+      - {series: 'verbscope_device_bar_bytes{instance="old2", device="a"}', values: 2097152x40}
+      - {series: 'verbscope_device_limit{instance="old2", device="a", resource="qp"}', values: 4096x40}
+      - {series: 'verbscope_device_limit_info{instance="old2", device="a", resource="qp", basis="reported"}', values: 1x40}
+      - {series: 'verbscope_device_info{instance="new1", device="a", driver="mlx5", model="MT4126", function="vf"}', values: 1x40}
+      - {series: 'verbscope_device_bar_bytes{instance="new1", device="a"}', values: 268435456x40}
+      - {series: 'verbscope_device_limit{instance="new1", device="a", resource="qp"}', values: 131072x40}
+      - {series: 'verbscope_device_limit_info{instance="new1", device="a", resource="qp", basis="reported"}', values: 1x40}
+    promql_expr_test:
+      - eval_time: 35m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="VerbscopeBarSmallerThanPeers", instance="old1"}', value: 1}
+          - {labels: '{alertname="VerbscopeBarSmallerThanPeers", instance="old2"}', value: 1}
+          - {labels: '{alertname="VerbscopeLimitSmallerThanPeers", instance="old1"}', value: 1}
+          - {labels: '{alertname="VerbscopeLimitSmallerThanPeers", instance="old2"}', value: 1}
+
+  - name: queues fire when they are a large part of memory and more than what is left, not for either alone
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_host_memory_bytes{instance="n1"}', values: 274877906944x30}
+      - {series: 'verbscope_host_memory_available_bytes{instance="n1"}', values: 214748364800x9 12884901888x20}
+      - {series: 'verbscope_device_buffer_bytes{instance="n1", device="mlx5_0", queue="qp"}', values: 1073741824x9 21474836480x20}
+      - {series: 'verbscope_device_buffer_bytes{instance="n1", device="mlx5_1", queue="qp"}', values: 1073741824x9 21474836480x20}
+      - {series: 'verbscope_host_memory_bytes{instance="roomy"}', values: 274877906944x30}
+      - {series: 'verbscope_host_memory_available_bytes{instance="roomy"}', values: 161061273600x30}
+      - {series: 'verbscope_device_buffer_bytes{instance="roomy", device="mlx5_0", queue="qp"}', values: 32212254720x30}
+      - {series: 'verbscope_device_buffer_bytes{instance="roomy", device="mlx5_1", queue="qp"}', values: 32212254720x30}
+      - {series: 'verbscope_host_memory_bytes{instance="full-of-data"}', values: 274877906944x30}
+      - {series: 'verbscope_host_memory_available_bytes{instance="full-of-data"}', values: 1073741824x30}
+      - {series: 'verbscope_device_buffer_bytes{instance="full-of-data", device="mlx5_0", queue="qp"}', values: 2147483648x30}
+      - {series: 'verbscope_device_buffer_bytes{instance="full-of-data", device="mlx5_1", queue="qp"}', values: 2147483648x30}
+      - {series: 'verbscope_owner_buffer_bytes{instance="n1", device="mlx5_0", queue="qp", scope="process", slurm_job_id="42"}', values: _x10 20401094656x20}
+      - {series: 'verbscope_owner_buffer_bytes{instance="n1", device="mlx5_1", queue="qp", scope="process", slurm_job_id="42"}', values: _x10 20401094656x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: VerbscopeQueueMemoryHigh}
+      - eval_time: 15m
+        alertname: VerbscopeQueueMemoryHigh
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1}
+            exp_annotations:
+              summary: RDMA queues take so much of a node's memory that it may run out.
+              description: RDMA queues take 40GiB of the memory of n1, and only 12GiB is still available. Queue memory cannot be swapped out, so the kernel may soon kill processes. The largest holder, with 38GiB, is Slurm job 42. Run fewer ranks on the node, or use shorter queues or a transport with fewer QPs (UD, XRC or DC).
+              owner: 'Largest holder now, with 38GiB: Slurm job 42'
+              dashboard: /d/verbscope-node?var-instance=n1
+              runbook: alerts.md#verbscopequeuememoryhigh

@@ -1,7 +1,7 @@
 rule_files: [../../../deploy/prometheus/alerts.yaml]
 evaluation_interval: 1m
 tests:
-  - name: a pod near a wall is routed to its namespace, and a host's process to the agent's
+  - name: a pod near its own limit is routed to its namespace, and a host's process to the agent's
     interval: 1m
     input_series:
       - {series: 'verbscope_owner_wall_ratio{instance="n1", namespace="monitoring", wall="cgroup_handles", device="mlx5_0", scope="process", pod_namespace="ml", pod_name="train-0"}', values: 0.79x4 0.9x5}
@@ -14,14 +14,16 @@ tests:
           - exp_labels: {severity: warning, instance: n1, namespace: ml, wall: cgroup_handles, device: mlx5_0, scope: process, pod_namespace: ml, pod_name: train-0}
             exp_annotations:
               summary: A workload is near one of its own limits on RDMA use.
-              description: A workload on n1 is at 90% of its cgroup_handles limit on mlx5_0.
+              description: On n1, pod ml/train-0 has used 90% of its limit on contexts of mlx5_0 (hca_handle in its cgroup's rdma.max). At the limit, its RDMA calls fail. Run "verbscope status" on the node for the setting to raise.
               owner: pod ml/train-0
+              dashboard: /d/verbscope-workload?var-kind=pod_name&var-workload=train-0&var-namespace=ml
               runbook: alerts.md#verbscopeownernearwall
           - exp_labels: {severity: warning, instance: n1, namespace: monitoring, wall: open_files, scope: process, comm: osd}
             exp_annotations:
               summary: A workload is near one of its own limits on RDMA use.
-              description: A workload on n1 is at 80% of its open_files limit.
+              description: On n1, osd has used 80% of its limit on open files (ulimit -n). At the limit, its RDMA calls fail. Run "verbscope status" on the node for the setting to raise.
               owner: osd
+              dashboard: /d/verbscope-workload?var-kind=comm&var-workload=osd
               runbook: alerts.md#verbscopeownernearwall
 
   - name: a small memlock limit fires though its pod lived for one scrape, and a large one never
@@ -36,9 +38,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, namespace: ml, scope: process, pod_namespace: ml, pod_name: train-0}
             exp_annotations:
-              summary: A workload's memlock limit is too small for RDMA.
-              description: A workload on n1 may pin only 8MiB in each process.
+              summary: A workload's limit on locked memory is too small for RDMA.
+              description: On n1, pod ml/train-0 may lock only 8MiB of memory in each process (ulimit -l). Registered memory and queues count against that, so it is likely to fail with ENOMEM. Run "verbscope status" on the node for the setting to raise, or "verbscope why" if it has already failed.
               owner: pod ml/train-0
+              dashboard: /d/verbscope-workload?var-kind=pod_name&var-workload=train-0&var-namespace=ml
               runbook: alerts.md#verbscopememlocktoosmall
       - {eval_time: 12m, alertname: VerbscopeMemlockTooSmall}
 
@@ -57,9 +60,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, namespace: db, device: mlx4_1, scope: process, pod_namespace: db, pod_name: store-0}
             exp_annotations:
-              summary: Contexts that do nothing take up an RDMA device that is filling.
-              description: A workload holds 256 idle contexts on mlx4_1 on n1.
+              summary: A workload holds contexts that it does not use, on an RDMA device that is filling up.
+              description: On n1, pod db/store-0 has opened mlx4_1 256 times without using it. Each of those contexts takes room that other processes need. Tell the program which device to use, for example with UCX_NET_DEVICES or NCCL_IB_HCA.
               owner: pod db/store-0
+              dashboard: /d/verbscope-workload?var-kind=pod_name&var-workload=store-0&var-namespace=db
               runbook: alerts.md#verbscopeidlecontexts
 
   - name: each batch job has an alert of its own that names it, also within a pod, and its user where that is known
@@ -77,18 +81,21 @@ tests:
           - exp_labels: {severity: warning, instance: n1, wall: memlock, scope: process, batch_job_id: "4464[7].head"}
             exp_annotations:
               summary: A workload is near one of its own limits on RDMA use.
-              description: A workload on n1 is at 90% of its memlock limit.
+              description: On n1, batch job 4464[7].head has used 90% of its limit on locked memory (ulimit -l). At the limit, its RDMA calls fail. Run "verbscope status" on the node for the setting to raise.
               owner: batch job 4464[7].head (user ada)
+              dashboard: /d/verbscope-workload?var-kind=batch_job_id&var-workload=4464%5B7%5D.head
               runbook: alerts.md#verbscopeownernearwall
           - exp_labels: {severity: warning, instance: n1, wall: memlock, scope: process, batch_job_id: "4464[8].head"}
             exp_annotations:
               summary: A workload is near one of its own limits on RDMA use.
-              description: A workload on n1 is at 90% of its memlock limit.
+              description: On n1, batch job 4464[8].head has used 90% of its limit on locked memory (ulimit -l). At the limit, its RDMA calls fail. Run "verbscope status" on the node for the setting to raise.
               owner: batch job 4464[8].head
+              dashboard: /d/verbscope-workload?var-kind=batch_job_id&var-workload=4464%5B8%5D.head
               runbook: alerts.md#verbscopeownernearwall
           - exp_labels: {severity: warning, instance: n1, wall: memlock, scope: process, pod_uid: u, batch_job_id: fpUt87KFAo}
             exp_annotations:
               summary: A workload is near one of its own limits on RDMA use.
-              description: A workload on n1 is at 90% of its memlock limit.
+              description: On n1, batch job fpUt87KFAo has used 90% of its limit on locked memory (ulimit -l). At the limit, its RDMA calls fail. Run "verbscope status" on the node for the setting to raise.
               owner: batch job fpUt87KFAo (user 1000)
+              dashboard: /d/verbscope-workload?var-kind=batch_job_id&var-workload=fpUt87KFAo
               runbook: alerts.md#verbscopeownernearwall

@@ -19,6 +19,9 @@
 {{- if $values.runbookBaseUrl }}
 {{- $_ := set .annotations "runbook_url" (printf "%s/%s" (trimSuffix "/" $values.runbookBaseUrl) .annotations.runbook) }}
 {{- end }}
+{{- if $values.grafanaBaseUrl }}
+{{- $_ := set .annotations "dashboard_url" (print (trimSuffix "/" $values.grafanaBaseUrl) .annotations.dashboard) }}
+{{- end }}
 {{- if not (has .alert $values.disabledAlerts) }}
 {{- $rules = append $rules . }}
 {{- end }}
