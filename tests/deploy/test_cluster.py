@@ -311,7 +311,7 @@ def test_the_alert_for_a_pod_that_died_at_once_goes_to_its_namespace(server, dea
     (alert,) = eventually(firing, "the alert to fire")
     assert alert["labels"]["namespace"] == "ml"
     assert alert["annotations"]["owner"].startswith(f"pod {dead_pod}")
-    assert f"1 mr allocation failed with ENOMEM on mlx4_0 on {NODE}" in alert["annotations"]["description"]
+    assert f"register memory failed with ENOMEM on mlx4_0 on {NODE}" in alert["annotations"]["description"]
 
 
 def test_the_api_server_accepts_the_plain_manifest(cluster):
