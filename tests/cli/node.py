@@ -20,6 +20,35 @@ class Node:
     def add_device(self, name: str) -> None:
         (self.folder / "sys/class/infiniband" / name).mkdir(parents=True)
 
+    def write(self, path: str, text: object) -> None:
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / path).write_text(f"{text}\n")
+
+    def link(self, path: str, target: str | Path) -> None:
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / path).unlink(missing_ok=True)
+        (self.folder / path).symlink_to(target)
+
+    def add_adapter(self, name: str, module: str, address: str, ids: str, bar_mib: int) -> None:
+        """One PCI function with an active InfiniBand port. `ids` is as lspci gives it, such as 15b3:101b."""
+        function = f"sys/devices/{address}"
+        vendor, part = ids.split(":")
+        self.write(f"{function}/vendor", f"0x{vendor}")
+        self.write(f"{function}/device", f"0x{part}")
+        self.write(f"{function}/resource", f"{1 << 40:#x} {(1 << 40) + (bar_mib << 20) - 1:#x} 0x14220c")
+        self.link(f"{function}/driver", f"../../bus/pci/drivers/{module}")
+        self.link(f"sys/class/infiniband/{name}/device", self.folder / function)
+        self.write(f"sys/class/infiniband/{name}/ports/1/link_layer", "InfiniBand")
+        self.write(f"sys/class/infiniband/{name}/ports/1/rate", "200 Gb/sec (4X HDR)")
+        self.set_port(name, "4: ACTIVE", "5: LinkUp")
+        number = len(list(self.folder.glob("sys/class/infiniband_verbs/*")))
+        self.write(f"sys/class/infiniband_verbs/uverbs{number}/ibdev", name)
+        self.write(f"sys/class/infiniband_verbs/uverbs{number}/dev", f"231:{192 + number}")
+
+    def set_port(self, device: str, state: str, physical_state: str) -> None:
+        self.write(f"sys/class/infiniband/{device}/ports/1/state", state)
+        self.write(f"sys/class/infiniband/{device}/ports/1/phys_state", physical_state)
+
     def configure(self, text: str) -> None:
         (self.folder / "config.yaml").write_text(text)
 
