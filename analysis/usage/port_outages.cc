@@ -25,9 +25,9 @@ bool was_active(const Port& port) {
 // A port without a cable is polling or disabled, and a VF shows the physical state of its PF's port. A device
 // that is on no PCI function, such as Soft-RoCE, exists only because somebody wants it.
 bool is_connected(const Port& port, const Identity& identity) {
-  if (is_virtual(identity) || !port.physical_state || port.physical_state == kPortDisabled) return false;
-  return identity.function.empty() ||
-         (port.physical_state != kPortPolling && port.physical_state != kPortSleeping);
+  if (is_virtual(identity) || !port.physical_state) return false;
+  if (identity.function.empty()) return port.physical_state != kPortDisabled;
+  return port.physical_state > kPortDisabled;
 }
 
 std::optional<PortNeed> need_for(const Port& port, const Device& device) {

@@ -5,9 +5,8 @@
 
 namespace verbscope {
 
-// Values of Port::physical_state, from the InfiniBand specification. The others mean that a cable is there.
-inline constexpr uint64_t kPortSleeping = 1;
-inline constexpr uint64_t kPortPolling = 2;
+// Values of Port::physical_state, from the InfiniBand specification. Sleep and polling come before the first
+// of these, and all that come after it mean that a cable is there.
 inline constexpr uint64_t kPortDisabled = 3;
 inline constexpr uint64_t kPortLinkUp = 5;
 
