@@ -12,7 +12,7 @@ constexpr const char* kIntroduction = R"(# Metrics
 
 A figure that could not be read has no series, and `verbscope_collector_problems` gives the cause. An owner has no
 series for a figure that is zero. [How the figures are known](figures.md) has the method behind each, and
-[the alerts' page](alerts.md#terms) explains terms such as UAR and BAR. DEVX is mlx5's interface for making queues
+[Terms and limits](limits.md) explains terms such as UAR and BAR. DEVX is mlx5's interface for making queues
 directly in the firmware, which UCX uses.
 
 - `resource` is one of {}.
