@@ -11,7 +11,7 @@ unit_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-xdist pyt
 lab_test_packages=(prometheus perftest rdmacm-utils slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev
   ucx-utils)
 deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah haproxy openssl
-  curl rpm file mmdebstrap git man-db bash-completion)
+  curl rpm file mmdebstrap git man-db bash-completion chromium fonts-inter)
 bench_packages=(prometheus-node-exporter wrk)
 fleet_bench_packages=(prometheus python3-pytest python3-yaml python3-snappy)
 lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed python3-yaml)
