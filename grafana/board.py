@@ -1,16 +1,34 @@
-"""A dashboard: its variables, and its rows of panels laid out on Grafana's grid."""
+"""A dashboard: its variables, and its sections of panels laid out on Grafana's grid."""
 
-from panels import DATASOURCE, Json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from panels import DATASOURCE
+from scales import Json
 
 GRID_COLUMNS = 24
+_HEIGHTS = {"row": 1, "text": 2, "stat": 3, "table": 7, "timeseries": 7}
+_ALL = {"text": "All", "value": "$__all"}
+
+# Panels side by side, each as wide as the others unless the first is `sized`.
+Line = list[Json]
 
 
-def label_variable(name: str, label: str, selector: str, **options: object) -> Json:
-    """A choice among the values that `label` has on the series of `selector`."""
-    query = f"label_values({selector}, {label})"
+@dataclass(frozen=True)
+class Section:
+    """Grafana calls it a row. A collapsed one sends no query until it is opened."""
+
+    title: str
+    lines: list[Line]
+    collapsed: bool = False
+
+
+def menu(name: str, title: str, query: str, **options: object) -> Json:
+    """A choice among the results of a query."""
     return {
         "type": "query",
         "name": name,
+        "label": title,
         "datasource": DATASOURCE,
         "query": query,
         "definition": query,
@@ -20,29 +38,71 @@ def label_variable(name: str, label: str, selector: str, **options: object) -> J
     }
 
 
-def many_or_all(name: str, label: str, selector: str) -> Json:
+def many_or_all(name: str, title: str, query: str) -> Json:
     """The same with "All", which also matches series that lack the label."""
-    everything = {"text": "All", "value": "$__all"}
-    return label_variable(
-        name, label, selector, multi=True, includeAll=True, allValue=".*", current=everything
-    )
+    return menu(name, title, query, multi=True, includeAll=True, allValue=".*", current=_ALL)
 
 
-def _lay_out(rows: list[list[Json]]) -> list[Json]:
-    placed: list[Json] = []
-    top = 0
-    for row in rows:
-        width = GRID_COLUMNS // len(row)
-        height = 4 if row[0]["type"] == "stat" else 9
-        for column, panel in enumerate(row):
-            position = {"x": column * width, "y": top, "w": width, "h": height}
-            placed.append({"id": len(placed) + 1, "gridPos": position, **panel})
-        top += height
+def hidden_list(name: str, query: str, **options: object) -> Json:
+    """All results of a query, as one regular expression. It spares other queries the rest of the fleet."""
+    return menu(name, "", query, multi=True, includeAll=True, current=_ALL, hide=2, **options)
+
+
+def sized(panel: Json, *, width: int | None = None, height: int | None = None) -> Json:
+    """For the first panel of a line: its width in the grid's columns, and the line's height."""
+    return panel | {"gridPos": {"w": width, "h": height}}
+
+
+class _Grid:
+    """Numbers panels, and places each line under the one before."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._top = 0
+
+    def place(self, line: Line) -> list[Json]:
+        asked = line[0].get("gridPos", {})
+        height = asked.get("h") or _HEIGHTS[line[0]["type"]]
+        first_width = asked.get("w") or GRID_COLUMNS // len(line)
+        placed, left = [], 0
+        for panel in line:
+            width = (GRID_COLUMNS - first_width) // (len(line) - 1) if left else first_width
+            self._count += 1
+            position = {"x": left, "y": self._top, "w": width, "h": height}
+            placed.append({"id": self._count, **panel, "gridPos": position})
+            left += width
+        self._top += height
+        return placed
+
+
+def _lay_out(summary: list[Line], sections: list[Section]) -> list[Json]:
+    grid = _Grid()
+    placed = [panel for line in summary for panel in grid.place(line)]
+    for section in sections:
+        (row,) = grid.place([{"type": "row", "title": section.title, "collapsed": section.collapsed}])
+        panels = [panel for line in section.lines for panel in grid.place(line)]
+        # A collapsed row holds its panels, and an open one is followed by them.
+        placed += [row | {"panels": panels}] if section.collapsed else [row | {"panels": []}, *panels]
     return placed
 
 
-def dashboard(name: str, description: str, variables: list[Json], rows: list[list[Json]]) -> Json:
-    datasource = {"type": "datasource", "name": "datasource", "query": "prometheus"}
+def dashboard(
+    name: str,
+    description: str,
+    *,
+    variables: list[Json],
+    summary: list[Line],
+    sections: list[Section],
+    annotations: Sequence[Json] = (),
+) -> Json:
+    datasource = {
+        "type": "datasource",
+        "name": "datasource",
+        "label": "Data source",
+        "query": "prometheus",
+        # Without it, Grafana takes the first Prometheus by name.
+        "current": {"text": "default", "value": "default"},
+    }
     link = {
         "type": "dashboards",
         "title": "RDMA",
@@ -60,6 +120,7 @@ def dashboard(name: str, description: str, variables: list[Json], rows: list[lis
         "refresh": "1m",
         "time": {"from": "now-1h", "to": "now"},
         "links": [link],
+        "annotations": {"list": list(annotations)},
         "templating": {"list": [datasource, *variables]},
-        "panels": _lay_out(rows),
+        "panels": _lay_out(summary, sections),
     }

@@ -1,114 +1,166 @@
-"""The fleet dashboard. Only one panel ranges over time, because every query here spans all nodes."""
+"""The fleet dashboard. Its queries span all nodes, so the detailed ones read only the fullest few."""
 
-from board import dashboard, many_or_all
-from panels import BYTES, COUNT, FAULTS, FULLNESS, Json, graph, stat, table
-from queries import unintended_fullness, with_workload_link
+import common
+from board import Line, Section, dashboard, hidden_list, many_or_all, sized
+from columns import DEVICE, NODE, WORKLOAD
+from common import OMNI_PATH
+from panels import Figure, Label, graph, stat, table
+from queries import (
+    NOTEWORTHY,
+    OWNER_LABELS,
+    agents,
+    fullness,
+    fullness_in_step,
+    lost_ports,
+    named,
+    opens_left,
+    ran_out,
+    relabel,
+    reporting,
+    silent,
+    unintended,
+)
+from scales import BYTES, COUNT, FAULTS, FULLNESS, OPENS_LEFT, Json
 
 JOB = 'job=~"$job"'
-NEAREST_OPEN_LIMIT = f"max({unintended_fullness(JOB, 'uar|context')})"
+FULLEST = f'{JOB}, instance=~"$fullest"'
+ROWS = 20
+LINES = 5
 
 
-def _totals() -> list[Json]:
-    return [
-        stat(
-            "Nodes",
-            "Nodes whose agent answers.",
-            COUNT,
-            f"count(verbscope_build_info{{{JOB}}})",
-        ),
-        stat(
-            "Devices",
-            "RDMA devices on those nodes.",
-            COUNT,
-            f"count(verbscope_device_info{{{JOB}}})",
-        ),
-        stat(
-            "Nearest the open limit",
-            "The highest use of a UAR or context limit on any device, recent peaks included. "
-            "Omni-Path's contexts are left out.",
-            FULLNESS,
-            NEAREST_OPEN_LIMIT,
-        ),
-        stat(
-            "Refusals",
-            "Allocations refused for lack of room in the last ten minutes. Only mlx5 counts them.",
-            FAULTS,
-            f"round(sum(increase(verbscope_device_refusals_total{{{JOB}}}[10m])))",
-        ),
-        stat(
-            "Ports not active",
-            "Ports that are down, unused ones included.",
-            FAULTS,
-            f"sum(1 - verbscope_port_active{{{JOB}}})",
-        ),
-        stat(
-            "Failing collectors",
-            "Sources that an agent cannot read. Their figures are missing, not zero.",
-            FAULTS,
-            f"sum(1 - verbscope_collector_success{{{JOB}}})",
-        ),
-    ]
-
-
-def _nearest_limits() -> list[Json]:
-    return [
-        table(
-            "Nearest a device limit",
-            "The 20 fullest resources, recent peaks included. A limit that is unknown has no row, "
-            "nor have Omni-Path's contexts.",
-            FULLNESS,
-            f"topk(20, {unintended_fullness(JOB)})",
-            columns=["instance", "device", "resource"],
-            value="Full",
-        ),
-        table(
-            "Fewest opens left",
-            "The 20 devices on which the fewest further contexts would work.",
-            COUNT,
-            f'bottomk(20, verbscope_device_headroom{{{JOB}, resource="context"}})',
-            columns=["instance", "device"],
-            value="Opens left",
-            ascending=True,
-        ),
-    ]
-
-
-def _owners() -> list[Json]:
-    return [
-        table(
-            "Nearest a wall of their own",
-            "The 20 workloads that are nearest an rdma cgroup, memlock, file or mapping limit.",
-            FULLNESS,
-            with_workload_link(f"topk(20, verbscope_owner_wall_ratio{{{JOB}}})"),
-            columns=["instance", "pod_namespace", "kind", "workload", "wall", "device"],
-            value="Full",
-        ),
-        table(
-            "Most pinned memory",
-            "The 20 workloads that pin the most host memory on one node, queues included.",
-            BYTES,
-            with_workload_link(f"topk(20, verbscope_owner_pinned_bytes{{{JOB}}})"),
-            columns=["instance", "pod_namespace", "kind", "workload"],
-            value="Pinned",
-        ),
-    ]
-
-
-def _history() -> list[Json]:
-    panel = graph(
-        "Fullest device-open limit",
-        "The device that was nearest its UAR or context limit. Omni-Path's contexts are left out.",
-        FULLNESS,
-        {"fullest": NEAREST_OPEN_LIMIT},
-    )
+def _fullest_nodes() -> Json:
+    """The nodes with the fullest devices, now and in the time range."""
+    now = f"topk({ROWS}, max by (instance) ({unintended(fullness(JOB), JOB)}))"
     # A peak covers five minutes, so this step misses none.
-    return [{**panel, "interval": "5m"}]
+    peaks = f"max_over_time(verbscope_device_used_peak{{{JOB}}}[$__range:5m])"
+    ratios = unintended(f"{peaks} / verbscope_device_limit{{{JOB}}}", JOB)
+    earlier = f"topk({LINES}, max by (instance) ({ratios}))"
+    return hidden_list("fullest", f"query_result({now} or {earlier})", regex='/instance="([^"]+)"/')
+
+
+def _summary() -> list[Line]:
+    zero = f"0 * count({agents(JOB)})"
+    stats = [
+        stat(
+            "Nodes up", "Nodes whose agent gives fresh figures.", COUNT, f"count({reporting(JOB)}) or {zero}"
+        ),
+        stat(
+            "Silent nodes",
+            "Nodes whose agent is down or has no fresh figures. "
+            "The other figures here say nothing about them.",
+            FAULTS,
+            f"count({silent(JOB)}) or {zero}",
+        ),
+        common.alerts_stat(JOB),
+        common.failures_stat(JOB),
+        common.fullest_stat(unintended(fullness(FULLEST), FULLEST)),
+        common.opens_stat(JOB),
+        common.ports_stat(JOB),
+        common.collectors_stat(JOB),
+    ]
+    steps = "Click a node or a workload. On the node, `verbscope status` and `verbscope why` give the fix."
+    return [stats, [common.next_steps(steps)]]
+
+
+def _node_problems() -> Json:
+    where = f'label_join({lost_ports(JOB)}, "where", " port ", "device", "port")'
+    problems = {
+        "Silent: no fresh figures": silent(JOB),
+        "Port lost": where,
+        "Collector failing": relabel(
+            f"verbscope_collector_success{{{JOB}}} == 0", "where", "$1", "collector", "(.*)"
+        ),
+    }
+    found = " or ".join(relabel(query, "problem", problem) for problem, query in problems.items())
+    return table(
+        "Nodes with a problem",
+        "Silent agents, lost ports and failing collectors, up to 20 of each. "
+        "They show here at once, before any alert fires.",
+        NODE,
+        Label("problem", "Problem", 190),
+        Label("where", "Where"),
+        rows=f"topk by (problem) ({ROWS}, group by (instance, problem, where) ({found}))",
+        ascending=True,
+        empty="No problem is known",
+    )
+
+
+def _trouble() -> Section:
+    return Section(
+        "What is wrong now",
+        [
+            [sized(common.alerts_table(JOB, NODE), width=14), _node_problems()],
+            [sized(common.failures_table(f"topk({ROWS}, {ran_out(JOB)})", NODE), height=6)],
+        ],
+    )
+
+
+def _devices() -> Section:
+    limits = common.device_limits_table(
+        "Devices nearest a limit",
+        f"The {ROWS} fullest resources in the fleet. {OMNI_PATH}",
+        f"topk({ROWS}, {unintended(fullness(FULLEST), FULLEST)} >= {NOTEWORTHY})",
+        FULLEST,
+        NODE,
+    )
+    by_device = f"max by (instance, device) ({unintended(fullness_in_step(FULLEST), FULLEST)})"
+    # Chosen once for the whole range; chosen at each step, the lines would come and go.
+    highest = f"max_over_time(({by_device})[$__range:1m] @ end())"
+    history = graph(
+        "Fullest devices over time",
+        f"The {LINES} devices that came nearest any limit in the time range. {OMNI_PATH}",
+        FULLNESS,
+        {"{{instance}} {{device}}": f"{by_device} and topk({LINES}, {highest} >= {NOTEWORTHY})"},
+        step="1m",
+    )
+    opens = table(
+        "Fewest opens left",
+        f"The {ROWS} devices that can be opened the fewest more times now. {OMNI_PATH}",
+        Figure("Opens left", OPENS_LEFT, f"bottomk({ROWS}, {unintended(opens_left(JOB), JOB)})", 110),
+        NODE,
+        DEVICE,
+        ascending=True,
+    )
+    return Section(
+        "Devices: limits that all their users share",
+        [[sized(limits, height=8)], [sized(history, width=14), opens]],
+    )
+
+
+def _workloads() -> Section:
+    limits = common.own_limits_table(
+        "Workloads nearest a limit of their own", f"The {ROWS} fullest in the fleet.", JOB, ROWS, NODE
+    )
+    failures = graph(
+        "Failed calls over time",
+        "Calls that failed because something ran out, by node. Each counts for 15 minutes.",
+        COUNT,
+        {"{{instance}}": f"topk({ROWS}, sum by (instance) ({ran_out(JOB)}))"},
+        stacked=True,
+        step="1m",
+        empty=common.NO_FAILURE,
+    )
+    pinned = f"sum by (instance, {OWNER_LABELS}) ({named(f'verbscope_owner_pinned_bytes{{{JOB}}}')})"
+    memory = table(
+        "Most pinned memory",
+        f"The {ROWS} workloads that pin the most host memory on one node, queues included.",
+        Figure("Pinned", BYTES, f"topk({ROWS}, {pinned})", 110),
+        NODE,
+        WORKLOAD,
+    )
+    return Section(
+        "Workloads: jobs, pods and services", [[sized(limits, height=8)], [sized(failures, width=14), memory]]
+    )
 
 
 def build() -> Json:
     return dashboard(
         "fleet",
-        "Which nodes, devices and workloads are nearest an RDMA limit.",
-        [many_or_all("job", "job", "verbscope_build_info")],
-        [_totals(), _nearest_limits(), _owners(), _history()],
+        "What is wrong now, and which devices and workloads are nearest an RDMA limit.",
+        variables=[
+            many_or_all("job", "Scrape job", "label_values(verbscope_build_info, job)"),
+            _fullest_nodes(),
+        ],
+        summary=_summary(),
+        sections=[_trouble(), _devices(), _workloads()],
     )

@@ -1,44 +1,17 @@
 """Grafana's stock panels, as the JSON that a dashboard holds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-Json = dict[str, Any]
+from scales import FULLNESS, Json, Scale, in_words
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
+# An owner's zeros have no series, so an empty panel cannot tell the two apart.
+NONE_OR_UNKNOWN = "None, or not known"
+_BLANK = "-"
 
 
-@dataclass(frozen=True)
-class Scale:
-    """How a figure is shown: its unit, and the values from which it is orange and red."""
-
-    unit: str
-    orange: float | None = None
-    red: float | None = None
-
-    def defaults(self) -> Json:
-        steps: list[Json] = [{"color": "green", "value": None}]
-        for color, value in (("orange", self.orange), ("red", self.red)):
-            if value is not None:
-                steps.append({"color": color, "value": value})
-        thresholds = {"mode": "absolute", "steps": steps}
-        return {"unit": self.unit, "min": 0, "thresholds": thresholds}
-
-    @property
-    def judges(self) -> bool:
-        return self.orange is not None or self.red is not None
-
-
-# "locale" shows 8,188, where "short" would round it to 8.19 K.
-COUNT = Scale("locale")
-BYTES = Scale("bytes")
-FAULTS = Scale("locale", red=1)
-# The defaults of the alerts' deviceWarningRatio and deviceCriticalRatio.
-FULLNESS = Scale("percentunit", orange=0.8, red=0.95)
-
-
-def _panel(kind: str, title: str, description: str, scale: Scale, targets: list[Json]) -> Json:
+def _panel(kind: str, title: str, description: str, defaults: Json, targets: list[Json]) -> Json:
     return {
         "type": kind,
         "title": title,
@@ -48,7 +21,7 @@ def _panel(kind: str, title: str, description: str, scale: Scale, targets: list[
             {"refId": chr(ord("A") + index), "datasource": DATASOURCE, **target}
             for index, target in enumerate(targets)
         ],
-        "fieldConfig": {"defaults": scale.defaults(), "overrides": []},
+        "fieldConfig": {"defaults": defaults, "overrides": []},
     }
 
 
@@ -59,84 +32,143 @@ def _override(matcher: str, match: str, properties: Json) -> Json:
     }
 
 
+def note(markdown: str) -> Json:
+    options = {"mode": "markdown", "content": markdown}
+    return {"type": "text", "title": "", "transparent": True, "options": options}
+
+
 def stat(title: str, description: str, scale: Scale, query: str) -> Json:
-    """One figure, now."""
-    panel = _panel("stat", title, description, scale, [{"expr": query, "instant": True}])
-    panel["fieldConfig"]["defaults"]["noValue"] = "unknown"
+    """One figure."""
+    defaults = scale.config(missing="unknown") | {"noValue": "unknown"}
+    panel = _panel("stat", title, description, defaults, [{"expr": query, "instant": True}])
     panel["options"] = {
-        "colorMode": "value" if scale.judges else "none",
+        "colorMode": "value" if scale.colors else "none",
         "graphMode": "none",
         "reduceOptions": {"calcs": ["lastNotNull"], "fields": "", "values": False},
+        "text": {"valueSize": 28},
     }
     return panel
+
+
+# By the last word of a legend. A solid peak would cover the line of the use, which it mostly equals.
+_LINE_STYLES = {"peak": {"fill": "dot", "dash": [0, 10]}, "limit": {"fill": "dash", "dash": [10, 10]}}
 
 
 def graph(
-    title: str, description: str, scale: Scale, queries: dict[str, str], *, stacked: bool = False
+    title: str,
+    description: str,
+    scale: Scale,
+    queries: Mapping[str, str],
+    *,
+    stacked: bool = False,
+    step: str = "30s",
+    worst: str = "max",
+    empty: str = NONE_OR_UNKNOWN,
 ) -> Json:
-    """Figures over time. `queries` maps a legend to its query; a limit's line is dashed."""
-    targets = [{"expr": query, "legendFormat": legend, "range": True} for legend, query in queries.items()]
-    panel = _panel("timeseries", title, description, scale, targets)
-    panel["fieldConfig"]["defaults"]["color"] = {"mode": "palette-classic"}
-    panel["fieldConfig"]["defaults"]["custom"] = {
-        "fillOpacity": 30 if stacked else 0,
+    """Figures over time. `queries` maps a legend to its query, and `step` is the finest.
+
+    The legend shows each line's last value, and its `worst`: "max" or "min".
+    """
+    custom: Json = {
+        "fillOpacity": 60 if stacked else 0,
+        # In a stack, the line of an owner that holds nothing would run along the top of the others.
+        "lineWidth": 0 if stacked else 2,
+        "showPoints": "never",
         "stacking": {"mode": "normal" if stacked else "none", "group": "A"},
-        "thresholdsStyle": {"mode": "dashed" if scale.judges else "off"},
+        "thresholdsStyle": {"mode": "dashed" if scale == FULLNESS else "off"},
+        # Or 2% would fill the panel, and a line of zeros would get an axis to 100.
+        "axisSoftMax": 1,
     }
-    if any(legend.endswith(" limit") for legend in queries):
-        dashed = {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}}
-        panel["fieldConfig"]["overrides"].append(_override("byRegexp", "/ limit$/", dashed))
-    panel["options"] = {
-        "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom"},
-        "tooltip": {"mode": "multi", "sort": "desc"},
-    }
-    return panel
+    color = {"mode": "palette-classic"}
+    defaults = scale.config(missing=_BLANK) | {"noValue": empty, "color": color, "custom": custom}
+    targets = [{"expr": query, "legendFormat": legend, "range": True} for legend, query in queries.items()]
+    panel = _panel("timeseries", title, description, defaults, targets)
+    for word, style in _LINE_STYLES.items():
+        if any(legend.endswith(f" {word}") for legend in queries):
+            panel["fieldConfig"]["overrides"].append(
+                _override("byRegexp", f"/ {word}$/", {"custom.lineStyle": style})
+            )
+    # "last", because "lastNotNull" would show an owner that has gone as if it still held something.
+    legend = {"showLegend": True, "displayMode": "table", "placement": "right", "calcs": ["last", worst]}
+    legend |= {"sortBy": worst.capitalize(), "sortDesc": worst == "max"}
+    panel["options"] = {"legend": legend, "tooltip": {"mode": "multi", "sort": "desc"}}
+    return panel | {"interval": step}
 
 
-# Where a table's cell leads, by the label in its column.
-_CELL_LINKS = {
-    "instance": "/d/verbscope-node?var-instance=${__value.raw}",
-    "workload": (
-        "/d/verbscope-workload?var-kind=${__data.fields.kind}&var-workload=${__value.raw:percentencode}"
-    ),
-}
+@dataclass(frozen=True)
+class Label:
+    """A table's column of text. Without a width in pixels, it gets a share of what is left."""
+
+    name: str
+    title: str
+    width: int | None = None
+    words: Mapping[str, str] = field(default_factory=dict)
+    link: str = ""
+    # Labels that the link needs, and that the table does not show.
+    link_labels: tuple[str, ...] = ()
+
+    def config(self) -> Json:
+        # A label such as a job id is text, though it may look like a number.
+        config: Json = {"unit": "string"}
+        if self.words:
+            config["mappings"] = [in_words(self.words)]
+        if self.link:
+            url = self.link + "&${datasource:queryparam}&${__url_time_range}"
+            config["links"] = [{"title": "Open its dashboard", "url": url}]
+        return config
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A table's column of numbers. The queries of one table must give the same label sets."""
+
+    title: str
+    scale: Scale
+    query: str
+    width: int = 90
+
+    def config(self) -> Json:
+        config = self.scale.config(missing=_BLANK)
+        if self.scale == FULLNESS:
+            config |= {"max": 1, "custom.cellOptions": {"type": "gauge", "mode": "basic"}}
+        elif self.scale.colors:
+            config["custom.cellOptions"] = {"type": "color-text"}
+        return config
 
 
 def table(
     title: str,
     description: str,
-    scale: Scale,
-    query: str,
-    *,
-    columns: Sequence[str],
-    value: str | None,
+    *columns: Label | Figure,
+    rows: str = "",
     ascending: bool = False,
+    empty: str = NONE_OR_UNKNOWN,
 ) -> Json:
-    """A row for each series, now: the labels in `columns`, then the figure, headed `value`."""
-    target = {"expr": query, "instant": True, "format": "table"}
-    panel = _panel("table", title, description, scale, [target])
-    shown = [*columns, "Value"] if value else list(columns)
-    panel["transformations"] = [
-        {"id": "filterFieldsByName", "options": {"include": {"names": shown}}},
-        {
-            "id": "organize",
-            "options": {
-                "indexByName": {name: index for index, name in enumerate(shown)},
-                "renameByName": {"Value": value} if value else {},
-            },
-        },
-    ]
-    panel["options"] = {"sortBy": [{"displayName": value or columns[0], "desc": not ascending}]}
+    """A row for each series, sorted by the first column. Without a `Figure`, `rows` is the query."""
+    queries = [column.query for column in columns if isinstance(column, Figure)] or [rows]
+    targets = [{"expr": query, "instant": True, "format": "table"} for query in queries]
+    # Grafana's own least width, 150 pixels, would push the last columns out of the panel.
+    defaults = {"noValue": empty, "custom": {"minWidth": 60}}
+    panel = _panel("table", title, description, defaults, targets)
 
-    overrides = panel["fieldConfig"]["overrides"]
+    value_names = (
+        f"Value #{target['refId']}" if len(targets) > 1 else "Value" for target in panel["targets"]
+    )
+    fields: dict[str, Json] = {}
     for column in columns:
-        # A label such as a job id is text, though it may look like a number.
-        properties: Json = {"unit": "string"}
-        if column in _CELL_LINKS:
-            url = _CELL_LINKS[column] + "&${datasource:queryparam}&${__url_time_range}"
-            properties["links"] = [{"title": f"Show this {column}", "url": url}]
-        overrides.append(_override("byName", column, properties))
-    if value and scale.judges:
-        gauge = {"max": 1, "custom.cellOptions": {"type": "gauge", "mode": "basic"}}
-        overrides.append(_override("byName", value, gauge))
+        name = column.name if isinstance(column, Label) else next(value_names)
+        fields[name] = {"displayName": column.title, "noValue": _BLANK, **column.config()}
+        if column.width:
+            fields[name]["custom.width"] = column.width
+    for name in (name for column in columns if isinstance(column, Label) for name in column.link_labels):
+        # Newer Grafanas know the second option, and older ones the first.
+        fields[name] = {"unit": "string", "custom.hidden": True, "custom.hideFrom.viz": True}
+
+    panel["fieldConfig"]["overrides"] = [_override("byName", name, config) for name, config in fields.items()]
+    panel["transformations"] = [
+        *([{"id": "merge", "options": {}}] if len(targets) > 1 else []),
+        {"id": "filterFieldsByName", "options": {"include": {"names": list(fields)}}},
+        {"id": "organize", "options": {"indexByName": {name: index for index, name in enumerate(fields)}}},
+    ]
+    panel["options"] = {"sortBy": [{"displayName": columns[0].title, "desc": not ascending}]}
     return panel

@@ -1,61 +1,135 @@
-"""The workload dashboard: one pod, set of pods, batch job or service, across nodes."""
+"""The workload dashboard: one pod, set of pods, batch job or service, across nodes.
 
-from board import dashboard, label_variable, many_or_all
-from panels import BYTES, COUNT, FULLNESS, Json, Scale, graph, stat, table
-from queries import OWNER_KINDS, fullness
+It is often opened after the workload has died, so its first screen covers the whole time range.
+"""
 
+import common
+from board import Line, Section, dashboard, hidden_list, many_or_all, menu, sized
+from columns import LIMITS, NODE
+from common import OMNI_PATH, OWN_LIMITS, UAR
+from panels import Figure, Label, graph, stat, table
+from queries import NOTEWORTHY, fullness, fullness_in_step, ran_out, relabel, unintended
+from scales import BYTES, COUNT, FAULTS, FULLNESS, MOMENT, Json, Scale
+
+# The labels that can name a workload, in the order of the menu.
+KINDS = {
+    "pod_name": "Pod",
+    "slurm_job_id": "Slurm job",
+    "batch_job_id": "Other batch job",
+    "unit": "systemd unit",
+    "comm": "Program or kernel module",
+    "pod_uid": "Pod by UID",
+    "scope": "Scope",
+}
 IN_NAMESPACE = 'pod_namespace=~"$namespace"'
-OWNER = f'{IN_NAMESPACE}, $kind=~"$workload"'
+# With nothing to choose, $workload is empty, and would alone match every series that lacks the label.
+OWNER = f'{IN_NAMESPACE}, $kind=~"$workload", $kind!=""'
 ITS_NODES = 'instance=~"$nodes"'
+ITS_DEVICES = f'{ITS_NODES}, device=~"$devices"'
+PROCESSES = f"verbscope_owner_processes{{{OWNER}}}"
+FAILURES = f"verbscope_owner_recent_failures{{{OWNER}}}"
+OWN_RATIOS = f"verbscope_owner_wall_ratio{{{OWNER}}}"
 
 
 def _used(resource: str) -> str:
     return f'verbscope_owner_used{{{OWNER}, resource="{resource}"}}'
 
 
-def _totals() -> list[Json]:
-    processes = f"verbscope_owner_processes{{{OWNER}}}"
-    figures = [
-        ("Nodes", "Nodes on which it uses RDMA.", COUNT, f"count(sum by (instance) ({processes}))"),
-        ("Processes", "Its processes that have a device open.", COUNT, f"sum({processes})"),
-        ("QPs", "Its queue pairs on all nodes.", COUNT, f"sum({_used('qp')})"),
-        (
-            "Nearest wall",
-            "How full the tightest of its own limits is, on any node.",
+def _on_its_devices(ratios: str) -> str:
+    # A job that dies at once is in no sample. Only its failure says which device was full.
+    refused = f'verbscope_owner_recent_failures{{{OWNER}, wall=~"uar|device"}}'
+    return f"{ratios} and on (instance, device) ({_used('context')} or {refused})"
+
+
+def _most(query: str, step: str = "30s") -> str:
+    return f"max_over_time(({query})[$__range:{step}])"
+
+
+def _summary() -> list[Line]:
+    present = f"{PROCESSES} or {FAILURES}"
+    failed = f"sum({_most(ran_out(OWNER))})"
+    recorded = f"0 * count(last_over_time(verbscope_failures_dropped_total{{{ITS_NODES}}}[$__range]))"
+    devices = _on_its_devices(unintended(fullness(ITS_DEVICES), ITS_DEVICES))
+    # A node that has gone silent says nothing of whether the workload has ended.
+    ended = f"0 * count(verbscope_collector_success{{{ITS_NODES}}})"
+    stats = [
+        stat(
+            "Processes now",
+            "Its processes that have an RDMA device open.",
+            Scale("locale", words={0: "none"}),
+            f"sum({PROCESSES}) or {ended}",
+        ),
+        stat(
+            "Failed calls",
+            "Its RDMA calls that failed in the time range because something ran out. "
+            "Failures that go on for more than 15 minutes are undercounted.",
+            FAULTS,
+            f"{failed} or {recorded}",
+        ),
+        stat(
+            "Fullest device",
+            f"The highest use, by anyone, of a device that it had open or was refused by. {OMNI_PATH}",
             FULLNESS,
-            f"max(verbscope_owner_wall_ratio{{{OWNER}}})",
+            _most(f"max({devices})", "1m"),
+        ),
+        stat(
+            "Fullest own limit",
+            f"How near it came in the time range to a limit of its own: {OWN_LIMITS}.",
+            FULLNESS,
+            f"max(max_over_time({OWN_RATIOS}[$__range]))",
+        ),
+        stat(
+            "Nodes",
+            "Nodes on which it used RDMA in the time range.",
+            COUNT,
+            f"count({_most(f'group by (instance) ({present})')})",
+        ),
+        stat(
+            "Most queue pairs",
+            "The most QPs that it held at once in the time range, on all nodes together.",
+            COUNT,
+            _most(f"sum({_used('qp')})"),
         ),
     ]
-    return [stat(*figure) for figure in figures]
+    steps = "On its node, `verbscope why --job ID` or `--pod NAMESPACE/NAME` gives the call and the fix."
+    return [stats, [common.next_steps(steps)]]
 
 
-def _walls() -> list[Json]:
-    its_devices = f"and on (instance, device) {_used('context')}"
+def _failures() -> Json:
+    # timestamp() gives seconds, and Grafana wants milliseconds.
+    seen = common.failures_by("instance", f"timestamp({FAILURES})", "min")
+    return table(
+        "Why its calls failed",
+        "Its failed calls in the time range, also after it has ended. "
+        f"A job that is refused mostly dies of it. {UAR}",
+        Figure("First seen", MOMENT, f"1000 * min_over_time(({seen})[$__range:30s])", 165),
+        Figure("Calls", COUNT, _most(common.failures_by("instance", FAILURES)), 70),
+        NODE,
+        *common.FAILURE_COLUMNS,
+        ascending=True,
+        empty=common.NO_FAILURE,
+    )
+
+
+def _history() -> Line:
+    ratios = _on_its_devices(unintended(fullness_in_step(ITS_DEVICES), ITS_DEVICES))
+    own = f"max by (wall) (max_over_time({OWN_RATIOS}[$__rate_interval]))"
+    for limit, (name, _) in LIMITS.items():
+        own = relabel(own, "wall", name, "wall", limit)
     return [
-        table(
-            "Its own walls",
-            "Its rdma cgroup, memlock, file and mapping limits, for its tightest process.",
+        graph(
+            "Its devices over time",
+            "The fullest resource, by anyone's use, of the devices that it had open, and for 15 minutes of "
+            f"one that refused it for being full. {OMNI_PATH}",
             FULLNESS,
-            f"topk(50, max by (instance, wall, device) (verbscope_owner_wall_ratio{{{OWNER}}}))",
-            columns=["instance", "wall", "device"],
-            value="Full",
+            {"{{instance}}": f"max by (instance) ({ratios})"},
+            step="1m",
         ),
-        table(
-            "The devices that it shares",
-            "How full the devices that it has open are, by anyone, recent peaks included.",
+        graph(
+            "Its own limits over time",
+            f"These are {OWN_LIMITS}, each on the node where it is tightest.",
             FULLNESS,
-            f"topk(50, {fullness(ITS_NODES)} {its_devices})",
-            columns=["instance", "device", "resource"],
-            value="Full",
-        ),
-        table(
-            "Users",
-            "Whom its processes run as, and on how many nodes. "
-            "An agent in a container usually knows only the uid.",
-            COUNT,
-            f"count by (user) (count by (user, instance) (verbscope_owner_info{{{OWNER}}}))",
-            columns=["user"],
-            value="Nodes",
+            {"{{wall}}": own},
         ),
     ]
 
@@ -64,64 +138,95 @@ def _by_node(title: str, description: str, scale: Scale, series: str) -> Json:
     return graph(title, description, scale, {"{{instance}}": f"sum by (instance) ({series})"})
 
 
-def _objects() -> list[Json]:
-    return [
-        _by_node("Contexts", "Its opens of devices, by node.", COUNT, _used("context")),
-        _by_node("UARs", "Its doorbell pages on mlx4 and mlx5, by node.", COUNT, _used("uar")),
-        _by_node("Queue pairs", "Its QPs, by node.", COUNT, _used("qp")),
-        _by_node("Memory regions", "Its MRs, by node.", COUNT, _used("mr")),
+def _objects() -> Section:
+    per_process = graph(
+        "Contexts in one process",
+        "The most opens that one of its processes has of one device.",
+        COUNT,
+        {"most": f"max(verbscope_owner_contexts_per_process{{{OWNER}}})"},
+    )
+    seen = f"last_over_time(verbscope_owner_info{{{OWNER}}}[$__range])"
+    users = table(
+        "Users",
+        "Whom its processes ran as in the time range, and on how many nodes. "
+        "An agent in a container usually knows only the uid.",
+        Figure("Nodes", COUNT, f"count by (user) (group by (user, instance) ({seen}))"),
+        Label("user", "User"),
+    )
+    lines = [
+        [
+            _by_node("Contexts", "Its opens of devices.", COUNT, _used("context")),
+            _by_node("Doorbell pages (UARs)", UAR, COUNT, _used("uar")),
+        ],
+        [
+            _by_node("Queue pairs", "Its QPs.", COUNT, _used("qp")),
+            _by_node("Memory regions", "Its MRs.", COUNT, _used("mr")),
+        ],
+        [per_process, users],
     ]
+    return Section("What it held, by node", lines)
 
 
-def _memory() -> list[Json]:
+def _now() -> Section:
+    devices = common.device_limits_table(
+        "The devices that it shares",
+        "How full the devices that it has open are, by anyone's use.",
+        f"topk(50, {_on_its_devices(f'{fullness(ITS_DEVICES)} >= {NOTEWORTHY}')})",
+        ITS_DEVICES,
+        NODE,
+    )
+    own = common.own_limits_table("Its own limits", "Those that are at least 1% full.", OWNER, 50, NODE)
+    return Section("Its limits now", [[devices], [own]], collapsed=True)
+
+
+def _memory() -> Section:
     meanings = {
-        "buffer": ("Queue memory", "Host memory in its QP and CQ buffers, by node."),
-        "registered": ("Registered memory", "Summed lengths of its MRs, by node."),
-        "pinned": ("Pinned memory", "What counts against its memlock limits, by node."),
+        "buffer": ("Queue memory", "Host memory in the buffers of its queue pairs and completion queues."),
+        "registered": ("Registered memory", "Summed lengths of its memory regions."),
+        "pinned": ("Pinned memory", "What counts against its limits on locked memory."),
     }
-    return [
+    graphs = [
         _by_node(title, description, BYTES, f"verbscope_owner_{name}_bytes{{{OWNER}}}")
         for name, (title, description) in meanings.items()
     ]
+    return Section("Memory, by node", [graphs[:2], graphs[2:]], collapsed=True)
 
 
-def _history() -> list[Json]:
-    return [
-        graph(
-            "Walls over time",
-            "Each of its own limits, on the node where it is tightest.",
-            FULLNESS,
-            {"{{wall}}": f"max by (wall) (verbscope_owner_wall_ratio{{{OWNER}}})"},
-        ),
-        graph(
-            "Contexts in one process",
-            "The most contexts that one of its processes has on one device.",
-            COUNT,
-            {"most": f"max(verbscope_owner_contexts_per_process{{{OWNER}}})"},
-        ),
-    ]
+def _kinds() -> Json:
+    """The kinds that run now come first, so that a Slurm cluster opens on its jobs.
+
+    The others stay in the menu, because the only job of a kind may have died.
+    """
+    ranked = []
+    for place, (kind, title) in enumerate(KINDS.items()):
+        running = f'group(verbscope_owner_processes{{{kind}!=""}})'
+        rank = f"{place} * {running} or vector({len(KINDS) + place})"
+        ranked.append(relabel(rank, "option", f"{kind}={title}"))
+    query = f"query_result(sort({' or '.join(ranked)}))"
+    return menu("kind", "Kind", query, regex='/option="(?<value>[a-z_]+)=(?<text>[^"]+)"/', sort=0)
+
+
+def _values(label: str, scope: str, metrics: str) -> str:
+    return f'label_values({{__name__=~"verbscope_owner_({metrics})", {scope}}}, {label})'
 
 
 def build() -> Json:
-    first = "pod_name"
-    kinds = [first, *(kind for kind in reversed(OWNER_KINDS) if kind != first)]
-    kind = {
-        "type": "custom",
-        "name": "kind",
-        "query": ",".join(kinds),
-        "options": [{"text": kind, "value": kind} for kind in kinds],
-        "current": {"text": first, "value": first},
-    }
+    # A job that died at once has only failures, and a kernel module has no process.
+    anything = "processes|used|recent_failures"
     return dashboard(
         "workload",
-        "What one pod, set of pods, batch job or service holds across nodes.",
-        [
-            kind,
-            many_or_all("namespace", "pod_namespace", "verbscope_owner_processes"),
-            label_variable("workload", "$kind", f"verbscope_owner_processes{{{IN_NAMESPACE}}}", multi=True),
-            # Hidden. Its "All" lists the workload's nodes, which spares a query the rest of the fleet.
-            many_or_all("nodes", "instance", f"verbscope_owner_processes{{{OWNER}}}")
-            | {"allValue": None, "hide": 2},
+        "Why one pod, set of pods, batch job or service failed, and what it holds across nodes.",
+        variables=[
+            _kinds(),
+            many_or_all(
+                "namespace", "Namespace", _values("pod_namespace", 'scope!=""', "processes|recent_failures")
+            ),
+            menu(
+                "workload", "Workload", _values("$kind", f'{IN_NAMESPACE}, $kind!=""', anything), multi=True
+            ),
+            hidden_list("nodes", _values("instance", OWNER, anything)),
+            hidden_list("devices", _values("device", OWNER, anything)),
         ],
-        [_totals(), _walls(), _objects(), _memory(), _history()],
+        summary=[*_summary(), [sized(_failures(), height=5)], _history()],
+        sections=[_objects(), _now(), _memory()],
     )

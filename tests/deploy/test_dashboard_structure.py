@@ -8,11 +8,11 @@ import sys
 import pytest
 
 from tests.deploy.support.catalogue import unknown_names
-from tests.deploy.support.dashboards import DASHBOARD_FOLDER, DASHBOARDS
+from tests.deploy.support.dashboards import DASHBOARD_FOLDER, DASHBOARDS, panels
 from tests.deploy.support.tools import ROOT, run
 
 STOCK_PANELS = {"stat", "table", "timeseries"}
-UNITS = {"bytes", "locale", "ops", "percentunit"}
+UNITS = {"bytes", "locale", "percentunit", "Bps", "s"}
 
 each_dashboard = pytest.mark.parametrize("board", DASHBOARDS.values(), ids=DASHBOARDS.keys())
 
@@ -29,21 +29,24 @@ def test_the_committed_files_are_what_the_generator_writes(tmp_path):
 
 @each_dashboard
 def test_panels_are_stock_and_explained(board):
-    for panel in board["panels"]:
+    assert {panel["type"] for panel in board["panels"]} == {"row", "text", *STOCK_PANELS}
+    for panel in panels(board):
         defaults = panel["fieldConfig"]["defaults"]
-        assert panel["type"] in STOCK_PANELS and defaults["unit"] in UNITS
+        assert panel["type"] in STOCK_PANELS
+        assert panel["type"] == "table" or defaults["unit"] in UNITS
         assert panel["description"].endswith(".")
-        if defaults["unit"] == "percentunit":
+        if defaults.get("unit") == "percentunit":
             assert [step["color"] for step in defaults["thresholds"]["steps"]] == ["green", "orange", "red"]
 
 
 @each_dashboard
 def test_ids_are_unique_and_no_panels_overlap(board):
-    panels = board["panels"]
-    assert len({panel["id"] for panel in panels}) == len({panel["title"] for panel in panels}) == len(panels)
+    placed = [one for panel in board["panels"] for one in (panel, *panel.get("panels", []))]
+    assert len({panel["id"] for panel in placed}) == len({panel["title"] for panel in placed}) == len(placed)
     cells = []
-    for panel in panels:
-        assert len({target["refId"] for target in panel["targets"]}) == len(panel["targets"])
+    for panel in placed:
+        targets = panel.get("targets", [])
+        assert len({target["refId"] for target in targets}) == len(targets)
         x, y, w, h = (panel["gridPos"][key] for key in "xywh")
         assert x + w <= 24
         cells += itertools.product(range(x, x + w), range(y, y + h))
@@ -51,14 +54,44 @@ def test_ids_are_unique_and_no_panels_overlap(board):
 
 
 @each_dashboard
+def test_texts_use_an_operators_words(board):
+    assert all(variable["label"] for variable in board["templating"]["list"] if not variable.get("hide"))
+    for panel in panels(board):
+        text = f"{panel['title']} {panel['description']}".lower()
+        assert "wall" not in text
+        assert not re.search(r"\buars?\b", text) or "doorbell page" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "released"),
+    [("fleet", {"job"}), ("node", {"instance", "device"}), ("workload", {"kind", "namespace", "workload"})],
+)
+def test_the_names_that_bookmarks_and_alerts_link_to_stay(name, released):
+    assert DASHBOARDS[name]["uid"] == f"verbscope-{name}"
+    assert released <= variables(DASHBOARDS[name])
+
+
+@pytest.mark.parametrize("folder", ["renderer", "renderer/lint"])
+def test_the_renderers_lock_files_have_checksums_and_name_no_registry(folder):
+    packages = json.loads((ROOT / "tests/deploy" / folder / "package-lock.json").read_text())["packages"]
+    del packages[""]
+    assert [name for name, entry in packages.items() if "resolved" in entry or "integrity" not in entry] == []
+
+
+@pytest.mark.parametrize("file", sorted(DASHBOARD_FOLDER.iterdir()), ids=lambda file: file.stem)
+def test_a_file_fits_the_annotation_in_which_kubectl_apply_keeps_a_config_map(file):
+    assert len(json.dumps(file.read_text())) < 250 * 1024
+
+
+@each_dashboard
 def test_the_data_source_is_a_variable(board):
     assert "datasource" in variables(board) and "__inputs" not in board
-    assert {panel["datasource"]["uid"] for panel in board["panels"]} == {"${datasource}"}
+    assert {panel["datasource"]["uid"] for panel in panels(board)} == {"${datasource}"}
 
 
 @each_dashboard
 def test_queries_use_only_the_agents_metrics_and_labels(board):
-    queries = [target["expr"] for panel in board["panels"] for target in panel["targets"]]
+    queries = [target["expr"] for panel in panels(board) for target in panel["targets"]]
     assert [name for query in queries for name in unknown_names(query)] == []
 
 

@@ -1,12 +1,11 @@
-"""Rules and menus on a Prometheus that holds a small fleet. `scripts/bench fleet` measures a large one."""
+"""Rules and dashboards on a small fleet's series. `scripts/bench fleet` measures a large one."""
 
 from collections.abc import Iterator
 
 import pytest
 
-from tests.deploy.support.dashboards import DASHBOARDS, choices
+from tests.deploy.support.dashboards import DASHBOARDS, ask_dashboard, choices
 from tests.deploy.support.fleet import (
-    LAST_HOUR,
     PODS,
     TROUBLED_NODE,
     ask_rules,
@@ -49,12 +48,24 @@ def test_rules_find_the_one_troubled_node_with_bounded_work(server: Prometheus, 
     assert read <= 6 * len(NODES) * live_series(node)
 
 
+def test_the_fleet_dashboard_reads_little_of_each_node_and_details_only_of_the_fullest(
+    server: Prometheus, node: Metrics
+) -> None:
+    board = DASHBOARDS["fleet"]
+    assert TROUBLED_NODE in choices(server, board, "fullest", {})
+    answers = ask_dashboard(server, board, {})
+    # The others read at most 25 nodes, however large the fleet is.
+    of_all_nodes = [answer for answer in answers if "$fullest" not in answer["expr"]]
+    read = sum(answer["stats"]["samples"]["totalQueryableSamples"] for answer in of_all_nodes)
+    assert len(NODES) * live_series(node) / 2 < read <= 2 * len(NODES) * live_series(node)
+
+
 def test_menus_list_the_fleets_nodes_and_a_namespaces_pods(server: Prometheus) -> None:
     def menu(board: str, variable: str, **chosen: str) -> list[str]:
-        return choices(server, DASHBOARDS[board], variable, chosen, **LAST_HOUR)
+        return choices(server, DASHBOARDS[board], variable, chosen)
 
     assert menu("node", "instance") == [f"node-{number:04}" for number in NODES]
     assert menu("workload", "namespace") == [f"team-{slot}" for slot in range(PODS)]
     assert {f"run1-1-node-{number:04}" for number in NODES} <= set(
-        menu("workload", "workload", namespace="team-1")
+        menu("workload", "workload", kind="pod_name", namespace="team-1")
     )

@@ -39,7 +39,8 @@ class Series:
         return replace(self, labels=self.labels | labels)
 
     def encode(self) -> bytes:
-        target = {"__name__": f"verbscope_{self.name}", "job": "verbscope", "namespace": "monitoring"}
+        name = self.name if self.name == "up" else f"verbscope_{self.name}"
+        target = {"__name__": name, "job": "verbscope", "namespace": "monitoring"}
         samples = [
             (at, self.value + self.growth_per_hour * (at - TIMES[0]) / 3600)
             for at in TIMES
@@ -87,7 +88,7 @@ def _with_trouble(node: list[Series], uar_limit: float) -> Iterator[Series]:
 
 
 def _load_fleet(address: str, real: Metrics, numbers: range) -> None:
-    node = node_series(real)
+    node = [*node_series(real), Series("up", {}, 1)]
     calm = b"".join(series.encode() for series in node)
     uar_limit = real.total("device_limit", resource="uar")
     troubled = b"".join(series.encode() for series in _with_trouble(node, uar_limit))
