@@ -64,7 +64,8 @@ function describe(panel, element) {
     text: content.innerText.trim(),
     color: figure ? colorName(getComputedStyle(figure).color) : "plain",
     bottom: Math.round(element.getBoundingClientRect().bottom),
-    hiddenPixels: grid ? grid.scrollWidth - grid.clientWidth : 0,
+    // Against the outer width, because a table makes room for its vertical scroll bar only after a delay.
+    hiddenPixels: grid ? Math.max(0, grid.scrollWidth - grid.offsetWidth) : 0,
     cutOff: cells.filter(isCutOff).map((cell) => cell.innerText),
     rows: pluginId === "table" ? tableRows(series) : [],
     lines: pluginId === "timeseries" ? graphLines(series) : [],
