@@ -3,7 +3,8 @@
 
 build_packages=(g++ cmake ninja-build ccache pkg-config libmnl-dev libibverbs-dev ibverbs-providers
   prometheus-cpp-dev libcivetweb-dev libyaml-cpp-dev libcli11-dev libfmt-dev libspdlog-dev
-  nlohmann-json3-dev libexpected-dev libutfcpp-dev libutf8proc-dev libncurses-dev zlib1g-dev clang bpftool libbpf-dev)
+  nlohmann-json3-dev libexpected-dev libutfcpp-dev libutf8proc-dev libncurses-dev zlib1g-dev clang bpftool
+  libbpf-dev)
 lab_packages=(qemu-system-x86 busybox-static cpio kmod mount xz-utils iproute2 dpkg-dev meson libglib2.0-dev
   libpixman-1-dev)
 harness_packages=(python3-prometheus-client ibverbs-utils procps)
