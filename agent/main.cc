@@ -13,6 +13,6 @@ int main(int argc, char** argv) {
   const auto invocation =
       parse_command_line(arguments, find_default_config(kSystemConfigFile, "/proc/self/exe"));
   if (invocation) return run(*invocation);
-  return command_named_in(arguments) == Command::Check ? refuse_check(invocation.error())
-                                                       : complain(invocation.error(), kBadUsage);
+  if (command_named_in(arguments) != Command::Check) return complain(invocation.error(), kBadUsage);
+  return refuse_check(invocation.error(), std::ranges::count(arguments, std::string_view("--pass-fail")) > 0);
 }

@@ -44,11 +44,21 @@ bool raise_job_peaks(std::vector<JobPeaks>& jobs, const Report& report) {
     for (JobPeak& figure : figures_of(job, report)) has_risen |= raise_to(kept.peaks, std::move(figure));
   }
   // A job leaves the back when it ends, so those that have ended stand in the order of their ends.
-  const auto still_running = std::ranges::stable_partition(
-      jobs, [&](const JobPeaks& job) { return find_by(running, &OwnerReport::owner, job.owner) == nullptr; });
+  const auto first_running = std::stable_partition(jobs.begin(), jobs.end(), [&](const JobPeaks& job) {
+    return find_by(running, &OwnerReport::owner, job.owner) == nullptr;
+  });
   const auto excess = static_cast<ptrdiff_t>(minus(jobs.size(), kMostJobsWithPeaks));
-  jobs.erase(jobs.begin(), std::min(jobs.begin() + excess, still_running.begin()));
+  jobs.erase(jobs.begin(), std::min(jobs.begin() + excess, first_running));
   return has_risen;
+}
+
+std::vector<JobPeak> peaks_of_job(const std::vector<JobPeaks>& jobs, std::string_view id) {
+  std::vector<JobPeak> highest;
+  for (const JobPeaks& job : jobs) {
+    if (!is_of_job(job.owner, id)) continue;
+    for (const JobPeak& peak : job.peaks) raise_to(highest, peak);
+  }
+  return highest;
 }
 
 }  // namespace verbscope

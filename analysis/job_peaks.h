@@ -29,4 +29,8 @@ inline constexpr size_t kMostJobsWithPeaks = 256;
 // that ended first are dropped.
 bool raise_job_peaks(std::vector<JobPeaks>& jobs, const Report& report);
 
+// `id` is as a user types it. Where it names several jobs, as the tasks of an array, each peak is their
+// highest.
+std::vector<JobPeak> peaks_of_job(const std::vector<JobPeaks>& jobs, std::string_view id);
+
 }  // namespace verbscope

@@ -188,7 +188,7 @@ class Parser {
     of[Command::Check]->add_flag(
         "--pass-fail", invocation_.pass_or_fail,
         "Exit with 1 if the node is critical and else with 0, for a checker that knows "
-        "only those two. Bad usage still gives 3");
+        "only those two");
 
     CLI::App& calibrate = *of[Command::Calibrate];
     calibrate.add_option("DEVICE", invocation_.device, "Such as mlx5_0")->required()->type_name("");

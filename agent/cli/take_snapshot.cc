@@ -50,6 +50,11 @@ bool prefers_agent(const Invocation& invocation) {
   return geteuid() != 0 && !invocation.says_what_to_read && invocation.command != Command::Metrics;
 }
 
+bool drop_denials_of_ordinary_user(Report& report) {
+  const auto is_denial = [](const Problem& problem) { return problem.cause == Cause::Denied; };
+  return geteuid() != 0 && std::erase_if(report.problems, is_denial) > 0;
+}
+
 Result<TakenSnapshot> take_snapshot(const Invocation& invocation,
                                     const std::set<std::string>& other_cgroups) {
   auto taken = take_from_best_origin(invocation, other_cgroups);

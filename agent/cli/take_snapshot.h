@@ -19,6 +19,10 @@ struct TakenSnapshot {
 // no flag says what to read.
 bool prefers_agent(const Invocation& invocation);
 
+// An ordinary user can do nothing about each file that is denied, so one sentence is to take their place.
+// Returns whether there were any.
+bool drop_denials_of_ordinary_user(Report& report);
+
 // From --replay, from the running agent, or else from the host. There `other_cgroups` are read besides those
 // of the processes that it finds.
 Result<TakenSnapshot> take_snapshot(const Invocation& invocation,

@@ -61,9 +61,9 @@ inline constexpr auto kCatalogue = std::to_array<Metric>({
   {"owner_memlock_limit_bytes", "OWNER",
    "The smallest limit on locked memory (ulimit -l) among the owner's processes; absent if none of them is limited."},
   {"owner_wall_ratio", "wall device OWNER",
-   "How much of one of its own limits the owner uses, where 1 is all, in the process that is closest to it. The label wall names the limit. Only cgroup limits have a device."},
+   "How much of one of its own limits the owner uses, where 1 is all, in the process that is closest to it. The label `wall` names the limit. Only cgroup limits have a device."},
   {"owner_recent_failures", "device resource errno wall OWNER",
-   "The owner's failed calls in the last 15 minutes, kept after the owner has ended. The label wall names the limit that was reached, if one is known. Without errno, only the device or the kernel told of the failure."},
+   "The owner's failed calls in the last 15 minutes, kept after the owner has ended. The label `wall` names the limit that was reached, if one is known. Without errno, only the device or the kernel told of the failure."},
 
   {"port_info", "device port link_layer", "Always 1. The labels describe the port."},
   {"port_active", "device port", "1 if the port is active, otherwise 0. Ports are read once a minute."},

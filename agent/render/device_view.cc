@@ -91,9 +91,8 @@ DeviceView view_of(const DeviceReport& device, const Report& report) {
 // What is worth knowing of an idle device. Those of which it is the same are listed together.
 std::string idle_state_of(const DeviceReport& device) {
   const Count room = device.resources[Resource::Context].headroom;
-  const auto is_down = [](const Port& port) { return port.state && port.state != kPortActive; };
   return joined({room ? "room for " + count_text(*room, Resource::Context) : "",
-                 !device.ports.empty() && std::ranges::all_of(device.ports, is_down) ? "link down" : ""});
+                 has_no_link(device) ? "link down" : ""});
 }
 
 // "Idle: mlx5_0 (room for 4092 contexts); mlx5_2, mlx5_3 and 6 more (room for 126 contexts, link down)."
@@ -126,6 +125,11 @@ const LimitUse* fullest_limit_of(const DeviceReport& device) {
     if (fullest == nullptr || limit.ratio() > fullest->ratio()) fullest = &limit;
   }
   return fullest;
+}
+
+bool has_no_link(const DeviceReport& device) {
+  const auto is_down = [](const Port& port) { return port.state && !port.is_active(); };
+  return !device.ports.empty() && std::ranges::all_of(device.ports, is_down);
 }
 
 bool is_idle(const DeviceReport& device, const Report& report) {

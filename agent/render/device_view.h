@@ -41,6 +41,9 @@ inline bool comes_with_the_device(const Owner& owner) {
 // Whether it is known that no process and no kernel module uses it, and that it has refused nothing lately.
 bool is_idle(const DeviceReport& device, const Report& report);
 
+// Whether all of its ports are known to be down.
+bool has_no_link(const DeviceReport& device);
+
 // "?" stands for a figure that is not known.
 std::string or_unknown(Count count);
 std::string bytes_or_unknown(Count bytes);

@@ -111,8 +111,8 @@ std::string page(const StatusView& view, bool with_details, const std::string& s
 {6}</main></html>
 )",
                      escaped(view.host), kStatusPageCss, view.time,
-                     with_details ? " <a href=api/v1/report>JSON</a>" : "", class_of(view.tone),
-                     escaped(view.verdict), sections);
+                     with_details ? " <a href=api/v1/report>JSON</a>" : "", class_of(view.verdict.tone),
+                     escaped(view.verdict.text), sections);
 }
 
 }  // namespace
@@ -129,7 +129,7 @@ std::string status_page(const Report& report, bool with_details) {
 }
 
 std::string notice_page(std::string_view notice) {
-  return page({.verdict = std::string(notice), .tone = Tone::Warning}, false, "");
+  return page({.verdict = {std::string(notice), Tone::Warning}}, false, "");
 }
 
 }  // namespace verbscope

@@ -10,7 +10,7 @@ namespace {
 // The fixes may differ in their commands, as those for eight adapters do in the PCI address.
 bool are_alike(const Finding& a, const Finding& b) {
   const auto kind_of = [](const Finding& it) {
-    return std::tie(it.id, it.severity, it.limit, it.fix.text, it.fix.remark);
+    return std::tie(it.id, it.severity, it.limit, it.variety, it.fix.text, it.fix.remark);
   };
   return kind_of(a) == kind_of(b);
 }

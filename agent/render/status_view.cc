@@ -126,13 +126,12 @@ std::string count_of_trouble(const std::vector<Advice>& trouble) {
 void add_findings(StatusView& view, const Selection& selection) {
   for (Advice& advice : merge_findings(findings_of(selection)))
     (advice.severity() == Severity::Info ? view.notes : view.trouble).push_back(std::move(advice));
-  if (view.trouble.empty()) {
-    view.verdict = all_clear_text(selection);
-    view.tone = selection.devices.empty() ? Tone::Plain : Tone::Good;
-    return;
-  }
-  view.verdict = count_of_trouble(view.trouble);
-  view.tone = tone_of(view.trouble.front().severity());
+  // A filter that matches nothing is said so also beside trouble of the whole node.
+  view.verdict_only_counts =
+      !view.trouble.empty() && !(selection.devices.empty() && !selection.report.devices.empty());
+  view.verdict = view.verdict_only_counts
+                     ? Verdict{count_of_trouble(view.trouble), tone_of(view.trouble.front().severity())}
+                     : verdict_without_trouble(selection);
   if (view.trouble.size() > kMostFixes) {
     view.more_trouble = "`verbscope status --json` has more findings than these. ";
     view.trouble.resize(kMostFixes);
@@ -143,20 +142,26 @@ void add_findings(StatusView& view, const Selection& selection) {
 
 }  // namespace
 
-std::string all_clear_text(const Selection& selection) {
+Verdict verdict_without_trouble(const Selection& selection) {
   const Report& report = selection.report;
-  if (report.devices.empty()) return no_device_text(report.all_devices_excluded);
+  if (report.devices.empty()) return {no_device_text(report.all_devices_excluded)};
   if (selection.devices.empty()) {
-    return fmt::format("No process of {} is seen to use an RDMA device. `verbscope why` has older failures.",
-                       filter_text(selection.filter));
+    return {fmt::format("No process of {} is seen to use an RDMA device. `verbscope why` has older failures.",
+                        filter_text(selection.filter))};
   }
+  size_t known = 0;
+  size_t unknown = 0;
   for (const DeviceReport* device : selection.devices) {
     for (const LimitUse& limit : device->limits) {
       if (is_by_design(limit, *device) && limit.ratio() >= report.near)
-        return use_text(limit) + " are in use, as is usual under a job that fills the node.";
+        return {use_text(limit) + " are in use, as is usual under a job that fills the node.", Tone::Good};
+      ++(limit.quota ? known : unknown);
     }
   }
-  return "No known limit is near.";
+  if (known == 0)
+    return {"Cannot tell whether a limit is near, because none of the devices' limits is known."};
+  if (unknown > 0) return {"No known limit is near, but some are not known."};
+  return {"No known limit is near.", Tone::Good};
 }
 
 StatusView view_of(const Selection& selection, bool with_pids) {

@@ -21,11 +21,16 @@ struct Table {
   std::string footer;
 };
 
+struct Verdict {
+  std::string text;
+  Tone tone = Tone::Plain;
+};
+
 struct StatusView {
   std::string host;
   std::string time;
-  std::string verdict;  // If there is trouble, it only counts the findings.
-  Tone tone = Tone::Good;
+  Verdict verdict;
+  bool verdict_only_counts = false;  // It sums up the trouble, and says nothing more.
   std::vector<Advice> trouble;
   std::string more_trouble;
   DevicesView devices;
@@ -37,7 +42,7 @@ struct StatusView {
 
 StatusView view_of(const Selection& selection, bool with_pids);
 
-// For a selection that has no warning: that no limit is near, or that there is nothing to show.
-std::string all_clear_text(const Selection& selection);
+// For a selection that has no warning: that no limit is near, or why that cannot be said.
+Verdict verdict_without_trouble(const Selection& selection);
 
 }  // namespace verbscope

@@ -32,7 +32,7 @@ void write_advice(Terminal& out, const Advice& advice) {
 }
 
 void write_trouble(Terminal& out, const StatusView& view) {
-  if (view.trouble.empty()) out.paragraph(view.verdict, 0, "", view.tone);
+  if (!view.verdict_only_counts) out.paragraph(view.verdict.text, 0, "", view.verdict.tone);
   for (const Advice& advice : view.trouble) {
     out.line("");
     write_advice(out, advice);

@@ -48,7 +48,7 @@ std::vector<std::string> lay_out(const std::vector<Column>& columns,
       const std::string gap = index == 0 ? "" : "  ";
       const std::string cell = cut_to(cell_at(index), widths[index] - gap.size());
       const std::string blanks(widths[index] - gap.size() - width_of(cell), ' ');
-      line += gap + (columns[index].holds_text ? cell + blanks : blanks + cell);
+      line.append(gap).append(columns[index].holds_text ? cell + blanks : blanks + cell);
     }
     return line;
   };

@@ -35,10 +35,9 @@ std::vector<std::string> cells_of(const DeviceReport& device, const Throughput& 
   const LimitUse* fullest = fullest_limit_of(device);
   const Figure& contexts = device.resources[Resource::Context];
   const auto room_for = [&](Resource resource) { return or_unknown(device.resources[resource].headroom); };
-  const bool is_down = !device.ports.empty() && find_by(device.ports, &Port::state, kPortActive) == nullptr;
   const auto rate = [&](double Traffic::*direction) -> std::string {
     const auto found = throughput.find(device.name);
-    if (found == throughput.end()) return is_down ? "link down" : "?";
+    if (found == throughput.end()) return has_no_link(device) ? "link down" : "?";
     return rate_text(found->second.*direction, found->second.unit);
   };
   return {device.name,

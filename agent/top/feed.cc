@@ -94,6 +94,7 @@ void Feed::run(const std::stop_token& stop) {
       frame = {analyze(*shared, settings.policy), Origin::Agent};
     } else {
       frame = {(host ? *host : host.emplace(settings, stop)).read(), Origin::Host};
+      frame.lacks_privilege = drop_denials_of_ordinary_user(frame.report);
     }
     frame.throughput = meter.measure(frame.report);
     if (stop.stop_requested()) return;

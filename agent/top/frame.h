@@ -10,6 +10,7 @@ namespace verbscope {
 struct Frame {
   Report report;
   Origin origin = Origin::Host;
+  bool lacks_privilege = false;
   Throughput throughput;
 };
 

@@ -18,10 +18,9 @@ using Lines = std::vector<ScreenLine>;
 constexpr std::string_view kKeysLine =
     "q quit   Up/Down move   Enter open   s sort   r reverse   d device   ? help";
 
-// Sections are set apart by an empty line.
-void add_section(Lines& screen, const Lines& section) {
+void add_section(Lines& screen, const Lines& section, size_t empty_lines) {
   if (section.empty()) return;
-  screen.emplace_back();
+  screen.resize(screen.size() + empty_lines);
   screen.insert(screen.end(), section.begin(), section.end());
 }
 
@@ -31,19 +30,23 @@ Lines paragraph_lines(std::string_view text, size_t columns, Tone tone = Tone::P
   return lines;
 }
 
-std::string title_of(const Frame& frame, const Filter& filter, double now) {
+std::string origin_text(const Frame& frame, double now) {
   const std::string age = duration_text(now - frame.report.taken_at);
+  if (frame.origin == Origin::Replay) return fmt::format("a saved moment, {} old", age);
+  if (frame.origin == Origin::Agent) return fmt::format("the agent's figures, {} old", age);
+  return frame.lacks_privilege ? "only what your user may read" : fmt::format("sampled {} ago", age);
+}
+
+std::string title_of(const Frame& frame, const Filter& filter, double now) {
   return fmt::format("verbscope top on {}{}: {}", frame.report.host.name,
-                     filter.picks_processes() ? ", for " + filter_text(filter) : "",
-                     frame.origin == Origin::Replay  ? "a saved moment, " + age + " old"
-                     : frame.origin == Origin::Agent ? "the agent's figures, " + age + " old"
-                                                     : "sampled " + age + " ago");
+                     filter.picks_processes() ? ", for " + filter_text(filter) : "", origin_text(frame, now));
 }
 
 // The worst finding about the present. Failures have a section of their own.
 Lines headline_of(const Selection& selection, size_t columns) {
   constexpr size_t kMostLines = 2;
-  for (const Finding& finding : findings_of(selection)) {
+  const bool matches_nothing = selection.devices.empty() && !selection.report.devices.empty();
+  for (const Finding& finding : matches_nothing ? std::vector<Finding>() : findings_of(selection)) {
     if (finding.id == FindingId::FailedCall || finding.severity == Severity::Info) continue;
     Lines lines = paragraph_lines(finding.text, columns, tone_of(finding.severity));
     if (lines.size() <= kMostLines) return lines;
@@ -54,8 +57,8 @@ Lines headline_of(const Selection& selection, size_t columns) {
   if (!selection.failures.empty())
     return paragraph_lines("Calls have failed; `verbscope why` has the causes and fixes.", columns,
                            Tone::Warning);
-  return paragraph_lines(all_clear_text(selection), columns,
-                         selection.devices.empty() ? Tone::Plain : Tone::Good);
+  const Verdict verdict = verdict_without_trouble(selection);
+  return paragraph_lines(verdict.text, columns, verdict.tone);
 }
 
 // Shorter than what `why` says, and with the errno last, so that a narrow screen still shows the limit.
@@ -95,7 +98,8 @@ Lines owner_lines(const Selection& selection, TopChoices& choices, ScreenSize si
   if (selection.devices.empty() || size.lines < 2) return {};
   const std::vector<OwnerRow> rows = owner_rows(selection, choices);
   if (rows.empty())
-    return {{fmt::format("No process uses {}.", choices.device.empty() ? "an RDMA device" : choices.device)}};
+    return {{fmt::format("No process is seen to use {}.",
+                         choices.device.empty() ? "an RDMA device" : choices.device)}};
 
   const size_t room = std::min(size.lines - 1, rows.size());
   const size_t cursor = cursor_in(rows, choices);
@@ -168,19 +172,22 @@ std::string device_after(const std::string& name, const Selection& selection) {
 Lines screen_lines(const Frame& frame, TopChoices& choices, ScreenSize size, double now) {
   const Selection selection = selection_of(frame.report, choices.filter);
   Lines screen{{.text = title_of(frame, choices.filter, now), .emphasis = Emphasis::Heading}};
+  constexpr size_t kKeysLines = 1;
+  constexpr size_t kLinesToSpareAGap = 18;
+  const size_t gap = size.lines >= kLinesToSpareAGap ? 1 : 0;
   if (choices.shows_help) {
-    add_section(screen, help_lines(size.columns));
+    add_section(screen, help_lines(size.columns), gap);
   } else {
-    std::ranges::move(headline_of(selection, size.columns), std::back_inserter(screen));
-    add_section(screen, device_lines(selection, frame.throughput,
-                                     {size.columns, std::max<size_t>(size.lines / 3, 3)}));
+    add_section(screen, headline_of(selection, size.columns), 0);
+    add_section(
+        screen,
+        device_lines(selection, frame.throughput, {size.columns, std::max<size_t>(size.lines / 3, 3)}), gap);
     const Lines failures = failure_lines(selection, std::max<size_t>(size.lines / 8, 1));
-    constexpr size_t kGapsAndKeys = 3;
-    const size_t room = minus(size.lines, screen.size() + failures.size() + kGapsAndKeys);
-    add_section(screen, owner_lines(selection, choices, {size.columns, room}));
-    add_section(screen, failures);
+    const size_t room = minus(size.lines, screen.size() + gap + failures.size() + gap + kKeysLines);
+    add_section(screen, owner_lines(selection, choices, {size.columns, room}), gap);
+    add_section(screen, failures, gap);
   }
-  screen.resize(minus(size.lines, 1));
+  screen.resize(minus(size.lines, kKeysLines));
   if (size.lines > 0) screen.push_back({std::string(kKeysLine)});
   for (ScreenLine& line : screen) line.text = cut_to(line.text, size.columns);
   return screen;

@@ -58,6 +58,7 @@ class Finder {
     failures();
     for (const DeviceReport* device : selection_.devices) {
       shared_limits(*device);
+      refusals_to_others(*device);
       recent_peaks(*device);
       refusals(*device);
       small_bar(*device);
@@ -95,7 +96,8 @@ class Finder {
                                failure.owner.describe(), ago, why_it_failed(failure)),
            .fix = failure_fix(failure),
            .brief = with_remark(failure.owner.describe(),
-                                failure.device.empty() ? ago : failure.device + ", " + ago)});
+                                failure.device.empty() ? ago : failure.device + ", " + ago),
+           .variety = fmt::format("{} {} {}", failure.call, failure.resource, failure.error)});
     }
   }
 
@@ -117,6 +119,23 @@ class Finder {
            .brief =
                fmt::format("{} ({} of its {}{})", device.name, percent_text(use.ratio()), subject_of(use),
                            largest == nullptr ? "" : ", most by " + largest->owner.describe())});
+    }
+  }
+
+  // A filter leaves out the failures of others, but a device that refuses them will refuse this job too.
+  void refusals_to_others(const DeviceReport& device) {
+    for (const Resource resource : kResources) {
+      const auto tells_of_it = [&](const RecordedFailure& failure) {
+        return failure.device == device.name && exhausted_resource(failure) == resource;
+      };
+      if (!device.resources[resource].is_refusing || std::ranges::any_of(selection_.failures, tells_of_it))
+        continue;
+      add({.id = FindingId::FailedCall,
+           .device = device.name,
+           .text = fmt::format("{} has lately refused {} below its known limit.", device.name,
+                               explained_plural_of(resource)),
+           .fix = {"Run", "verbscope why", " without a filter, for the calls that failed and their fixes."},
+           .brief = with_remark(device.name, plural_of(resource))});
     }
   }
 

@@ -37,6 +37,7 @@ struct Finding {
   std::string text;
   Fix fix;
   std::string brief;  // Stands for it after a like finding: "Slurm job 43 (8 MiB)". If empty, `device` does.
+  std::string variety;  // What else two findings must share to be alike, such as the call that failed.
 };
 
 // The most severe first, and of equally severe ones, in the order of FindingId.

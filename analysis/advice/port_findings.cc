@@ -48,7 +48,8 @@ std::vector<Finding> port_findings(const DeviceReport& device) {
          .text = fmt::format("Port {} of {} {}.{}", port.number, device.name,
                              awaits_subnet_manager(port) ? "has a link but is not active" : "is down",
                              why_it_matters(outage.need)),
-         .fix = {next_step(port, device.identity)}});
+         .fix = {next_step(port, device.identity)},
+         .brief = fmt::format("port {} of {}", port.number, device.name)});
   }
   return findings;
 }

@@ -20,9 +20,7 @@ def test_the_word_and_the_exit_code_agree(node, uars, word, status, pass_or_fail
     assert (simple.returncode, simple.stdout) == (pass_or_fail, outcome.stdout)
 
 
-@pytest.mark.parametrize(
-    "flags", ["--job 42", "--walls.near 7", "--replay none.json", "--pass-fail --log.level"]
-)
+@pytest.mark.parametrize("flags", ["--job 42", "--walls.near 7", "--replay none.json", "--log.level"])
 def test_bad_usage_is_unknown_and_never_critical(node, flags):
     outcome = node.run(f"check {flags}")
     (line,) = outcome.stdout.splitlines()
@@ -34,6 +32,7 @@ def test_a_bad_config_file_is_unknown_too(node):
     outcome = node.run("check")
     assert outcome.returncode == 3
     assert "config.yaml" in outcome.stdout
+    assert node.run("check --pass-fail").returncode == 0
 
 
 def test_devices_whose_limits_cannot_be_read_are_unknown_and_still_pass(node):

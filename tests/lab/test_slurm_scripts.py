@@ -1,5 +1,6 @@
 """The prolog and the epilog that are shipped, under a real Slurm."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from tests.lab.oracles import MIB
 pytestmark = pytest.mark.one_kernel
 
 SCRIPTS = Path(__file__).parents[2] / "deploy/slurm"
+MANUAL = Path(__file__).parents[2] / "docs/slurm.md"
 
 
 @pytest.fixture
@@ -25,7 +27,10 @@ def cluster(scene, guest):
     for name in ("prolog", "epilog"):
         guest.write(f"/usr/local/sbin/{name}", (SCRIPTS / name).read_text())
         guest.run(f"chmod +x /usr/local/sbin/{name}")
-    slurm.start_slurm(scene, "Prolog=/usr/local/sbin/prolog\nEpilog=/usr/local/sbin/epilog\n")
+    settings = "".join(
+        re.findall(r"^((?:Prolog|Epilog|SchedulerParameters)=.*\n)", MANUAL.read_text(), flags=re.M)
+    )
+    slurm.start_slurm(scene, settings.replace("/usr/share/verbscope/slurm", "/usr/local/sbin"))
     return lambda command: guest.run(f"{slurm.ENVIRONMENT}; cd /var/tmp; {command}").strip()
 
 
@@ -73,6 +78,16 @@ def test_the_epilog_appends_failures_and_peaks_as_the_user(guest, agent, cluster
     assert guest.run("readlink /var/tmp/turned.out; cat /var/tmp/roots") == "roots\n"
 
 
+def test_each_task_of_an_array_gets_its_own_report(guest, agent, cluster):
+    agent.serve_with_defaults()
+    script = "hog -x -d mlx5_0 -m 1 -s $((SLURM_ARRAY_TASK_ID << 20))"
+    submit(cluster, script, "%N-%a.out --array 41,42")
+    wait_for_the_end(cluster)
+    for task in (41, 42):
+        output = guest.run(f'cat "/var/tmp/$(uname -n)-{task}.out"')
+        assert re.findall(r"ibv_reg_mr of (\d+) MiB", output) == [str(task)]
+
+
 def test_the_prolog_drains_for_a_full_device_and_not_for_a_users_own_limit(scene, guest, cluster):
     join = scene.cgroup("cramped", {"rdma.max": "mlx4_1 hca_handle=4"})
     assert hog(guest, "-d mlx4_1 -c 5 -i", setup=join, may_fail=True).got.failed
@@ -80,8 +95,8 @@ def test_the_prolog_drains_for_a_full_device_and_not_for_a_users_own_limit(scene
     wait_for_the_end(cluster)
     assert guest.read("/var/tmp/first.out") == "ran\n"
 
-    hog(guest, "-n leaky -d mlx4_1 -c 120 -i")
-    submit(cluster, "echo ran", "second.out")
+    leaky = hog(guest, "-n leaky -d mlx4_1 -c 120 -i")
+    job = submit(cluster, "echo ran", "second.out")
     wait_until(lambda: cluster("sinfo -ho %T").startswith("drain"), "the node to be drained")
     wait_until(lambda: cluster("squeue -ho %T") == "PENDING", "the job to be requeued")
     reason = (
@@ -89,3 +104,9 @@ def test_the_prolog_drains_for_a_full_device_and_not_for_a_users_own_limit(scene
     )
     assert reason in cluster("scontrol show node")
     assert "ran" not in guest.run("cat /var/tmp/second.out || true")
+
+    leaky.stop()
+    # Slurm makes a requeued job wait two minutes.
+    cluster(f"scontrol update NodeName=localhost State=RESUME; scontrol update JobId={job} StartTime=now")
+    wait_for_the_end(cluster)
+    assert guest.read("/var/tmp/second.out") == "ran\n"

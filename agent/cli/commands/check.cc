@@ -7,9 +7,9 @@
 
 namespace verbscope {
 
-ExitCode refuse_check(const Error& error) {
+ExitCode refuse_check(const Error& error, bool pass_or_fail) {
   print(check_line(Health::Unknown, error.message));
-  return kCannotTell;
+  return pass_or_fail ? kSuccess : kCannotTell;
 }
 
 ExitCode run_check(const Invocation& invocation) {
@@ -20,7 +20,7 @@ ExitCode run_check(const Invocation& invocation) {
   quick.settings.sampler.collectors.erase(Collector::Counters);
   quick.settings.sampler.collectors.erase(Collector::QpStates);
   const auto taken = take_snapshot(quick);
-  if (!taken) return refuse_check(taken.error());
+  if (!taken) return refuse_check(taken.error(), invocation.pass_or_fail);
 
   const Report report = analyze(taken->snapshot, invocation.settings.policy);
   const NodeHealth node = health_of(report);

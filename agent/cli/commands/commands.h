@@ -23,7 +23,8 @@ ExitCode run_top(const Invocation& invocation);
 ExitCode run_why(const Invocation& invocation);
 
 // Bad usage of `check` is told as a Nagios plugin tells it, since the usual 2 would mean a critical node.
-ExitCode refuse_check(const Error& error);
+// It passes with --pass-fail, or one slip in a shared config file would take every node offline.
+ExitCode refuse_check(const Error& error, bool pass_or_fail);
 
 // These run until `stop` is requested.
 ExitCode run_serve(const Invocation& invocation, const std::stop_token& stop);

@@ -30,9 +30,7 @@ ExitCode run_job(const Invocation& invocation) {
     summary.why.notes.front() = "No RDMA call of this job was seen to fail.";
 
   const auto jobs = read_job_peaks(invocation.settings);
-  for (const JobPeaks& job : jobs.value_or(std::vector<JobPeaks>())) {
-    if (is_of_job(job.owner, id)) summary.peaks = job.peaks;
-  }
+  if (jobs) summary.peaks = peaks_of_job(*jobs, id);
   if (!jobs) {
     summary.why.notes.push_back("Its peaks are not known: " + printable(jobs.error().message) + ".");
   } else if (summary.peaks.empty()) {

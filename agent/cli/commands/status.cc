@@ -1,6 +1,5 @@
 // `verbscope status`
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "agent/cli/commands/commands.h"
 #include "agent/cli/output.h"
@@ -26,15 +25,6 @@ Provenance provenance_of_replay(const Invocation& invocation, double age_seconds
   return provenance;
 }
 
-// An ordinary user can do nothing about each file that is denied, so one sentence takes their place.
-Provenance fold_denials(Report& report) {
-  const auto is_denial = [](const Problem& problem) { return problem.cause == Cause::Denied; };
-  if (std::erase_if(report.problems, is_denial) == 0) return {};
-  return {
-      "Some figures are missing, such as those of other users' processes, because you are not root and no "
-      "running agent's figures were used. `verbscope status --json` lists what could not be read."};
-}
-
 }  // namespace
 
 // The snapshot's problems are not logged, because the report shows them.
@@ -57,8 +47,10 @@ ExitCode run_status(const Invocation& invocation) {
     provenance = provenance_of_replay(invocation, age_seconds);
   } else if (taken->origin == Origin::Agent) {
     provenance = {fmt::format("These are the running agent's figures, {} old.", duration_text(age_seconds))};
-  } else if (geteuid() != 0) {
-    provenance = fold_denials(report);
+  } else if (drop_denials_of_ordinary_user(report)) {
+    provenance = {
+        "Some figures are missing, such as those of other users' processes, because you are not root and no "
+        "running agent's figures were used. `verbscope status --json` lists what could not be read."};
   }
   return print(status_text(selection_of(report, invocation.filter), wants_colour(), provenance));
 }

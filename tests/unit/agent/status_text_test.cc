@@ -10,8 +10,8 @@ namespace {
 std::string status_words(const Scene& scene, const Filter& filter = {}) {
   std::string text = status_text(selection_of(scene.report(), filter), false);
   std::ranges::replace(text, '\n', ' ');
-  const auto doubled = std::ranges::unique(text, [](char a, char b) { return a == ' ' && b == ' '; });
-  text.erase(doubled.begin(), doubled.end());
+  const auto are_blanks = [](char a, char b) { return a == ' ' && b == ' '; };
+  text.erase(std::unique(text.begin(), text.end(), are_blanks), text.end());
   return text;
 }
 
@@ -88,6 +88,34 @@ TEST(StatusText, ATermIsExplainedOnlyWhereItIsUsed) {
   scene.open(2, "mlx4_0");
   EXPECT_THAT(status_words(scene, {.pid = 1}), Not(HasSubstr("UAR")));
   EXPECT_THAT(status_words(scene, {.pid = 2}), HasSubstr("A UAR is a doorbell page"));
+}
+
+TEST(StatusText, FailuresOfDifferentCallsAreNotMerged) {
+  Scene scene;
+  for (const auto& [call, resource] : {std::pair("ibv_reg_mr", "mr"), {"ibv_create_cq", "cq"}}) {
+    scene.snapshot.record.failures.push_back(
+        {.device = "rxe0", .call = call, .resource = resource, .error = "ENOMEM", .wall = LimitKind::Device});
+  }
+  EXPECT_THAT(status_words(scene), AllOf(HasSubstr("run out of MRs"), HasSubstr("run out of CQs")));
+}
+
+TEST(StatusText, ThereIsNoAllClearBesideRefusalsToOthersOrWithoutFigures) {
+  Scene scene;
+  scene.open(1, "rxe0");
+  scene.snapshot.record.failures = {{.pid = 2, .device = "rxe0", .resource = "qp", .error = "ENOMEM"}};
+  EXPECT_THAT(status_words(scene, {.pid = 1}),
+              AllOf(HasSubstr("rxe0 has lately refused QPs"), Not(HasSubstr("No known limit"))));
+  scene.snapshot.record = {};
+  scene.device("rxe0").probe.reset();
+  EXPECT_THAT(status_words(scene), HasSubstr("No known limit is near, but some are not known."));
+  EXPECT_THAT(status_words(scene, {.pid = 1}), HasSubstr("Cannot tell whether a limit is near"));
+}
+
+TEST(StatusText, AFilterThatMatchesNothingSaysSoAlsoBesideAWarning) {
+  Scene scene;
+  scene.snapshot.debug_switches = {{"mlx4_core", "debug_level"}};
+  EXPECT_THAT(status_words(scene, {.job = "7"}),
+              AllOf(HasSubstr("No process of job 7"), HasSubstr("debug_level")));
 }
 
 TEST(StatusText, AFilterThatMatchesNothingSaysSoAsText) {

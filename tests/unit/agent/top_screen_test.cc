@@ -48,6 +48,16 @@ TEST(TopScreen, TheDeviceKeyPassesOverIdleDevicesAndComesBackToAll) {
   EXPECT_EQ(choices.device, "");
 }
 
+TEST(TopScreen, ALowScreenStillHasOwnersAndAPortOfUnknownStateIsNotDown) {
+  Frame frame = frame_with_jobs(3);
+  frame.report.devices[0].ports = {{.number = "1"}};
+  TopChoices choices;
+  const auto lines = screen_lines(frame, choices, {80, 12}, 0);
+  EXPECT_THAT(lines, testing::Contains(testing::Field(&ScreenLine::text, StartsWith("+ Slurm job"))));
+  EXPECT_THAT(
+      lines, testing::Contains(testing::Field(&ScreenLine::text, testing::MatchesRegex("rxe0 .* \\? +\\?"))));
+}
+
 TEST(TopScreen, ItFitsAnyScreenAfterAnyKeys) {
   Frame wide_names = frame_with_jobs(30);
   wide_names.report.host.name = wide_names.report.processes[0].facts.comm =

@@ -33,6 +33,13 @@ TEST(JobPeaks, APeakOutlastsItsMomentAndItsJob) {
               testing::IsSupersetOf({JobPeak{"rxe0", "qp", 9, 100'000}, JobPeak{"", "processes", 1, {}}}));
 }
 
+TEST(JobPeaks, AnArraysIdGivesTheHighestOfItsTasks) {
+  const std::vector<JobPeaks> jobs{{{.batch_job_id = "4464[1].head"}, {{"rxe0", "qp", 900}}},
+                                   {{.batch_job_id = "4464[2].head"}, {{"rxe0", "qp", 3}}}};
+  EXPECT_EQ(peaks_of_job(jobs, "4464").at(0).most, 900U);
+  EXPECT_EQ(peaks_of_job(jobs, "4464[2]").at(0).most, 3U);
+}
+
 TEST(JobPeaks, JobsThatEndedFirstGiveWayAndARunningOneNever) {
   std::vector<JobPeaks> jobs;
   raise_job_peaks(jobs, report_of_jobs({{1, 9}}));
