@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "analysis/advice/wording.h"
+#include "analysis/failures/summary.h"
 #include "analysis/limits/fullness.h"
 
 namespace verbscope {
@@ -49,7 +50,8 @@ Meter meter_of(const DeviceReport& device, Resource resource, const Report& repo
     meter.tone = Tone::Critical;
   }
   if (figure.limit) notes.emplace_back(basis_text(device, resource));
-  if (figure.peak > figure.used) notes.push_back(or_unknown(figure.peak) + " at a recent peak");
+  if (const Count peak = recent_peak_of(device, resource, report.record.failures); peak > figure.used)
+    notes.push_back(or_unknown(peak) + " at a recent peak");
   meter.note = joined(notes);
   return meter;
 }

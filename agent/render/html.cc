@@ -52,8 +52,8 @@ std::string meters(const std::vector<Meter>& all) {
         meter.ratio ? fmt::format(R"(<div class="track {}"><div style="width:{:.1f}%"></div></div>)",
                                   class_of(meter.tone), std::min(*meter.ratio, 1.0) * 100)
                     : "<div></div>";
-    html += fmt::format("<span>{}</span>{}<span>{} <span class=soft>{}</span></span>\n", escaped(meter.label),
-                        bar, escaped(meter.figures), escaped(meter.note));
+    html += fmt::format("<span>{}</span>{}<span>{}<span class=soft>{}</span></span>\n", escaped(meter.label),
+                        bar, escaped(meter.figures), meter.note.empty() ? "" : ", " + escaped(meter.note));
   }
   return html + "</div>";
 }

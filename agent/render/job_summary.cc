@@ -29,7 +29,9 @@ std::string label_of(const JobPeak& peak) {
 
 Table peaks_table(std::vector<JobPeak> peaks) {
   std::ranges::stable_sort(peaks, {}, &JobPeak::device);
-  Table table{2, {{"What", "Device", "Peak", "Limit", "Used"}}, ""};
+  Table table{2,
+              {{"What", "Device", "Peak", "Limit", "Used"}},
+              "What a failed call asked for is not in these figures."};
   for (const JobPeak& peak : peaks) {
     const std::string label = label_of(peak);
     if (label.empty()) continue;

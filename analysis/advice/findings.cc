@@ -181,7 +181,8 @@ class Finder {
     if (!uars.limit || *uars.limit >= kSmallUarLimit || uars.basis == Basis::Configured || !device.bar_bytes)
       return;
     if (device.bar_bytes >= kUsualBarBytes) return;  // With 64 KiB pages that gives 508, on every such node.
-    const bool is_felt = reaches(std::max(uars.used, uars.peak), uars.limit, kFeltRatio);
+    const bool is_felt =
+        reaches(recent_peak_of(device, Resource::Uar, report_.record.failures), uars.limit, kFeltRatio);
     Fix fix = uar_fix(device.identity, 2);
     if (!is_felt && fix.command.empty()) return;
     if (!is_felt)

@@ -53,8 +53,8 @@ Fix uar_fix(const Identity& identity, uint64_t factor) {
 Fix shared_limit_fix(const LimitUse& use, const Identity& identity, bool is_configured) {
   if (is_configured) {
     return {
-        "This limit comes from `limits` in the config file. Use less, or raise it there if the device "
-        "allows more."};
+        "This limit comes from `limits` in the config file. Use less, or raise it there if the device allows "
+        "more."};
   }
   if (use.kind == LimitKind::Uar) {
     const uint64_t limit = use.quota ? use.quota->limit : 0;
@@ -64,12 +64,12 @@ Fix shared_limit_fix(const LimitUse& use, const Identity& identity, bool is_conf
     return *fix;
   if (use.resource == Resource::Qp) {
     return {
-        "The device's own maximum cannot be raised here. Have the largest holder use fewer ranks on it, or a "
-        "transport with fewer QPs (UD, XRC or DC)."};
+        "This maximum is set by the adapter's firmware or driver. Have the largest holder use fewer ranks on "
+        "it, or a transport with fewer QPs (UD, XRC or DC)."};
   }
   return {
-      "The device's own maximum cannot be raised here. Have the largest holder free what it does not need, "
-      "or spread the work over more devices."};
+      "This maximum is set by the adapter's firmware or driver. Have the largest holder free what it does "
+      "not need, or spread the work over more devices."};
 }
 
 Fix own_limit_fix(const LimitUse& use, const Owner& owner, Launcher launcher) {
@@ -131,8 +131,8 @@ Fix problem_fix(const Problem& problem) {
       return {"Look in `dmesg` for a hung adapter or task. The read is tried again once it returns."};
     case Cause::Budget:
       return {
-          "None is needed: the agent holds back to spare the jobs. Where time or firmware commands ran "
-          "out, `sample.budget` or `sample.firmware_commands` allows more."};
+          "None is needed: the agent holds back to spare the jobs. Where time or firmware commands ran out, "
+          "`sample.budget` or `sample.firmware_commands` allows more."};
     case Cause::Deferred:
       if (problem.collector == Collector::Failures || problem.collector == Collector::Objects)
         return {"None is needed: it takes a moment."};

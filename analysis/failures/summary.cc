@@ -27,6 +27,17 @@ std::vector<FailureGroup> group_failures(std::span<const RecordedFailure> failur
   return groups;
 }
 
+Count recent_peak_of(const DeviceReport& device, Resource resource,
+                     std::span<const RecordedFailure> failures) {
+  Count peak = std::max(device.resources[resource].used, device.resources[resource].peak);
+  for (const RecordedFailure& failure : failures) {
+    if (failure.device == device.name && exhausted_resource(failure) == resource &&
+        !failure.is_of_registered_bytes)
+      peak = std::max(peak, failure.used);
+  }
+  return peak;
+}
+
 std::vector<FailureCount> count_failures(std::span<const RecordedFailure> failures, uint64_t max_owners) {
   std::set<Owner> named;
   std::map<FailureKind, uint64_t> sums;

@@ -18,6 +18,11 @@ struct FailureGroup {
 // `failures` are the oldest first, and the groups the newest first.
 std::vector<FailureGroup> group_failures(std::span<const RecordedFailure> failures);
 
+// The peaks are polled, and can miss the moment at which the device refused. A failure has that moment's
+// count.
+Count recent_peak_of(const DeviceReport& device, Resource resource,
+                     std::span<const RecordedFailure> failures);
+
 // Beyond `max_owners`, the owners that failed longest ago fold into one.
 std::vector<FailureCount> count_failures(std::span<const RecordedFailure> failures, uint64_t max_owners);
 

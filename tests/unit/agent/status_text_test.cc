@@ -99,6 +99,14 @@ TEST(StatusText, FailuresOfDifferentCallsAreNotMerged) {
   EXPECT_THAT(status_words(scene), AllOf(HasSubstr("run out of MRs"), HasSubstr("run out of CQs")));
 }
 
+TEST(StatusText, ADeviceThatRanOutShowsThatPeakAndIsNotToldThatNoFixIsNeeded) {
+  Scene scene;
+  scene.device("mlx5_0").identity.bar_bytes = {kMiB};
+  scene.snapshot.record.failures = {{.device = "mlx5_0", .wall = LimitKind::Uar, .used = 252, .limit = 252}};
+  EXPECT_THAT(status_words(scene),
+              AllOf(HasSubstr("252 at a recent peak"), Not(HasSubstr("None is needed"))));
+}
+
 TEST(StatusText, ThereIsNoAllClearBesideRefusalsToOthersOrWithoutFigures) {
   Scene scene;
   scene.open(1, "rxe0");
