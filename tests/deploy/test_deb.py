@@ -19,6 +19,8 @@ ADAPTERS = {"mlx4_0": "connectx3", "mlx5_0": "connectx6", "mlx5_1": "connectx6"}
 # These describe the agent's own run, or count from its start.
 OWN_METRICS = ("agent_", "collector_duration", "sample_age", "device_used_peak", "kernel_log_lines")
 OWN_METRICS += ("device_failures", "failures_dropped")
+# This differs from one moment to the next.
+OWN_METRICS += ("host_memory_available",)
 DAC_READ_SEARCH, SYS_PTRACE, SYS_ADMIN, SYSLOG, PERFMON, BPF = (1 << bit for bit in (2, 19, 21, 34, 38, 39))
 ALWAYS_NEEDED = DAC_READ_SEARCH | SYS_PTRACE | SYSLOG | PERFMON | BPF
 SUPPORT = Path(__file__).parent / "support"
