@@ -155,9 +155,8 @@ def assert_works_without_bpf(server: Server, reason: str) -> None:
     assert metrics.by("cause", "collector_problems", collector="objects") == {"unavailable": 1}
     assert metrics.get("collector_success", collector="objects") == 1
     for collector in ("failures", "objects"):
-        lines = [
-            line for line in server.log().splitlines() if f'msg="{collector}:' in line and reason in line
-        ]
+        start = f'msg="The {collector} collector '
+        lines = [line for line in server.log().splitlines() if start in line and reason in line]
         assert ["level=info" in line for line in lines] == [True], server.log()
 
     answer = guest.attempt(f"{AS_NOBODY} verbscope why")
