@@ -49,15 +49,6 @@ void add_notes_on_recording(WhyAnswer& answer, const StoredRecord& stored) {
   }
 }
 
-void add_user_names(WhyAnswer& answer) {
-  std::set<uint32_t> looked_up;
-  for (const RecordedFailure& failure : answer.failures) {
-    if (!failure.uid || !looked_up.insert(*failure.uid).second) continue;
-    if (const auto name = name_of_user(*failure.uid); !name.empty())
-      answer.user_names[*failure.uid] = printable(name);
-  }
-}
-
 }  // namespace
 
 Result<StoredRecord> record_in_state_folder(const Settings& settings) {
@@ -74,7 +65,6 @@ WhyAnswer answer_from(Result<StoredRecord> stored, const Filter& filter) {
   const size_t recorded = stored->record.failures.size();
   answer.failures = std::move(stored->record.failures);
   std::erase_if(answer.failures, [&](const RecordedFailure& failure) { return !filter.matches(failure); });
-  add_user_names(answer);
   add_notes_on_recording(answer, *stored);
   if (answer.failures.empty()) {
     answer.notes.insert(
@@ -84,6 +74,15 @@ WhyAnswer answer_from(Result<StoredRecord> stored, const Filter& filter) {
                                   : fmt::format("None of the {} recorded failures matches.", recorded)));
   }
   return answer;
+}
+
+void add_user_names(WhyAnswer& answer) {
+  std::set<uint32_t> looked_up;
+  for (const RecordedFailure& failure : answer.failures) {
+    if (!failure.uid || !looked_up.insert(*failure.uid).second) continue;
+    if (const auto name = name_of_user(*failure.uid); !name.empty())
+      answer.user_names[*failure.uid] = printable(name);
+  }
 }
 
 }  // namespace verbscope

@@ -39,7 +39,9 @@ ExitCode run_job(const Invocation& invocation) {
 
   const bool is_known = !summary.peaks.empty() || !summary.why.failures.empty();
   const ExitCode code = is_known ? kSuccess : jobs && summary.why.is_recording ? kFailure : kCannotTell;
-  return print(invocation.json ? job_json(summary) : job_text(summary, wants_colour()), code);
+  if (invocation.json) return print(job_json(summary), code);
+  add_user_names(summary.why);
+  return print(job_text(summary, wants_colour()), code);
 }
 
 }  // namespace verbscope

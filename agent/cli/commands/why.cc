@@ -24,12 +24,14 @@ Result<WhyAnswer> answer_from_replay(const Invocation& invocation) {
 }  // namespace
 
 ExitCode run_why(const Invocation& invocation) {
-  const Result<WhyAnswer> answer =
-      invocation.replay.empty() ? answer_from(record_in_state_folder(invocation.settings), invocation.filter)
-                                : answer_from_replay(invocation);
+  Result<WhyAnswer> answer = invocation.replay.empty()
+                                 ? answer_from(record_in_state_folder(invocation.settings), invocation.filter)
+                                 : answer_from_replay(invocation);
   if (!answer) return complain(answer.error(), kBadUsage);
   const ExitCode code = !answer->failures.empty() ? kSuccess : answer->is_recording ? kFailure : kCannotTell;
-  return print(invocation.json ? why_json(*answer) : why_text(*answer, wants_colour()), code);
+  if (invocation.json) return print(why_json(*answer), code);
+  add_user_names(*answer);
+  return print(why_text(*answer, wants_colour()), code);
 }
 
 }  // namespace verbscope
