@@ -28,6 +28,9 @@ struct Selection {
   std::vector<OwnerReport> owners;           // With only what the matching processes hold.
   std::vector<const ProcessReport*> processes;
   std::vector<RecordedFailure> failures;
+
+  // The node has devices, but the filter leaves none of them.
+  bool matches_nothing() const { return devices.empty() && !report.devices.empty(); }
 };
 
 Selection selection_of(const Report& report, const Filter& filter = {});

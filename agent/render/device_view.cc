@@ -62,8 +62,7 @@ DeviceView view_of(const DeviceReport& device, const Report& report) {
       identity.driver, identity.model, identity.firmware.empty() ? "" : "firmware " + identity.firmware,
       identity.pci_address, identity.is_physical_function() ? "" : identity.function};
   for (const Port& port : device.ports) {
-    if (port.state)
-      facts.push_back(fmt::format("port {} {}", port.number, port.state == kPortActive ? "up" : "down"));
+    if (port.state) facts.push_back(fmt::format("port {} {}", port.number, port.is_active() ? "up" : "down"));
   }
   DeviceView view{.name = device.name, .description = joined(facts)};
   std::vector<std::string> rest;
@@ -129,6 +128,11 @@ const LimitUse* fullest_limit_of(const DeviceReport& device) {
   return fullest;
 }
 
+double fullness_ratio_of(const DeviceReport& device) {
+  const LimitUse* fullest = fullest_limit_of(device);
+  return fullest == nullptr ? 0 : fullest->ratio();
+}
+
 bool has_no_link(const DeviceReport& device) {
   const auto is_down = [](const Port& port) { return port.state && !port.is_active(); };
   return !device.ports.empty() && std::ranges::all_of(device.ports, is_down);
@@ -153,10 +157,8 @@ DevicesView view_of_devices(const Selection& selection) {
 
   DevicesView view{.others = idle_devices_text(idle)};
   if (shown.size() > kMostDevices) {
-    std::ranges::stable_sort(shown, std::greater(), [](const DeviceReport* device) {
-      const LimitUse* fullest = fullest_limit_of(*device);
-      return fullest == nullptr ? 0 : fullest->ratio();
-    });
+    std::ranges::stable_sort(shown, std::greater(),
+                             [](const DeviceReport* device) { return fullness_ratio_of(*device); });
     view.others.insert(0, fmt::format("{} more devices in use are less full. ", shown.size() - kMostDevices));
     shown.resize(kMostDevices);
   }

@@ -33,6 +33,9 @@ DevicesView view_of_devices(const Selection& selection);
 // The fullest of its limits that jobs do not use up by design. Null if none is known.
 const LimitUse* fullest_limit_of(const DeviceReport& device);
 
+// How full that limit is, or 0 if none is known.
+double fullness_ratio_of(const DeviceReport& device);
+
 // The RDMA core and the driver hold a few objects on every device, used or not.
 inline bool comes_with_the_device(const Owner& owner) {
   return owner.scope == Scope::Kernel && owner.comm.empty();

@@ -99,7 +99,7 @@ Json figure_json(const Figure& figure) {
 Json port_json(const Port& port) {
   Json json{{"port", port.number}};
   put_text(json, "link_layer", port.link_layer);
-  if (port.state) json["active"] = port.state == kPortActive;
+  if (port.state) json["active"] = port.is_active();
   put(json, "rate_bytes_per_second", port.bytes_per_second);
   return json;
 }

@@ -127,8 +127,7 @@ void add_findings(StatusView& view, const Selection& selection) {
   for (Advice& advice : merge_findings(findings_of(selection)))
     (advice.severity() == Severity::Info ? view.notes : view.trouble).push_back(std::move(advice));
   // A filter that matches nothing is said so also beside trouble of the whole node.
-  view.verdict_only_counts =
-      !view.trouble.empty() && !(selection.devices.empty() && !selection.report.devices.empty());
+  view.verdict_only_counts = !view.trouble.empty() && !selection.matches_nothing();
   view.verdict = view.verdict_only_counts
                      ? Verdict{count_of_trouble(view.trouble), tone_of(view.trouble.front().severity())}
                      : verdict_without_trouble(selection);
@@ -145,7 +144,7 @@ void add_findings(StatusView& view, const Selection& selection) {
 Verdict verdict_without_trouble(const Selection& selection) {
   const Report& report = selection.report;
   if (report.devices.empty()) return {no_device_text(report.all_devices_excluded)};
-  if (selection.devices.empty()) {
+  if (selection.matches_nothing()) {
     return {fmt::format("No process of {} is seen to use an RDMA device. `verbscope why` has older failures.",
                         filter_text(selection.filter))};
   }

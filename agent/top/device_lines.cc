@@ -19,11 +19,6 @@ std::string rate_text(double in_a_second, TrafficUnit unit) {
                      unit == TrafficUnit::Bytes ? "b" : "pkt");
 }
 
-double fullness_ratio_of(const DeviceReport& device) {
-  const LimitUse* fullest = fullest_limit_of(device);
-  return fullest == nullptr ? 0 : fullest->ratio();
-}
-
 std::string bar_of(const DeviceReport& device) {
   constexpr size_t kMarks = 20;
   if (fullest_limit_of(device) == nullptr) return {};
@@ -81,10 +76,8 @@ std::vector<ScreenLine> device_lines(const Selection& selection, const Throughpu
   const std::vector<std::string> texts = lay_out(columns, rows, size.columns);
 
   std::vector<ScreenLine> lines{{.text = texts.front(), .emphasis = Emphasis::Heading}};
-  for (const DeviceReport* device : shown) {
-    const Tone tone = tone_of(fullness_ratio_of(*device), report);
-    lines.push_back({texts[lines.size()], tone == Tone::Good ? Tone::Plain : tone});
-  }
+  for (const DeviceReport* device : shown)
+    lines.push_back({texts[lines.size()], row_tone_of(fullness_ratio_of(*device), report)});
   if (const size_t hidden = selection.devices.size() - shown.size(); hidden > 0)
     lines.push_back({fmt::format("{} more devices are idle or less full.", hidden)});
   return lines;

@@ -35,6 +35,12 @@ struct TopChoices {
   bool shows_help = false;
 };
 
+// A row of a table is coloured only if it is near a limit.
+inline Tone row_tone_of(double ratio, const Report& report) {
+  const Tone tone = tone_of(ratio, report);
+  return tone == Tone::Good ? Tone::Plain : tone;
+}
+
 enum class Emphasis { None, Heading, Cursor };
 
 struct ScreenLine {

@@ -135,7 +135,6 @@ class RowMaker {
 
   OwnerRow row_of(const Held& held, const std::string& lead) const {
     const auto& limit = held.fullest_own_limit;
-    const Tone tone = tone_of(held.own_ratio(), selection_.report);
     return {
         held.id,
         {lead + held.name, list_text(held.users, 2), held.id.pid ? "" : std::to_string(held.processes),
@@ -143,7 +142,7 @@ class RowMaker {
          or_unknown(held.qps), or_unknown(held.cqs), or_unknown(held.mrs),
          bytes_or_unknown(held.buffer_bytes), bytes_or_unknown(held.registered_bytes),
          limit ? fmt::format("{:>4} {}", percent_text(limit->ratio()), short_limit_name(limit->kind)) : ""},
-        tone == Tone::Good ? Tone::Plain : tone};
+        row_tone_of(held.own_ratio(), selection_.report)};
   }
 
   const Selection& selection_;

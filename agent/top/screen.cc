@@ -45,8 +45,8 @@ std::string title_of(const Frame& frame, const Filter& filter, double now) {
 // The worst finding about the present. Failures have a section of their own.
 Lines headline_of(const Selection& selection, size_t columns) {
   constexpr size_t kMostLines = 2;
-  const bool matches_nothing = selection.devices.empty() && !selection.report.devices.empty();
-  for (const Finding& finding : matches_nothing ? std::vector<Finding>() : findings_of(selection)) {
+  for (const Finding& finding :
+       selection.matches_nothing() ? std::vector<Finding>() : findings_of(selection)) {
     if (finding.id == FindingId::FailedCall || finding.severity == Severity::Info) continue;
     Lines lines = paragraph_lines(finding.text, columns, tone_of(finding.severity));
     if (lines.size() <= kMostLines) return lines;

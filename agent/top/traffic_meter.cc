@@ -27,12 +27,10 @@ Throughput TrafficMeter::measure(const Report& report) {
   std::map<std::string, Reading> readings;
   watchdog_.start_sample();
   for (const DeviceReport& device : report.devices) {
-    const bool is_virtual = device.identity.is_virtual_function() || device.identity.is_subfunction();
-    if (is_virtual && is_idle(device, report)) continue;
+    if (device.identity.is_vf_or_sf() && is_idle(device, report)) continue;
     std::vector<std::string> folders;
     for (const Port& port : device.ports) {
-      if (port.state == kPortActive)
-        folders.push_back(devices_folder_ + device.name + "/ports/" + port.number);
+      if (port.is_active()) folders.push_back(devices_folder_ + device.name + "/ports/" + port.number);
     }
     const auto reading = std::make_shared<std::optional<Reading>>();
     watchdog_.add(

@@ -40,8 +40,7 @@ std::string meaning_of_refusals(const DeviceReport& device, Resource resource, c
     return fmt::format(" It refused with {} in use, which is now taken as the limit.",
                        figure.limit.value_or(0));
   const auto was_at_the_limit = [&](const RecordedFailure& failure) {
-    return failure.device == device.name && exhausted_resource(failure) == resource &&
-           reaches(failure.used, figure.limit, 1);
+    return tells_of_exhausted(failure, device.name, resource) && reaches(failure.used, figure.limit, 1);
   };
   if (std::ranges::any_of(report.record.failures, was_at_the_limit)) return {};
   return fmt::format(
@@ -126,7 +125,7 @@ class Finder {
   void refusals_to_others(const DeviceReport& device) {
     for (const Resource resource : kResources) {
       const auto tells_of_it = [&](const RecordedFailure& failure) {
-        return failure.device == device.name && exhausted_resource(failure) == resource;
+        return tells_of_exhausted(failure, device.name, resource);
       };
       if (!device.resources[resource].is_refusing || std::ranges::any_of(selection_.failures, tells_of_it))
         continue;

@@ -41,7 +41,7 @@ std::string doubt_about(const FitLimit& limit, const Fit& fit, const Report& now
         device->name, count_text(figure.refusals.value_or(0), *use.resource));
   }
   const auto is_refusal = [&](const RecordedFailure& failure) {
-    return failure.device == use.device && exhausted_resource(failure) == use.resource;
+    return tells_of_exhausted(failure, use.device, *use.resource);
   };
   if (figure.limit &&
       (figure.basis == Basis::Observed || std::ranges::any_of(now.record.failures, is_refusal))) {

@@ -31,6 +31,10 @@ inline std::optional<Resource> exhausted_resource(const RecordedFailure& failure
   return is_devices ? resource_named(failure.resource) : std::nullopt;
 }
 
+inline bool tells_of_exhausted(const RecordedFailure& failure, const std::string& device, Resource resource) {
+  return failure.device == device && exhausted_resource(failure) == resource;
+}
+
 // With the kernel's UARs that are not counted, as a limit is set against it.
 inline Count whole_use(const DeviceReport& device, Resource resource, Count used) {
   return plus(used, resource == Resource::Uar ? device.uncounted_uars : 0);

@@ -86,8 +86,8 @@ bool SharedLimits::is_a_new_limit(const RecordedFailure& failure, const DeviceRe
   if (failure.source != FailureSource::Call && !is_still_rising(device, resource)) return false;
   // After an incident's first refusal, processes have begun to exit.
   return std::ranges::none_of(record_.failures, [&](const RecordedFailure& known) {
-    return known.device == device.name && exhausted_resource(known) == resource &&
-           is_near_in_time(known, failure.time) && known.used > moment.used;
+    return tells_of_exhausted(known, device.name, resource) && is_near_in_time(known, failure.time) &&
+           known.used > moment.used;
   });
 }
 

@@ -31,8 +31,7 @@ Count recent_peak_of(const DeviceReport& device, Resource resource,
                      std::span<const RecordedFailure> failures) {
   Count peak = std::max(device.resources[resource].used, device.resources[resource].peak);
   for (const RecordedFailure& failure : failures) {
-    if (failure.device == device.name && exhausted_resource(failure) == resource &&
-        !failure.is_of_registered_bytes)
+    if (tells_of_exhausted(failure, device.name, resource) && !failure.is_of_registered_bytes)
       peak = std::max(peak, failure.used);
   }
   return peak;

@@ -5,14 +5,10 @@
 namespace verbscope {
 namespace {
 
-bool is_virtual(const Identity& identity) {
-  return identity.is_virtual_function() || identity.is_subfunction();
-}
-
 // When a pod ends, its network plugin takes the interface of an Ethernet VF down. An InfiniBand VF loses its
 // GUID, and is then DOWN over a physical link that is up, like one that was never claimed.
 bool was_handed_back(const Port& port, const Identity& identity) {
-  if (port.is_ethernet()) return is_virtual(identity) && port.is_switched_off();
+  if (port.is_ethernet()) return identity.is_vf_or_sf() && port.is_switched_off();
   return identity.is_lent_out() && port.physical_state == kPortLinkUp;
 }
 
@@ -25,7 +21,7 @@ bool was_active(const Port& port) {
 // A port without a cable is polling or disabled, and a VF shows the physical state of its PF's port. A device
 // that is on no PCI function, such as Soft-RoCE, exists only because somebody wants it.
 bool is_connected(const Port& port, const Identity& identity) {
-  if (is_virtual(identity) || !port.physical_state) return false;
+  if (identity.is_vf_or_sf() || !port.physical_state) return false;
   if (identity.function.empty()) return port.physical_state != kPortDisabled;
   return port.physical_state > kPortDisabled;
 }

@@ -25,6 +25,7 @@ struct Identity {
   bool is_physical_function() const { return function == "pf"; }
   bool is_virtual_function() const { return function == "vf"; }
   bool is_subfunction() const { return function == "sf"; }
+  bool is_vf_or_sf() const { return is_virtual_function() || is_subfunction(); }
   // The host lends such a function to one pod or virtual machine after another.
   bool is_lent_out() const { return is_subfunction() || !physical_function.empty(); }
 };

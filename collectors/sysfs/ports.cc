@@ -18,7 +18,7 @@ std::string find_interface(const std::string& folder, const Port& port, const Id
     const std::string name = gid_interface(folder + "/ports/" + port.number);
     if (name.empty()) return {};
     // A VF's interface may be in a pod, under a name that the host uses for another one.
-    if (identity.is_virtual_function() || identity.is_subfunction()) return own + name;
+    if (identity.is_vf_or_sf()) return own + name;
     return folder.substr(0, folder.rfind("/infiniband/")) + "/net/" + name;
   }
   // IP over InfiniBand counts ports from 0. An interface such as ib0 sorts before its child ib0.8001.
