@@ -7,7 +7,7 @@
 
 namespace verbscope {
 
-// "CRITICAL: mlx4_0 has 126 of its 128 doorbell pages (UARs) in use (98%), 112 by Slurm job 4200."
+// "CRITICAL: mlx4_0 has 126 of its 128 doorbell pages (UARs) in use (98%); Slurm job 4200 holds 112."
 std::string check_line(const NodeHealth& node, const Report& report);
 
 // The line for any text. Health checkers hand it on in ways that users' names could break out of: NHC puts it

@@ -30,8 +30,7 @@ std::string next_step(const Port& port, const Identity& identity) {
   if (awaits_subnet_manager(port)) return "Check that the fabric's subnet manager is running (`sminfo`).";
   if (!identity.is_physical_function() && port.physical_state == kPortLinkUp) {
     return "The physical link is up. On the host, check that this virtual function has a GUID and that its "
-           "link "
-           "state is not `disable` (`ip link show`).";
+           "link state is not `disable` (`ip link show`).";
   }
   return "Check the cable and the switch port. `ibstat` shows the port's state.";
 }
