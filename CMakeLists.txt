@@ -1,9 +1,10 @@
 cmake_minimum_required(VERSION 3.20)
-project(verbscope VERSION 0.1.0 LANGUAGES CXX
+project(verbscope VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Prometheus exporter for who holds RDMA resources, and how many more fit")
 
 option(BUILD_TESTING "Build the unit tests" ON)
 option(VERBSCOPE_BPF "Build the BPF programs, if clang and bpftool are there" ON)
+option(VERBSCOPE_SYSTEM_CIVETWEB "Use the system's civetweb, and go without TLS" OFF)
 option(VERBSCOPE_WERROR "Treat warnings as errors" OFF)
 option(VERBSCOPE_FUZZ "Build the libFuzzer targets in place of the unit tests; needs clang++" OFF)
 set(VERBSCOPE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
@@ -18,6 +19,7 @@ endif()
 
 include(cmake/compiler.cmake)
 include(cmake/libraries.cmake)
+include(cmake/civetweb.cmake)
 
 configure_file(agent/version.h.in generated/agent/version.h @ONLY)
 file(READ agent/render/html.css STATUS_PAGE_CSS)
@@ -45,8 +47,8 @@ add_layer(collectors collectors PUBLIC verbscope_snapshot Threads::Threads
           PRIVATE PkgConfig::mnl PkgConfig::ibverbs PkgConfig::bpf verbscope_bpf_programs)
 add_layer(config config PUBLIC verbscope_snapshot PRIVATE PkgConfig::yaml)
 add_layer(agent agent PUBLIC verbscope_collectors verbscope_analysis verbscope_config prometheus-cpp::core
-          PRIVATE ${CIVETWEB_LIBRARY} CLI11::CLI11 PkgConfig::ncurses PkgConfig::utf8proc spdlog::spdlog
-          nlohmann_json::nlohmann_json ZLIB::ZLIB)
+          PRIVATE verbscope_civetweb OpenSSL::SSL PkgConfig::crypt CLI11::CLI11 PkgConfig::ncurses PkgConfig::utf8proc
+          spdlog::spdlog nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 add_executable(verbscope agent/main.cc)
 target_link_libraries(verbscope PRIVATE verbscope_agent)

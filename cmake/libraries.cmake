@@ -2,17 +2,16 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
 pkg_check_modules(bpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
+pkg_check_modules(crypt REQUIRED IMPORTED_TARGET libxcrypt)
 pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 
+find_package(OpenSSL 3.0 REQUIRED)
 foreach(package Threads ZLIB fmt spdlog CLI11 nlohmann_json tl-expected prometheus-cpp)
   find_package(${package} REQUIRED)
 endforeach()
-
-# Debian's CMake package for civetweb names a program that is in another package.
-find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
 
 find_path(UTF8CPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 include_directories(SYSTEM ${UTF8CPP_INCLUDE_DIR})

@@ -6,7 +6,8 @@ configure() {
   # Through the environment, so that a folder which was configured by hand keeps its own choices.
   if command -v ninja >/dev/null; then export CMAKE_GENERATOR=Ninja; fi
   if command -v ccache >/dev/null; then
-    export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+    export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache
+    export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
   fi
   cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -B "$@"
 }

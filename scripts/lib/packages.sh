@@ -2,16 +2,17 @@
 # Every package that the project needs, by its name in Debian 12.
 
 build_packages=(g++ cmake ninja-build ccache pkg-config libmnl-dev libibverbs-dev ibverbs-providers
-  prometheus-cpp-dev libcivetweb-dev libyaml-cpp-dev libcli11-dev libfmt-dev libspdlog-dev
+  prometheus-cpp-dev libssl-dev libcrypt-dev libyaml-cpp-dev libcli11-dev libfmt-dev libspdlog-dev
   nlohmann-json3-dev libexpected-dev libutfcpp-dev libutf8proc-dev libncurses-dev zlib1g-dev clang bpftool
-  libbpf-dev)
+  libbpf-dev patch xz-utils)
 lab_packages=(qemu-system-x86 busybox-static cpio kmod mount xz-utils iproute2 dpkg-dev meson libglib2.0-dev
   libpixman-1-dev)
 harness_packages=(python3-prometheus-client ibverbs-utils procps)
-unit_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-xdist python3-prometheus-client tmux)
+unit_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-xdist python3-prometheus-client tmux
+  libcivetweb-dev openssl)
 lab_test_packages=(prometheus perftest rdmacm-utils slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev
   ucx-utils)
-deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah haproxy openssl
+deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah
   curl rpm file mmdebstrap git man-db bash-completion chromium fonts-inter)
 bench_packages=(prometheus-node-exporter wrk)
 fleet_bench_packages=(prometheus python3-pytest python3-yaml python3-snappy)
@@ -19,7 +20,7 @@ lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed pyth
 fuzz_packages=(clang libclang-rt-14-dev)
 
 # Debian starts these on installation. The tests start their own, so the host's are switched off again.
-daemon_packages=(prometheus prometheus-node-exporter containerd haproxy slurmctld slurmd munge)
+daemon_packages=(prometheus prometheus-node-exporter containerd slurmctld slurmd munge)
 
 is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
 

@@ -1,0 +1,25 @@
+# The HTTP server, as the library verbscope_civetweb. It is built from its pinned source, because Debian 12's build
+# has no IPv6, and Debian's builds crash on the first TLS connection.
+if(VERBSCOPE_SYSTEM_CIVETWEB)
+  # Debian's CMake package for civetweb names a program that is in another package.
+  find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
+  add_library(verbscope_civetweb INTERFACE)
+  target_link_libraries(verbscope_civetweb INTERFACE ${CIVETWEB_LIBRARY})
+  return()
+endif()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/pinned-sources.txt)
+execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/fetch-source civetweb
+                OUTPUT_VARIABLE civetweb_source OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE status)
+if(NOT status EQUAL 0)
+  message(FATAL_ERROR "The source of civetweb could not be had, for the reason above. "
+                      "-DVERBSCOPE_SYSTEM_CIVETWEB=ON takes the system's library instead, and gives no TLS.")
+endif()
+
+add_library(verbscope_civetweb STATIC ${civetweb_source}/src/civetweb.c)
+target_include_directories(verbscope_civetweb SYSTEM PUBLIC ${civetweb_source}/include)
+target_compile_definitions(verbscope_civetweb PRIVATE USE_IPV6 OPENSSL_API_3_0 NO_SSL_DL NO_CGI NO_FILES)
+target_link_libraries(verbscope_civetweb PRIVATE OpenSSL::SSL Threads::Threads)
+# The project's warnings and sanitizers are for its own code.
+target_compile_options(verbscope_civetweb PRIVATE -w -fno-sanitize=undefined)
+set_target_properties(verbscope_civetweb PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
