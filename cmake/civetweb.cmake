@@ -1,10 +1,12 @@
 # The HTTP server, as the library verbscope_civetweb. It is built from its pinned source, because Debian 12's build
 # has no IPv6, and Debian's builds crash on the first TLS connection.
 if(VERBSCOPE_SYSTEM_CIVETWEB)
+  message(STATUS "With the system's civetweb there is no TLS, and a crowd of slow clients can delay a scrape")
   # Debian's CMake package for civetweb names a program that is in another package.
   find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
   add_library(verbscope_civetweb INTERFACE)
   target_link_libraries(verbscope_civetweb INTERFACE ${CIVETWEB_LIBRARY})
+  target_compile_definitions(verbscope_civetweb INTERFACE VERBSCOPE_SYSTEM_CIVETWEB)
   return()
 endif()
 
@@ -16,8 +18,8 @@ if(NOT status EQUAL 0)
                       "-DVERBSCOPE_SYSTEM_CIVETWEB=ON takes the system's library instead, and gives no TLS.")
 endif()
 
-add_library(verbscope_civetweb STATIC ${civetweb_source}/src/civetweb.c)
-target_include_directories(verbscope_civetweb SYSTEM PUBLIC ${civetweb_source}/include)
+add_library(verbscope_civetweb STATIC agent/http/civetweb_with_socket.c)
+target_include_directories(verbscope_civetweb SYSTEM PUBLIC ${civetweb_source}/include PRIVATE ${civetweb_source}/src)
 target_compile_definitions(verbscope_civetweb PRIVATE USE_IPV6 OPENSSL_API_3_0 NO_SSL_DL NO_CGI NO_FILES)
 target_link_libraries(verbscope_civetweb PRIVATE OpenSSL::SSL Threads::Threads)
 # The project's warnings and sanitizers are for its own code.

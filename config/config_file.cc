@@ -1,49 +1,20 @@
 #include "config/config_file.h"
 
 #include <fmt/format.h>
-#include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/yaml.h>
 
 #include <set>
-#include <sstream>
 
 #include "collectors/base/files.h"
 #include "collectors/base/text.h"
 #include "collectors/snapshot/snapshot.h"
 #include "config/keys.h"
 #include "config/values.h"
+#include "config/yaml_file.h"
 
 namespace verbscope {
 namespace {
 
 constexpr size_t kMaxLimitRules = 1024;
-
-[[noreturn]] void refuse(const YAML::Node& place, const std::string& message) {
-  throw YAML::RepresentationException(place.Mark(), message);
-}
-
-// Letter case and the choice of dash or underscore do not matter.
-std::string name_of_key(const YAML::Node& key) {
-  if (!key.IsScalar()) refuse(key, "a key is missing or is not plain text; write `key: value`.");
-  std::string name = lower_case(trim(key.Scalar()));
-  std::ranges::replace(name, '-', '_');
-  return name;
-}
-
-[[noreturn]] void refuse_unknown(const YAML::Node& key, const std::string& name,
-                                 const std::set<std::string>& known) {
-  refuse(key, fmt::format("unknown key \"{:.80}\"; the keys here are {}.", printable(name),
-                          fmt::join(known, ", ")));
-}
-
-template <class Parse>
-auto parse_scalar(const YAML::Node& key, const YAML::Node& value, const std::string& name, Parse parse) {
-  if (value.IsNull()) refuse(key, name + " has no value; give it one, or remove the line.");
-  if (!value.IsScalar()) refuse(key, name + " is a list or a section; give it a single value.");
-  auto parsed = parse(value.Scalar());
-  if (!parsed) refuse(key, bad_value_text(name, value.Scalar(), parsed.error()));
-  return parsed;
-}
 
 // An item of `limits`, and how it was written.
 struct LimitItem {
@@ -176,70 +147,12 @@ class Loader {
   std::set<std::string> seen_;
 };
 
-// YAML::Load ignores all documents but the first, and YAML::LoadAll never ends on a stray comma.
-class SecondDocumentGuard final : public YAML::EventHandler {
- public:
-  static void check(const std::string& text) {
-    std::istringstream stream(text);
-    YAML::Parser parser(stream);
-    SecondDocumentGuard guard;
-    while (parser.HandleNextDocument(guard)) {
-    }
-  }
-
- private:
-  void OnDocumentStart(const YAML::Mark& mark) override {
-    if (++documents_ > 2) refuse_at(mark);  // One more, if empty, is only a closing `---`.
-  }
-  void OnDocumentEnd() override {}
-  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
-  void OnAlias(const YAML::Mark& mark, YAML::anchor_t /*anchor*/) override { content(mark); }
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
-                const std::string& /*value*/) override {
-    content(mark);
-  }
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
-                       YAML::EmitterStyle::value /*style*/) override {
-    content(mark);
-  }
-  void OnSequenceEnd() override {}
-  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
-                  YAML::EmitterStyle::value /*style*/) override {
-    content(mark);
-  }
-  void OnMapEnd() override {}
-
-  void content(const YAML::Mark& mark) const {
-    if (documents_ > 1) refuse_at(mark);
-  }
-  [[noreturn]] static void refuse_at(const YAML::Mark& mark) {
-    throw YAML::RepresentationException(
-        mark, "this is outside the first YAML document; remove the `---` or stray text before it.");
-  }
-
-  int documents_ = 0;
-};
-
 }  // namespace
 
 Result<Settings> parse_config(const std::string& text, const std::string& name) {
-  const auto at = [&](const YAML::Exception& error, std::string_view advice) {
-    return fail(Cause::Malformed, fmt::format("{}:{}: {}{}", name, std::max(error.mark.line, 0) + 1,
-                                              printable(error.msg), advice));
-  };
-  // YAML counts a lone carriage return as a line break; the library does not.
-  std::string lines = text;
-  if (!contains(lines, "\n")) std::ranges::replace(lines, '\r', '\n');
-  try {
-    SecondDocumentGuard::check(lines);
-    return Loader(name).load(YAML::Load(lines));
-  } catch (const YAML::ParserException& error) {
-    return at(error,
-              ". This is not valid YAML: indent with spaces, and quote a value that begins with * or [, or "
-              "has a {.");
-  } catch (const YAML::Exception& error) {
-    return at(error, "");
-  }
+  Settings settings;
+  const auto read = [&](const YAML::Node& root) { settings = Loader(name).load(root); };
+  return read_yaml(text, name, read).map([&] { return std::move(settings); });
 }
 
 Result<Settings> load_config(const std::string& path) {

@@ -70,6 +70,19 @@ Result<void> add_job_pattern(Settings& settings, std::string_view text) {
   return parse_job_pattern(text).map([&](std::string pattern) { patterns.push_back(std::move(pattern)); });
 }
 
+Result<void> add_listen_address(Settings& settings, std::string_view text) {
+  constexpr size_t kMostAddresses = 32;
+  auto& addresses = settings.listen_addresses;
+  if (addresses.size() == kMostAddresses)
+    return fail(Cause::Malformed, "give at most 32 addresses; [::]:PORT stands for all of the node's");
+  return parse_listen_address(text).map([&](ListenAddress place) { addresses.push_back(std::move(place)); });
+}
+
+Result<std::optional<ListenAddress>> parse_probe_address(std::string_view text) {
+  if (text.empty()) return std::optional<ListenAddress>();
+  return parse_listen_address(text);
+}
+
 std::vector<Key> make_keys() {
   const auto count_from = [](uint64_t least) {
     return [least](std::string_view text) { return parse_count(text, least); };
@@ -82,8 +95,12 @@ std::vector<Key> make_keys() {
   constexpr Shape kValue = Shape::Value;
 
   std::vector<Key> keys{
-      {"web.listen_address", "ADDRESS", "Where to listen; IPv4 only, no TLS (:14791)", kValue,
-       assign(parse_listen_address, &Settings::listen_address)},
+      {"web.listen_address", "ADDRESS", "Where to listen; [::]:PORT adds IPv6; may be repeated (:14791)",
+       Shape::List, add_listen_address, [](Settings& settings) { settings.listen_addresses.clear(); }},
+      {"web.config.file", "FILE", "TLS and passwords, in the format of Prometheus's exporters (none)", kValue,
+       assign(any_text, &Settings::web_config_file)},
+      {"web.probe_address", "ADDRESS", "Also answer /-/healthy and /-/ready here, without either (none)",
+       kValue, assign(parse_probe_address, &Settings::probe_address)},
       {"web.details", "", "Show pids on the page, and serve /api/v1/report (off)", Shape::Switch,
        assign(parse_switch, &Settings::web_details)},
       {"sample.interval", "TIME", "Time between samples (15s)", kValue,

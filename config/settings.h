@@ -6,13 +6,9 @@
 
 #include "analysis/policy.h"
 #include "collectors/sampling/options.h"
+#include "config/listen_address.h"
 
 namespace verbscope {
-
-struct ListenAddress {
-  std::string host = "0.0.0.0";
-  uint16_t port = 14791;
-};
 
 enum class LogLevel { Debug, Info, Warn, Error };
 enum class LogFormat { Logfmt, Json };
@@ -21,7 +17,9 @@ struct Settings {
   SamplerOptions sampler;
   Policy policy;
   Duration interval = std::chrono::seconds(15);
-  ListenAddress listen_address;
+  std::vector<ListenAddress> listen_addresses;  // If there is none, the default one is used.
+  std::optional<ListenAddress> probe_address;
+  std::string web_config_file;
   bool web_details = false;
   std::string peak_file = "/run/verbscope/peak.json";
   Duration peak_keep = std::chrono::hours(1);

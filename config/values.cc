@@ -1,6 +1,5 @@
 #include "config/values.h"
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
 
 #include <charconv>
@@ -95,30 +94,6 @@ Result<Duration> parse_duration(std::string_view text) {
   return std::chrono::round<Duration>(Seconds(seconds));
 }
 
-Result<ListenAddress> parse_listen_address(std::string_view text) {
-  const std::string lower = lower_case(trim(text));
-  if (lower.starts_with("https://")) {
-    return bad(
-        "the built-in server cannot do TLS. Listen on 127.0.0.1:PORT behind a TLS proxy, such as the chart's "
-        "sidecar");
-  }
-  if (lower.starts_with('[') || contains(lower, "::") || std::ranges::count(lower, ':') > 2) {
-    return bad(
-        "the built-in server cannot do IPv6. Write an IPv4 address, such as :14791, and put a proxy in front "
-        "for IPv6");
-  }
-  const size_t colon = lower.rfind(':');
-  std::string host = colon == std::string::npos ? "" : lower.substr(0, colon);
-  if (host.empty()) host = ListenAddress().host;
-  if (host == "localhost") host = "127.0.0.1";
-  const Count port = parse_number(std::string_view(lower).substr(colon + 1));
-  in_addr parsed{};
-  if (!port || *port > UINT16_MAX || inet_pton(AF_INET, host.c_str(), &parsed) != 1) {
-    return bad("write :PORT or IPV4:PORT, such as :14791 or 127.0.0.1:14791");
-  }
-  return ListenAddress{host, static_cast<uint16_t>(*port)};
-}
-
 Result<std::string> parse_pattern(std::string_view text) {
   text = trim(text);
   const bool is_regex = text.starts_with('^') || text.find_first_of("$|()+\\") != std::string_view::npos ||
@@ -150,7 +125,7 @@ Result<std::string> parse_job_pattern(std::string_view text) {
 }
 
 Result<size_t> parse_choice(std::string_view text, const std::vector<std::string_view>& choices) {
-  const auto found = std::ranges::find(choices, lower_case(trim(text)));
+  const auto found = std::ranges::find(choices, lower_case(trim(text)), lower_case);
   if (found == choices.end()) return bad(fmt::format("write one of {}", fmt::join(choices, ", ")));
   return static_cast<size_t>(found - choices.begin());
 }

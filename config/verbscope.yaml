@@ -3,8 +3,13 @@
 # Each key but `limits` is also a flag (web.listen_address is --web.listen-address), and a flag beats the file.
 
 web:
-  # IPv4 only, and no TLS: for either, listen on 127.0.0.1 and put a proxy in front.
+  # One address or a list. ":14791" is every IPv4 address, and "[::]:14791" every IPv6 address as well.
   listen_address: ":14791"
+  config:
+    # TLS and passwords, in a file of the format that Prometheus's exporters share; docs/web.md describes it.
+    file: ""
+  # A further address that answers /-/healthy and /-/ready alone, with neither TLS nor a password.
+  probe_address: ""
   # Show pids on the status page, and serve /api/v1/report.
   details: false
 

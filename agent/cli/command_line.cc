@@ -17,7 +17,7 @@ namespace {
 HelpRows help_rows_of(const CLI::App& command) {
   HelpRows rows;
   for (const CLI::Option* option : command.get_options()) {
-    if (option->get_group().empty()) continue;  // A setting, or a flag that is only there to be refused.
+    if (option->get_group().empty()) continue;  // A setting, or a command's own --help.
     const std::string value = option->get_items_expected_max() > 0 ? " " + option->get_type_name() : "";
     // The library adds the name of a check to the type's, after a colon.
     rows.emplace_back(option->get_name() + value.substr(0, value.find(':')), option->get_description());
@@ -162,7 +162,6 @@ class Parser {
                       "Use a saved snapshot in place of this node; without FILE, that of the latest incident")
                   ->expected(0, 1)
                   ->type_name("[FILE]");
-    web_config_ = app_.add_option("--web.config.file")->group("");
     for (const Key& key : setting_keys()) {
       CLI::Option* option =
           key.shape == Shape::Switch ? app_.add_flag(spellings_of(key)) : app_.add_option(spellings_of(key));
@@ -266,11 +265,6 @@ class Parser {
   }
 
   Result<void> apply_settings() {
-    if (web_config_->count() > 0) {
-      return fail(Cause::Malformed,
-                  "--web.config.file is not supported: the built-in server cannot do TLS or passwords. "
-                  "Listen on 127.0.0.1 behind a TLS proxy, such as the chart's sidecar.");
-    }
     if (auto loaded = config_file_.empty() ? load_default_config() : load_given_config(); !loaded)
       return loaded;
     Settings& settings = invocation_.settings;
@@ -279,6 +273,9 @@ class Parser {
         invocation_.says_what_to_read |= option->count() > 0 && key->name.starts_with(section);
       if (key->shape == Shape::List && option->count() > 0) key->clear(settings);
       for (const std::string& text : option->results()) {
+        // As from a shell variable that is not set, which must not take TLS and the passwords away.
+        if (key->name == "web.config.file" && text.empty())
+          return fail(Cause::Malformed, R"(--web.config.file is ""; give a file, or /dev/null for none.)");
         if (const auto set = key->set(settings, text); !set)
           return fail(Cause::Malformed, bad_value_text("--" + key->flag(), text, set.error()));
       }
@@ -303,7 +300,6 @@ class Parser {
   bool check_only_ = false;
   CLI::App* help_ = nullptr;
   CLI::Option* replay_ = nullptr;
-  CLI::Option* web_config_ = nullptr;
   std::vector<std::pair<CLI::Option*, const Key*>> options_;
   std::vector<std::pair<CLI::App*, const CommandHelp*>> commands_;
 };

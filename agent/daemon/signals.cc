@@ -15,7 +15,8 @@ namespace {
   for (int signal = 0; sigwait(&signals, &signal) == 0 && signal != SIGTERM && signal != SIGINT;) {
     log(LogLevel::Info,
         signal == SIGHUP
-            ? "SIGHUP is ignored: settings are read only at the start. Restart the agent to apply a change."
+            ? "SIGHUP is ignored: settings are read only at the start. Restart the agent to apply a change. "
+              "A new certificate or password needs neither."
             : fmt::format("{} is ignored.", signal == SIGUSR1 ? "SIGUSR1" : "SIGUSR2"));
   }
   stop.request_stop();

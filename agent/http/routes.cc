@@ -137,4 +137,9 @@ Response Routes::answer(const Request& request) {
   return {.content_type = "application/json", .shared_body = {report, &report->json()}};
 }
 
+Response Routes::answer_probe(const Request& request) {
+  if (request.path == "/-/healthy" || request.path == "/-/ready") return answer(request);
+  return {.status = 403, .body = "This port answers only /-/healthy and /-/ready.\n"};
+}
+
 }  // namespace verbscope

@@ -4,8 +4,9 @@
 #include <memory>
 #include <mutex>
 
-#include "agent/http/server.h"
+#include "agent/http/messages.h"
 #include "agent/metrics/exposition.h"
+#include "collectors/base/clock.h"
 
 namespace verbscope {
 
@@ -15,6 +16,8 @@ class Routes {
 
   void publish(Report report);
   Response answer(const Request& request);
+  // For the address that asks for no credentials.
+  Response answer_probe(const Request& request);
 
  private:
   class RenderedReport;

@@ -1,62 +1,65 @@
 #include "agent/http/server.h"
 
-#include <arpa/inet.h>
 #include <civetweb.h>
-#include <fmt/core.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <openssl/ssl.h>
 
 #include "agent/http/gzip.h"
-#include "collectors/base/files.h"
-#include "collectors/base/text.h"
+#include "agent/http/sockets.h"
+
+extern "C" int mg_get_socket(const mg_connection* connection);  // In civetweb_with_socket.c.
 
 namespace verbscope {
 namespace {
 
-// A connection has a thread to itself, so a slow client must lose it soon.
-constexpr const char* kThreads = "32";
-constexpr const char* kRequestTimeoutMs = "1500";
+// Debian's builds claim TLS and crash on the first connection, so no system library is trusted with it. Nor
+// does one tell a connection's socket, without which a slow client can only be timed out.
+#ifdef VERBSCOPE_SYSTEM_CIVETWEB
+constexpr bool kIsOwnCivetweb = false;
+#else
+constexpr bool kIsOwnCivetweb = true;
+#endif
+
+// For a request to come, and for each part of the answer to go. SlowClients cuts it short in a crowd.
+constexpr const char* kClientTimeoutMs = kIsOwnCivetweb ? "5000" : "1500";
+constexpr size_t kAnswerPartBytes = 64 << 10;
 constexpr auto kThreadStartTimeout = std::chrono::seconds(5);
 
-// Civetweb keeps its listening socket to itself, and two options must be set on it. With DEFER_ACCEPT, a
-// client that sends nothing waits in the kernel, and takes no thread. With CORK, which each connection
-// inherits, the headers that civetweb writes one by one leave in full packets; closing the connection sends
-// the last.
-void set_socket_options(uint16_t port) {
-  for (const auto& entry : entries_or_none("/proc/self/fd")) {
-    const int descriptor = static_cast<int>(parse_number(entry.name).value_or(0));
-    sockaddr_in address{};
-    socklen_t length = sizeof address;
-    if (getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &length) != 0) continue;
-    if (address.sin_family != AF_INET || ntohs(address.sin_port) != port) continue;
-    const int seconds = 30;
-    setsockopt(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
-    const int on = 1;
-    setsockopt(descriptor, IPPROTO_TCP, TCP_CORK, &on, sizeof on);
-  }
+std::string_view header_of(const mg_connection* connection, const char* name) {
+  const char* value = mg_get_header(connection, name);
+  return value == nullptr ? "" : value;
 }
 
-void send(mg_connection* connection, const Response& response, bool with_body) {
-  const std::string_view shared = response.shared_body ? *response.shared_body : std::string_view();
-  const auto add_header = [&](const char* name, std::string_view value) {
-    mg_response_header_add(connection, name, value.data(), static_cast<int>(value.size()));
-  };
-  mg_response_header_start(connection, response.status);
-  add_header("Content-Type", response.content_type);
-  add_header("Content-Length", std::to_string(shared.size() + response.body.size()));
-  if (response.gzipped) add_header("Content-Encoding", "gzip");
-  if (response.status == 405) add_header("Allow", "GET, HEAD");
-  add_header("Vary", "Accept-Encoding");
-  add_header("Cache-Control", "no-store");
-  add_header("X-Content-Type-Options", "nosniff");
-  add_header("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
-  mg_response_header_send(connection);
-  if (!with_body) return;
-  for (const std::string_view part : {shared, std::string_view(response.body)}) {
-    if (!part.empty() && std::cmp_not_equal(mg_write(connection, part.data(), part.size()), part.size()))
-      return;
+// In one piece, because civetweb's own functions send each header in a packet of its own.
+std::string head_of(const Response& response, const mg_connection* connection) {
+  std::string head = fmt::format(
+      "HTTP/1.1 {} {}\r\n"
+      "Date: {:%a, %d %b %Y %T} GMT\r\n"
+      "Connection: close\r\n"
+      "Content-Type: {}\r\n"
+      "Content-Length: {}\r\n"
+      "Vary: Accept-Encoding\r\n"
+      "Cache-Control: no-store\r\n"
+      "X-Content-Type-Options: nosniff\r\n"
+      "Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'; img-src data:\r\n",
+      response.status, mg_get_response_code_text(connection, response.status),
+      fmt::gmtime(std::time(nullptr)), response.content_type,
+      (response.shared_body ? response.shared_body->size() : 0) + response.body.size());
+  if (response.gzipped) head += "Content-Encoding: gzip\r\n";
+  if (!response.header.empty()) head.append(response.header).append("\r\n");
+  return head + "\r\n";
+}
+
+// As in "127.0.0.1:80,[::1]:443s". A plus sign before the port stands for both families.
+std::string listening_ports(const std::vector<ListenAddress>& addresses, bool with_tls) {
+  std::vector<std::string> ports;
+  ports.reserve(addresses.size());
+  for (const ListenAddress& address : addresses) {
+    ports.push_back((address.is_dual_stack() ? fmt::format("+{}", address.port) : address.text()) +
+                    (with_tls ? "s" : ""));
   }
+  return fmt::format("{}", fmt::join(ports, ","));
 }
 
 Failure no_threads() {
@@ -65,83 +68,190 @@ Failure no_threads() {
               "cgroup's pids.max).");
 }
 
-// Civetweb does not return the reason why it failed to start, so the kernel is asked for the same address.
-Failure start_failure(const ListenAddress& address) {
-  sockaddr_in place{.sin_family = AF_INET, .sin_port = htons(address.port)};
-  inet_pton(AF_INET, address.host.c_str(), &place.sin_addr);
-  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  if (probe.get() >= 0 && setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-      bind(probe.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) == 0) {
-    return no_threads();
+// Civetweb does not return the reason why it failed to start, so the kernel is asked for the same addresses.
+Failure start_failure(const ServerOptions& options) {
+  for (const ListenAddress& address : options.addresses) {
+    if (const auto bound = try_to_bind(address); !bound) {
+      return fail(Cause::Io, fmt::format("cannot listen on {}: {}. Pick another address or port with {}.",
+                                         address.text(), bound.error().message, options.flag));
+    }
   }
-  const std::string reason = lower_case(std::generic_category().message(errno));
-  return fail(
-      Cause::Io,
-      fmt::format("cannot listen on {}:{}: {}. Pick another address or port with --web.listen-address.",
-                  address.host, address.port, reason));
+  return no_threads();
 }
 
 }  // namespace
 
-// Answers every request, so civetweb never gets to its files or CGI.
-int HttpServer::answer(mg_connection* connection) {
-  // Else civetweb reads a request's body to its end, however slowly that comes.
-  mg_disable_connection_keep_alive(connection);
-  const mg_request_info& info = *mg_get_request_info(connection);
-  const std::string_view method = info.request_method;
-  const char* encodings = mg_get_header(connection, "Accept-Encoding");
-  Response response{.status = 405, .body = "Only GET and HEAD are served.\n"};
-  try {
-    if (method == "GET" || method == "HEAD") {
-      response = static_cast<const HttpServer*>(info.user_data)
-                     ->handler_({info.local_uri == nullptr ? "" : info.local_uri,
-                                 encodings != nullptr && accepts_gzip(encodings)});
+// What civetweb and OpenSSL call, on the server's threads.
+struct HttpServer::Callbacks {
+  static HttpServer& server_of(const mg_connection* connection) {
+    return *static_cast<HttpServer*>(mg_get_user_data(mg_get_context(connection)));
+  }
+
+  static const mg_connection* connection_of(const SSL* tls) {
+    return static_cast<const mg_connection*>(SSL_get_app_data(tls));
+  }
+
+  static void await(const mg_connection* connection, Awaited awaited) {
+    if constexpr (kIsOwnCivetweb)
+      server_of(connection).slow_clients_.await(mg_get_socket(connection), awaited);
+  }
+
+  static void* on_thread_start(const mg_context* context, int thread_type) {
+    constexpr int kAcceptingThread = 0;
+    if (thread_type == kAcceptingThread)
+      static_cast<HttpServer*>(mg_get_user_data(context))->accepting_.set_value();
+    return nullptr;
+  }
+
+  static int give_tls_context(void** context, void* server) {
+    const auto& tls = static_cast<HttpServer*>(server)->first_tls_;
+    *context = tls ? tls->get() : nullptr;
+    return 1;
+  }
+
+  // Not called for a part of a message, so a client gains no time by sending byte after byte.
+  static void on_handshake_step(const SSL* tls, int event, int /*result*/) {
+    if (event != SSL_CB_HANDSHAKE_START && event != SSL_CB_ACCEPT_LOOP) return;
+    const OSSL_HANDSHAKE_STATE state = SSL_get_state(tls);
+    await(connection_of(tls), state == TLS_ST_BEFORE ? Awaited::FirstMessage : Awaited::Reply);
+  }
+
+  static int on_client_hello(SSL* tls, int* /*alert*/, void* access) try {
+    await(connection_of(tls), Awaited::Nothing);
+    const auto current = static_cast<WebAccess*>(access)->tls();
+    if (!current) return SSL_CLIENT_HELLO_ERROR;
+    current->apply_to(tls);
+    await(connection_of(tls), Awaited::Reply);
+    return SSL_CLIENT_HELLO_SUCCESS;
+  } catch (const std::exception&) {
+    return SSL_CLIENT_HELLO_ERROR;
+  }
+
+  // With TLS, this comes after the handshake.
+  static int on_connection(const mg_connection* connection, void** /*data*/) {
+    await(connection, server_of(connection).first_tls_ ? Awaited::Reply : Awaited::FirstMessage);
+    return 0;
+  }
+
+  static void on_close(const mg_connection* connection) {
+    if constexpr (kIsOwnCivetweb) server_of(connection).slow_clients_.release(mg_get_socket(connection));
+  }
+
+  // Such as why a handshake failed. Any client can cause these, so they must not fill the log.
+  static int on_message(const mg_connection* /*connection*/, const char* message) {
+    log(LogLevel::Debug, message);
+    return 1;
+  }
+
+  static Response response_to(const mg_connection* connection) {
+    const HttpServer& server = server_of(connection);
+    const mg_request_info& info = *mg_get_request_info(connection);
+    const Request request{.path = info.local_uri == nullptr ? "" : info.local_uri,
+                          .accepts_gzip = accepts_gzip(header_of(connection, "Accept-Encoding")),
+                          .authorization = header_of(connection, "Authorization"),
+                          .client = info.remote_addr};
+    if (server.options_.access != nullptr) {
+      if (auto refusal = server.options_.access->refusal(request)) return std::move(*refusal);
     }
-    send(connection, response, method != "HEAD");
+    const std::string_view method = info.request_method;
+    if (method == "GET" || method == "HEAD") return server.handler_(request);
+    return {.status = 405, .header = "Allow: GET, HEAD", .body = "Only GET and HEAD are served.\n"};
+  }
+
+  static bool send(mg_connection* connection, std::string_view bytes) {
+    for (size_t sent = 0; sent < bytes.size(); sent += kAnswerPartBytes) {
+      const std::string_view part = bytes.substr(sent, kAnswerPartBytes);
+      await(connection, Awaited::Reading);
+      if (std::cmp_not_equal(mg_write(connection, part.data(), part.size()), part.size())) return false;
+    }
+    return true;
+  }
+
+  // Answers every request, so civetweb never gets to its files or CGI.
+  static int on_request(mg_connection* connection) try {
+    // Else civetweb reads a request's body to its end, however slowly that comes.
+    mg_disable_connection_keep_alive(connection);
+    await(connection, Awaited::Nothing);
+    const Response response = response_to(connection);
+    const bool with_body = std::string_view(mg_get_request_info(connection)->request_method) != "HEAD";
+    if (send(connection, head_of(response, connection)) && with_body &&
+        (!response.shared_body || send(connection, *response.shared_body)))
+      send(connection, response.body);
+    return response.status;
   } catch (const std::exception&) {
     mg_send_http_error(connection, 500, "The answer could not be made.");
+    return 500;
   }
-  return response.status;
+};
+
+HttpServer::HttpServer(ServerOptions options, Handler handler)
+    : options_(std::move(options)),
+      handler_(std::move(handler)),
+      first_tls_(options_.access == nullptr ? std::nullopt : options_.access->tls()),
+      slow_clients_(options_.threads) {
+  options_.addresses = without_overlaps(options_.addresses);
+  if (!first_tls_) return;
+  SSL_CTX_set_info_callback(first_tls_->get(), Callbacks::on_handshake_step);
+  SSL_CTX_set_client_hello_cb(first_tls_->get(), Callbacks::on_client_hello, options_.access);
 }
 
-void* HttpServer::on_thread_start(const mg_context* context, int thread_type) {
-  constexpr int kAcceptingThread = 0;
-  if (thread_type == kAcceptingThread)
-    static_cast<HttpServer*>(mg_get_user_data(context))->accepting_.set_value();
-  return nullptr;
+Result<void> HttpServer::check_support(const ServerOptions& options) {
+  const auto lacks = [](std::string_view feature) {
+    return fail(
+        Cause::Malformed,
+        fmt::format("this verbscope was built with the system's civetweb, and so cannot do {}. Use one "
+                    "that was built without -DVERBSCOPE_SYSTEM_CIVETWEB, or put a proxy in front.",
+                    feature));
+  };
+  if (!kIsOwnCivetweb && options.access != nullptr && options.access->tls()) return lacks("TLS");
+  if (std::ranges::any_of(options.addresses, &ListenAddress::is_ipv6) &&
+      mg_check_feature(MG_FEATURES_IPV6) == 0)
+    return lacks("IPv6");
+  return {};
 }
 
-Result<std::unique_ptr<HttpServer>> HttpServer::start(const ListenAddress& address, Handler handler) {
-  auto server = std::make_unique<HttpServer>(std::move(handler));
-  const std::string place = fmt::format("{}:{}", address.host, address.port);
+Result<std::unique_ptr<HttpServer>> HttpServer::start(ServerOptions options, Handler handler) {
+  if (const auto supported = check_support(options); !supported) return fail(supported.error());
+  std::unique_ptr<HttpServer> server;
+  try {
+    server.reset(new HttpServer(std::move(options), std::move(handler)));
+  } catch (const std::system_error&) {
+    return no_threads();
+  }
+  const std::string ports = listening_ports(server->options_.addresses, server->first_tls_.has_value());
+  const std::string threads = std::to_string(server->options_.threads);
   const std::string request_bytes = std::to_string(kMaxRequestBytes);
   // clang-format off
-  auto options = std::to_array<const char*>({
-      "listening_ports", place.c_str(),
-      "num_threads", kThreads,
-      "request_timeout_ms", kRequestTimeoutMs,
+  auto settings = std::to_array<const char*>({
+      "listening_ports", ports.c_str(),
+      "num_threads", threads.c_str(),
+      "request_timeout_ms", kClientTimeoutMs,
       "max_request_size", request_bytes.c_str(),
       "listen_backlog", "1024",
+      "tcp_nodelay", "1",
       "access_control_allow_origin", "",
       "access_control_allow_methods", "",
       "access_control_allow_headers", "",
       nullptr});
   // clang-format on
   mg_callbacks callbacks{};
-  callbacks.begin_request = answer;
-  callbacks.init_thread = on_thread_start;
+  callbacks.init_thread = Callbacks::on_thread_start;
+  callbacks.external_ssl_ctx = Callbacks::give_tls_context;
+  callbacks.init_connection = Callbacks::on_connection;
+  callbacks.begin_request = Callbacks::on_request;
+  callbacks.connection_close = Callbacks::on_close;
+  callbacks.log_message = Callbacks::on_message;
 
   const auto accepting = server->accepting_.get_future();
-  server->context_ = mg_start(&callbacks, server.get(), options.data());
-  if (server->context_ == nullptr) return start_failure(address);
+  server->context_ = mg_start(&callbacks, server.get(), settings.data());
+  if (server->context_ == nullptr) return start_failure(server->options_);
   // Civetweb reports success even if it could not start the thread that accepts connections.
   if (accepting.wait_for(kThreadStartTimeout) != std::future_status::ready) {
     // mg_stop would wait for that thread for ever, so the server is left as it is.
     std::ignore = server.release();
     return no_threads();
   }
-  set_socket_options(server->port());
+  defer_accepts();
   return server;
 }
 
@@ -149,10 +259,13 @@ HttpServer::~HttpServer() {
   if (context_ != nullptr) mg_stop(context_);
 }
 
-uint16_t HttpServer::port() const {
-  mg_server_port port{};
-  mg_get_server_ports(context_, 1, &port);
-  return static_cast<uint16_t>(port.port);
+std::vector<ListenAddress> HttpServer::addresses() const {
+  std::vector<ListenAddress> addresses = options_.addresses;
+  std::vector<mg_server_port> ports(addresses.size());
+  mg_get_server_ports(context_, static_cast<int>(ports.size()), ports.data());
+  for (size_t index = 0; index < addresses.size(); ++index)
+    addresses[index].port = static_cast<uint16_t>(ports[index].port);
+  return addresses;
 }
 
 }  // namespace verbscope

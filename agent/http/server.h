@@ -6,27 +6,22 @@
 #include <memory>
 #include <string>
 
-#include "collectors/base/result.h"
-#include "config/settings.h"
+#include "agent/http/access.h"
+#include "agent/http/messages.h"
+#include "agent/http/slow_clients.h"
+#include "config/listen_address.h"
 
-struct mg_connection;
 struct mg_context;
 
 namespace verbscope {
 
 inline constexpr size_t kMaxRequestBytes = 8192;
 
-struct Request {
-  std::string_view path;
-  bool accepts_gzip = false;
-};
-
-struct Response {
-  int status = 200;
-  std::string_view content_type = "text/plain; charset=utf-8";
-  bool gzipped = false;
-  std::shared_ptr<const std::string> shared_body;  // Sent first, if there is one.
-  std::string body;
+struct ServerOptions {
+  std::vector<ListenAddress> addresses;
+  std::string_view flag = "--web.listen-address";  // That sets them.
+  size_t threads = 32;
+  WebAccess* access = nullptr;  // Must outlive the server. Without it, anyone may read in plain HTTP.
 };
 
 class HttpServer {
@@ -34,21 +29,27 @@ class HttpServer {
   // Called on many threads at once, for GET and HEAD.
   using Handler = std::function<Response(const Request&)>;
 
-  static Result<std::unique_ptr<HttpServer>> start(const ListenAddress& address, Handler handler);
+  // Whether the civetweb of this build has what the options need.
+  static Result<void> check_support(const ServerOptions& options);
 
-  explicit HttpServer(Handler handler) : handler_(std::move(handler)) {}
+  static Result<std::unique_ptr<HttpServer>> start(ServerOptions options, Handler handler);
+
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
 
-  uint16_t port() const;
+  // With the ports that the kernel chose in place of 0.
+  std::vector<ListenAddress> addresses() const;
 
  private:
-  // Civetweb's callbacks.
-  static int answer(mg_connection* connection);
-  static void* on_thread_start(const mg_context* context, int thread_type);
+  struct Callbacks;
 
+  HttpServer(ServerOptions options, Handler handler);
+
+  ServerOptions options_;
   Handler handler_;
+  std::optional<TlsContext> first_tls_;  // Each connection starts with it, and changes to the current one.
+  SlowClients slow_clients_;
   std::promise<void> accepting_;
   mg_context* context_ = nullptr;
 };

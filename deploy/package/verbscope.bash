@@ -31,7 +31,7 @@ _verbscope() {
     -*) _verbscope_offer "$(_verbscope_options "$1" help settings && _verbscope_options "$1" ${command:+"$command"} --help)" ;;
     *)
       case $prev in
-        --config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
+        --config.file | --web.config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
         --state.dir) _filedir -d ;;
         --like | --pid) _pids ;;
         --user) _verbscope_offer "$(compgen -u)" ;;

@@ -1,12 +1,15 @@
 #include "collectors/base/text.h"
 #include "config/config_file.h"
 #include "config/keys.h"
+#include "config/web_config.h"
 #include "tests/fuzz/input.h"
 
 void verbscope::fuzz(std::string_view input) {
   const auto loaded = parse_config(std::string(input), "file");
   require(loaded || (loaded.error().message.starts_with("file:") &&
                      printable(loaded.error().message) == loaded.error().message));
+  const auto web = parse_web_config(std::string(input), "file");
+  require(web || printable(web.error().message) == web.error().message);
   Settings settings;
   for (const Key& key : setting_keys()) key.set(settings, input.substr(0, 32));
 }

@@ -99,7 +99,8 @@ TEST(CommandLine, AnEmptyValueLeavesTheNextArgumentAlone) {
 TEST(CommandLine, AnEmptyValueIsRefusedByNameWhereItMeansNothing) {
   std::vector<std::string> flags{"--qps-per-process", "--json", "--no-collector.verbs"};
   for (const Key& key : setting_keys()) {
-    if (key.name != "peak.file" && key.name != "state.dir") flags.push_back("--" + key.flag());
+    if (key.name != "peak.file" && key.name != "state.dir" && key.name != "web.probe_address")
+      flags.push_back("--" + key.flag());
   }
   for (const std::string& flag : flags) {
     EXPECT_THAT(error_of(parse({"fit", (flag + "=").c_str(), "--like=1", "--processes=1"})),
@@ -144,7 +145,6 @@ TEST(CommandLine, BadUsageNamesTheFlag) {
   EXPECT_THAT(error_of(parse({"fit", "--like", "1"})), HasSubstr("--processes"));
   EXPECT_THAT(error_of(parse({"fit", "--like", "1", "--processes", "0"})), HasSubstr("--processes"));
   EXPECT_THAT(error_of(parse({"--config.file", "/nonexistent"})), HasSubstr("--config.file"));
-  EXPECT_THAT(error_of(parse({"--web.config.file", "tls.yaml"})), HasSubstr("cannot do TLS"));
 }
 
 }  // namespace

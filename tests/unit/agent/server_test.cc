@@ -1,3 +1,4 @@
+#include "agent/http/server.h"
 #include <zlib.h>
 #include "agent/http/routes.h"
 #include "collectors/base/text.h"
@@ -31,15 +32,16 @@ double age_in(const std::string& metrics) {
 
 class ServerTest : public testing::Test {
  protected:
-  std::string ask(const std::string& request) const { return Client(server->port()).ask(request); }
+  uint16_t port() const { return server->addresses().front().port; }
+  std::string ask(const std::string& request) const { return Client(port()).ask(request); }
   std::string get(const std::string& path, const std::string& headers = "") const {
     return ask("GET " + path + " HTTP/1.1\r\nHost: test\r\n" + headers + "\r\n");
   }
 
   Scene scene;
   Routes routes{true};
-  std::unique_ptr<HttpServer> server = value_of(
-      HttpServer::start({"127.0.0.1", 0}, [this](const Request& request) { return routes.answer(request); }));
+  std::unique_ptr<HttpServer> server = value_of(HttpServer::start(
+      {.addresses = {{"127.0.0.1", 0}}}, [this](const Request& request) { return routes.answer(request); }));
 };
 
 TEST_F(ServerTest, IsHealthyAtOnceAndReadyWithTheFirstReport) {
@@ -96,9 +98,9 @@ TEST_F(ServerTest, ServesNoFileAndTakesNoUpload) {
 }
 
 TEST_F(ServerTest, ABusyPortIsNamedWithTheFix) {
-  EXPECT_THAT(error_of(HttpServer::start({"127.0.0.1", server->port()}, nullptr)),
-              AllOf(HasSubstr(std::to_string(server->port())), HasSubstr("in use"),
-                    HasSubstr("--web.listen-address")));
+  EXPECT_THAT(
+      error_of(HttpServer::start({.addresses = {{"127.0.0.1", 0}, {"127.0.0.1", port()}}}, nullptr)),
+      AllOf(HasSubstr(std::to_string(port())), HasSubstr("in use"), HasSubstr("--web.listen-address")));
 }
 
 TEST_F(ServerTest, AnOversizedRequestIsRefused) {
@@ -114,10 +116,10 @@ TEST_F(ServerTest, AScraperIsServedBesideIdleSlowAndOversizedClients) {
   std::vector<Client> idle;
   std::vector<Client> dripping;
   for (int number = 0; number < 40; ++number) {
-    for (int more = 0; more < 5; ++more) idle.emplace_back(server->port());
-    dripping.emplace_back(server->port()).send("GET /metrics HTTP/1.1\r\nX-Slow: ");
-    dripping.emplace_back(server->port())
-        .send("POST /metrics HTTP/1.1\r\nHost: test\r\nContent-Length: 999999999\r\n\r\n");
+    for (int more = 0; more < 5; ++more) idle.emplace_back(port());
+    dripping.emplace_back(port()).send("GET /metrics HTTP/1.1\r\nX-Slow: ");
+    dripping.emplace_back(port()).send(
+        "POST /metrics HTTP/1.1\r\nHost: test\r\nContent-Length: 999999999\r\n\r\n");
   }
   const std::jthread dripper([&](const std::stop_token& stop) {
     for (; !stop.stop_requested(); std::this_thread::sleep_for(100ms)) {

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include "collectors/base/text.h"
 
 #include "collectors/base/files.h"
 #include "config/config_file.h"
@@ -17,11 +18,14 @@ std::string refusal(const std::string& text) { return error_of(parse_config(text
 
 TEST(Config, TheExampleNamesEveryKeyAtItsDefault) {
   const std::string text = value_of(read_file(SOURCE_DIR "/config/verbscope.yaml"));
-  for (const Key& key : setting_keys())
-    EXPECT_THAT(text, HasSubstr("\n  " + key.name.substr(key.name.find('.') + 1) + ":"));
+  for (const Key& key : setting_keys()) {
+    const auto parts = split(key.name, '.');
+    EXPECT_THAT(text,
+                HasSubstr("\n" + std::string(2 * (parts.size() - 1), ' ') + std::string(parts.back()) + ":"));
+  }
   const auto fields = [](const Settings& it) {
     const SamplerOptions& sampler = it.sampler;
-    return std::tuple(it.interval, it.listen_address.host, it.listen_address.port, it.web_details,
+    return std::tuple(it.interval, it.listen_addresses, it.probe_address, it.web_config_file, it.web_details,
                       it.peak_file, it.peak_keep, it.log_level, it.log_format, it.policy.max_owners,
                       it.policy.near, it.policy.limits.size(), sampler.budget, sampler.timeout,
                       sampler.firmware_commands, sampler.peak_window, sampler.collectors, sampler.include,
@@ -29,7 +33,7 @@ TEST(Config, TheExampleNamesEveryKeyAtItsDefault) {
                       sampler.paths.container_logs, sampler.paths.kernel_log, it.state_dir, it.failures_keep,
                       sampler.hooks_writes);
   };
-  EXPECT_EQ(fields(value_of(parse_config(text, "example"))), fields(Settings()));
+  EXPECT_EQ(fields(value_of(parse_config(text, "example"))), fields({.listen_addresses = {ListenAddress()}}));
 }
 
 TEST(Config, ReadsLimitsPatternsAndCollectors) {
@@ -97,7 +101,7 @@ TEST(Config, TheDefaultFileIsTheSystemsOrElseThatOfTheProgramsPrefix) {
 
 TEST(Config, AFaultGetsItsLineAndItsFix) {
   const std::map<std::string, std::pair<std::string, std::string>> faults{
-      {"web:\n  listen: :80", {"my.yaml:2:", "the keys here are details, listen_address"}},
+      {"web:\n  listen: :80", {"my.yaml:2:", "the keys here are config, details, listen_address"}},
       {"\nsample:\n  interval: 15", {"my.yaml:3:", "such as 15s"}},
       {"owners:\n  max: [1]", {"my.yaml:2:", "a single value"}},
       {"owners:\n  max:", {"my.yaml:2:", "has no value"}},
@@ -120,12 +124,21 @@ TEST(Config, WhatIsEndlessOrBottomlessIsRefused) {
   EXPECT_THAT(refusal("web: &a {details: *a}"), StartsWith("malformed: my.yaml:1:"));
 }
 
+TEST(Config, TheListenAddressIsOneOrAList) {
+  const auto addresses = [](const std::string& value) {
+    return value_of(parse_config("web: {listen_address: " + value + "}", "my.yaml")).listen_addresses;
+  };
+  EXPECT_THAT(addresses("'localhost:80'"), ElementsAre(ListenAddress{"127.0.0.1", 80}));
+  EXPECT_THAT(
+      addresses("[81, '[FD00:0::01]:82', '[::ffff:10.0.0.1]:83']"),
+      ElementsAre(ListenAddress{"0.0.0.0", 81}, ListenAddress{"fd00::1", 82}, ListenAddress{"10.0.0.1", 83}));
+}
+
 TEST(Config, AnAddressThatTheServerCannotServeIsRefusedWithTheReason) {
-  EXPECT_EQ(value_of(parse_listen_address("localhost:80")).host, "127.0.0.1");
-  EXPECT_THAT(error_of(parse_listen_address("[::]:14791")), HasSubstr("cannot do IPv6"));
-  EXPECT_THAT(error_of(parse_listen_address("https://:14791")), HasSubstr("cannot do TLS"));
-  for (const char* text : {"", ":65536", ":80s", "node-1:80"})
-    EXPECT_THAT(error_of(parse_listen_address(text)), HasSubstr("IPV4:PORT"));
+  EXPECT_THAT(error_of(parse_listen_address("https://:14791")), HasSubstr("--web.config.file"));
+  EXPECT_THAT(error_of(parse_listen_address("[fe80::1%eth0]:80")), HasSubstr("zone"));
+  for (const char* text : {"", ":65536", ":80s", "node-1:80", "::1:80", "[::1]", "[10.0.0.1]:80", ":80,:81"})
+    EXPECT_THAT(error_of(parse_listen_address(text)), HasSubstr("[IPV6]:PORT")) << text;
 }
 
 }  // namespace

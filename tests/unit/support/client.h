@@ -20,6 +20,8 @@ class Client {
       throw std::runtime_error("cannot connect");
   }
 
+  int descriptor() const { return socket_.get(); }
+
   // False once the server has hung up.
   bool send(std::string_view bytes) const {
     return ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;

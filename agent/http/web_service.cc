@@ -1,0 +1,53 @@
+#include "agent/http/web_service.h"
+
+#include <fmt/format.h>
+
+#include "agent/version.h"
+
+namespace verbscope {
+namespace {
+
+std::string addresses_text(const HttpServer& server) {
+  std::vector<std::string> texts;
+  for (const ListenAddress& address : server.addresses()) texts.push_back(address.text());
+  return fmt::format("{}", fmt::join(texts, " and "));
+}
+
+}  // namespace
+
+Result<WebService> WebService::prepare(const Settings& settings) {
+  auto access = WebAccess::load(settings.web_config_file);
+  if (!access) return fail(access.error());
+  WebService service;
+  service.access_ = std::move(*access);
+  service.for_all_routes_ = {.addresses = settings.listen_addresses, .access = service.access_.get()};
+  if (settings.listen_addresses.empty()) service.for_all_routes_.addresses.emplace_back();
+  auto supported = HttpServer::check_support(service.for_all_routes_);
+  if (supported && settings.probe_address) {
+    // Threads of its own, so that a crowd of scrapers cannot make the kubelet restart the agent.
+    const ServerOptions options{
+        .addresses = {*settings.probe_address}, .flag = "--web.probe-address", .threads = 8};
+    supported = HttpServer::check_support(options);
+    service.for_probes_ = options;
+  }
+  return supported.map([&] { return std::move(service); });
+}
+
+Result<void> WebService::listen(Routes& routes) {
+  auto server = HttpServer::start(for_all_routes_, std::bind_front(&Routes::answer, &routes));
+  if (!server) return fail(server.error());
+  const std::string safeguards = access_->description();
+  std::string notice = fmt::format("verbscope {} is listening on {}{}{}.", kVersion, addresses_text(**server),
+                                   safeguards.empty() ? "" : ", with ", safeguards);
+  servers_.push_back(std::move(*server));
+  if (for_probes_) {
+    server = HttpServer::start(*for_probes_, std::bind_front(&Routes::answer_probe, &routes));
+    if (!server) return fail(server.error());
+    notice += fmt::format(" It answers probes on {}.", addresses_text(**server));
+    servers_.push_back(std::move(*server));
+  }
+  log(LogLevel::Info, notice);
+  return {};
+}
+
+}  // namespace verbscope

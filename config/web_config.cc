@@ -1,0 +1,189 @@
+#include "config/web_config.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <filesystem>
+
+#include "collectors/base/files.h"
+#include "collectors/base/text.h"
+#include "config/config_file.h"
+#include "config/values.h"
+#include "config/yaml_file.h"
+
+namespace verbscope {
+namespace {
+
+using ReadEntry = std::function<void(const YAML::Node& key, const YAML::Node& value)>;
+
+void for_each_entry(const YAML::Node& place, const YAML::Node& section, const ReadEntry& read) {
+  if (section.IsNull()) return;
+  if (!section.IsMap()) refuse(place, "expected lines of `key: value`, indented below their section's name.");
+  for (const auto& entry : section) read(entry.first, entry.second);
+}
+
+// `unsupported` are the keys that exporter-toolkit has there besides. A site that sets one relies on it.
+void read_section(const YAML::Node& place, const YAML::Node& section,
+                  const std::map<std::string, ReadEntry>& readers, const std::set<std::string>& unsupported) {
+  std::set<std::string> known;
+  for (const auto& [name, read] : readers) known.insert(name);
+  std::set<std::string> seen;
+  for_each_entry(place, section, [&](const YAML::Node& key, const YAML::Node& value) {
+    const std::string name = name_of_key(key);
+    if (unsupported.contains(name)) {
+      refuse(key, fmt::format("verbscope does not support {}; remove it. The keys here are {}.", name,
+                              fmt::join(known, ", ")));
+    }
+    if (!known.contains(name)) refuse_unknown(key, name, known);
+    if (!seen.insert(name).second) refuse(key, name + " is set twice; keep one.");
+    readers.at(name)(key, value);
+  });
+}
+
+template <class T, class Parse>
+ReadEntry into(T& target, Parse parse) {
+  return [&target, parse](const YAML::Node& key, const YAML::Node& value) {
+    target = *parse_scalar(key, value, name_of_key(key), parse);
+  };
+}
+
+// For a key such as `cert`, which holds the text, or `cert_file`, whose path starts at the web config's
+// folder.
+ReadEntry into_pem(Pem& pem, const std::string& config_path) {
+  return [&pem, &config_path](const YAML::Node& key, const YAML::Node& value) {
+    const std::string name = name_of_key(key);
+    const std::string text =
+        *parse_scalar(key, value, name, [](const auto& it) { return Result<std::string>(it); });
+    if (text.empty()) return;
+    if (pem.is_given()) refuse(key, name + " is given both as a file and as text; keep one.");
+    if (!name.ends_with("_file")) {
+      pem = {.text = text, .origin = fmt::format("{} in {}", name, config_path)};
+      return;
+    }
+    if (contains(text, "-----BEGIN"))
+      refuse(key, name + " takes a path; for the text itself, leave out `_file`.");
+    const std::string file = std::filesystem::path(config_path).parent_path() / text;
+    pem = {.file = file, .origin = fmt::format("{} {}", name, printable(file))};
+  };
+}
+
+Result<ClientAuth> parse_client_auth(std::string_view text) {
+  if (text.empty()) return ClientAuth();
+  if (text == "RequireClientCert") text = "RequireAnyClientCert";  // Its name in early exporters.
+  constexpr std::array<ClientAuth, 5> kMeanings{{
+      {},
+      {.is_asked_for = true},
+      {.is_asked_for = true, .is_required = true},
+      {.is_asked_for = true, .is_verified = true},
+      {.is_asked_for = true, .is_required = true, .is_verified = true},
+  }};
+  return parse_choice(text, {"NoClientCert", "RequestClientCert", "RequireAnyClientCert",
+                             "VerifyClientCertIfGiven", "RequireAndVerifyClientCert"})
+      .map([&](size_t index) { return kMeanings.at(index); });
+}
+
+Result<TlsVersion> parse_tls_version(std::string_view text) {
+  return parse_choice(text, {"TLS12", "TLS13"}).map([](size_t index) {
+    return static_cast<TlsVersion>(index);
+  });
+}
+
+std::optional<TlsConfig> read_tls(const YAML::Node& place, const YAML::Node& section,
+                                  const std::string& path) {
+  TlsConfig tls;
+  read_section(place, section,
+               {{"cert", into_pem(tls.certificate, path)},
+                {"cert_file", into_pem(tls.certificate, path)},
+                {"key", into_pem(tls.key, path)},
+                {"key_file", into_pem(tls.key, path)},
+                {"client_ca", into_pem(tls.client_ca, path)},
+                {"client_ca_file", into_pem(tls.client_ca, path)},
+                {"client_auth_type", into(tls.client_auth, parse_client_auth)},
+                {"min_version", into(tls.min_version, parse_tls_version)},
+                {"max_version", into(tls.max_version, parse_tls_version)}},
+               {"cipher_suites", "client_allowed_sans", "curve_preferences", "prefer_server_cipher_suites"});
+  if (section.size() == 0) return std::nullopt;
+  if (!tls.certificate.is_given() || !tls.key.is_given())
+    refuse(place, "tls_server_config needs both cert_file and key_file, or cert and key.");
+  if (tls.client_auth.is_verified && !tls.client_ca.is_given())
+    refuse(place, "this client_auth_type needs client_ca_file, the CA that signs the clients' certificates.");
+  if (tls.client_ca.is_given() && !tls.client_auth.is_verified) {
+    refuse(place,
+           "no client would be checked against the client CA. Set `client_auth_type: "
+           "RequireAndVerifyClientCert`, or remove the CA.");
+  }
+  if (tls.min_version > tls.max_version) refuse(place, "min_version is above max_version; remove one.");
+  return tls;
+}
+
+// As in $2y$10$ and 53 characters of salt and hash. Empty if `hash` is not of that form.
+Count bcrypt_cost(std::string_view hash) {
+  constexpr std::string_view kAlphabet = "./ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+  const bool has_version = hash.starts_with("$2a$") || hash.starts_with("$2b$") || hash.starts_with("$2y$");
+  if (!has_version || hash.size() != 60 || hash.find_last_not_of(kAlphabet) != 6 || hash[6] != '$')
+    return std::nullopt;
+  return parse_number(hash.substr(4, 2));
+}
+
+PasswordHashes read_users(const YAML::Node& place, const YAML::Node& section) {
+  // Each step doubles the time of a check, which is about a second at 14.
+  constexpr uint64_t kLeastCost = 4;
+  constexpr uint64_t kMostCost = 14;
+  PasswordHashes users;
+  for_each_entry(place, section, [&](const YAML::Node& key, const YAML::Node& value) {
+    if (!key.IsScalar() || key.Scalar().empty() || contains(key.Scalar(), ":"))
+      refuse(key, "write each user as `NAME: HASH`, with no colon in the name.");
+    const std::string hash(value.IsScalar() ? trim(value.Scalar()) : "");
+    const Count cost = bcrypt_cost(hash);
+    if (!cost || *cost < kLeastCost || *cost > kMostCost) {
+      refuse(key, fmt::format("this is not a bcrypt hash with a cost from {} to {}. Make one with `htpasswd "
+                              "-nBC 10 NAME`, and give what follows the colon.",
+                              kLeastCost, kMostCost));
+    }
+    if (!users.emplace(key.Scalar(), hash).second) refuse(key, "this user is set twice; keep one.");
+  });
+  return users;
+}
+
+void read_http(const YAML::Node& place, const YAML::Node& section) {
+  const auto refuse_http2 = [](const YAML::Node& key, const YAML::Node& value) {
+    if (*parse_scalar(key, value, "http2", parse_switch))
+      refuse(key, "verbscope does not support HTTP/2; write `http2: false`, or remove the line.");
+  };
+  read_section(place, section, {{"http2", refuse_http2}}, {"headers"});
+}
+
+}  // namespace
+
+Result<WebConfig> parse_web_config(const std::string& text, const std::string& path) {
+  WebConfig config;
+  const std::map<std::string, ReadEntry> readers{
+      {"tls_server_config",
+       [&](const auto& key, const auto& value) { config.tls = read_tls(key, value, path); }},
+      {"basic_auth_users",
+       [&](const auto& key, const auto& value) { config.users = read_users(key, value); }},
+      {"http_server_config", read_http}};
+  const auto read = [&](const YAML::Node& root) { read_section(root, root, readers, {"rate_limit"}); };
+  return read_yaml(text, path, read).map([&] { return std::move(config); });
+}
+
+Result<WebConfig> load_web_config(const std::string& path) {
+  const auto text = read_document(path, kMaxConfigBytes);
+  if (!text) return fail(text.error().cause, text.error().message + ". Check the path in web.config.file.");
+  auto config = parse_web_config(*text, path);
+  if (!config || !config->tls) return config;
+  for (Pem* pem : {&config->tls->certificate, &config->tls->key, &config->tls->client_ca}) {
+    if (pem->file.empty()) continue;
+    auto content = read_document(pem->file, kMaxConfigBytes);
+    if (!content) {
+      return fail(content.error().cause,
+                  fmt::format("{}. It is named in {}, and a relative path starts at that "
+                              "file's folder.",
+                              printable(content.error().message), path));
+    }
+    pem->text = std::move(*content);
+  }
+  return config;
+}
+
+}  // namespace verbscope
