@@ -1,5 +1,5 @@
 # Made from the Helm chart by deploy/kubernetes/generate. Replace localhost/verbscope with your image.
-# On a cluster with several architectures, add that of the image to nodeSelector, as kubernetes.io/arch.
+# If that has only one of your cluster's architectures, add it to nodeSelector, as kubernetes.io/arch.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -16,7 +16,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: verbscope
     app.kubernetes.io/name: verbscope
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 automountServiceAccountToken: false
 ---
 # Source: verbscope/templates/configmap.yaml
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: verbscope
     app.kubernetes.io/name: verbscope
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   verbscope.yaml: |
     path:
@@ -49,7 +49,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: verbscope
     app.kubernetes.io/name: verbscope
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -64,9 +64,9 @@ spec:
       labels:
         app.kubernetes.io/instance: verbscope
         app.kubernetes.io/name: verbscope
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
-        checksum/config: 45ca5d8c96b1f7705ef452ca3328847cb8782edd55473aa80be1983836941fcd
+        checksum/config: b6141687ffc4af1f47b209ec1b880507bf52fc0ebc7f4518ace185a87a9cc7ca
     spec:
       serviceAccountName: "verbscope"
       automountServiceAccountToken: false
@@ -81,7 +81,7 @@ spec:
           operator: Exists
       containers:
         - name: collector
-          image: "localhost/verbscope:0.1.0"
+          image: "localhost/verbscope:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - snapshot
@@ -110,7 +110,7 @@ spec:
           terminationMessagePath: /run/termination-log
           terminationMessagePolicy: FallbackToLogsOnError
         - name: server
-          image: "localhost/verbscope:0.1.0"
+          image: "localhost/verbscope:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve

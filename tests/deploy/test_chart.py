@@ -1,5 +1,6 @@
 """What the Helm chart renders. test_cluster.py installs it."""
 
+import base64
 import json
 import os
 import re
@@ -7,7 +8,8 @@ import re
 import pytest
 import yaml
 
-from tests.deploy.support.chart import CHART, helm, render
+from tests.cli.web import HASH, PASSWORD, basic_auth, get, serve
+from tests.deploy.support.chart import CHART, helm, released_chart, render
 from tests.deploy.support.dashboards import DASHBOARDS
 from tests.deploy.support.rules import ALERT_NAMES, ALERTS, RULE_GROUPS
 from tests.deploy.support.tools import ROOT, CommandError, kubernetes_bin, run
@@ -49,20 +51,17 @@ def test_the_defaults_need_no_operator():
 
 
 @pytest.mark.parametrize("values", [{}, {"tls": TLS}], ids=["plain", "tls"])
-def test_no_container_that_listens_has_a_privilege_or_a_host_mount_but_the_state(values):
+def test_the_container_that_listens_has_no_privilege_and_no_host_mount_but_the_state(values):
     spec = pod_spec(**values)
     assert (spec["hostNetwork"], spec["automountServiceAccountToken"]) == (False, False)
-    collector, *listeners = spec["containers"]
+    collector, server = spec["containers"]
     assert collector["args"][0] == "snapshot" and "ports" not in collector
-    assert len(listeners) == 1 + len(values)
+    security = server["securityContext"]
+    assert security["runAsNonRoot"] and not security["allowPrivilegeEscalation"]
+    assert security["capabilities"] == {"drop": ["ALL"]} and "privileged" not in security
+    assert all(mount["readOnly"] for mount in server["volumeMounts"])
     host_volumes = {volume["name"] for volume in spec["volumes"] if "hostPath" in volume}
-    for container in listeners:
-        security = container["securityContext"]
-        assert security["runAsNonRoot"] and not security["allowPrivilegeEscalation"]
-        assert security["capabilities"] == {"drop": ["ALL"]} and "privileged" not in security
-        assert all(mount["readOnly"] for mount in container["volumeMounts"])
-        from_host = host_volumes & {mount["name"] for mount in container["volumeMounts"]}
-        assert from_host == ({"state"} if container["name"] == "server" else set())
+    assert host_volumes & {mount["name"] for mount in server["volumeMounts"]} == {"state"}
     assert all("memory" in container["resources"]["limits"] for container in spec["containers"])
 
 
@@ -139,6 +138,54 @@ def test_an_architecture_can_be_selected(given, selected):
     assert pod_spec(nodeSelector=given)["nodeSelector"] == {"kubernetes.io/os": "linux", **selected}
 
 
+@pytest.mark.parametrize(
+    ("values", "addresses", "probe_port"),
+    [
+        ({}, [":14791"], 14791),
+        ({"ipv6": True}, ["[::]:14791"], 14791),
+        ({"tls": {"ipv6": True}}, ["[::]:14791"], 14791),
+        ({"tls": TLS | {"probePort": 2000}, "port": 3000}, [":3000", ":2000"], 2000),
+        ({"basicAuthUsers": {"prometheus": HASH}, "ipv6": True}, ["[::]:14791", "[::]:14793"], 14793),
+    ],
+    ids=["default", "ipv6", "tls.ipv6", "tls", "passwords"],
+)
+def test_the_probes_go_where_no_credentials_are_asked_for(values, addresses, probe_port):
+    server = one(pod_spec(**values)["containers"], name="server")
+    assert re.findall(r"--web.(?:listen|probe)-address=(\S+)", " ".join(server["args"])) == addresses
+    assert {server[probe]["httpGet"]["port"] for probe in ("livenessProbe", "readinessProbe")} == {probe_port}
+
+
+def test_the_users_reach_the_agent_and_the_monitor_gets_a_password(node):
+    login = {part: {"name": "login", "key": part} for part in ("username", "password")}
+    objects = render(basicAuthUsers={"prometheus": HASH}, monitor={"enabled": True, "basicAuth": login})
+    assert objects["PodMonitor", "verbscope"]["spec"]["podMetricsEndpoints"][0]["basicAuth"] == login
+    web_config = base64.b64decode(objects["Secret", "verbscope-web-config"]["data"]["web.yaml"])
+    (address,) = serve(node, yaml.safe_load(web_config))
+    assert (get(address, headers=basic_auth("prometheus", PASSWORD)).status, get(address).status) == (
+        200,
+        401,
+    )
+
+
+def test_dropping_client_certificates_restarts_the_agent_which_would_else_keep_asking():
+    daemon_sets = (
+        render(tls=TLS | {"requireClientCertificate": it})["DaemonSet", "verbscope"] for it in (True, False)
+    )
+    before, after = (daemon_set["spec"]["template"]["metadata"]["annotations"] for daemon_set in daemon_sets)
+    assert before != after
+
+
+def test_every_value_of_the_first_release_is_accepted_and_its_objects_remain(tmp_path):
+    released = released_chart(tmp_path)
+    values = yaml.safe_load((released / "values.yaml").read_text())
+    values["tls"] |= TLS | {"requireClientCertificate": True, "ipv6": True}
+    for part in ("monitor", "prometheusRule", "dashboards"):
+        values[part]["enabled"] = True
+    before, after = render(released, **values), render(**values)
+    assert before.keys() <= after.keys()
+    assert before["PodMonitor", "verbscope"]["spec"] == after["PodMonitor", "verbscope"]["spec"]
+
+
 def test_a_digest_wins_over_a_tag():
     digest = "sha256:" + "0" * 64
     spec = pod_spec(image={"repository": "localhost/agent", "tag": "1", "digest": digest})
@@ -209,7 +256,7 @@ def test_the_packaged_chart_holds_the_dashboards_and_rules(tmp_path):
         ({"prometheusRule": {"enabled": True, "disabledAlerts": ["VerbscopePort"]}}, "VerbscopePort"),
         ({"prometheusRule": {"grafanaBaseUrl": "grafana.example.com"}}, "grafanaBaseUrl"),
         ({"tls": {"enabled": True}}, "tls.secretName"),
-        ({"tls": {"ipv6": True}}, "tls.enabled"),
+        ({"basicAuthUsers": {"prometheus": "not a hash"}}, "basicAuthUsers"),
         ({"tls": {"requireClientCertificate": True}}, "tls.enabled"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

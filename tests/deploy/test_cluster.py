@@ -1,21 +1,22 @@
 """The chart and the image on a real kubelet, scraped by a real Prometheus.
 
-The tests are one story, in order: the node starts with no RDMA driver, gets adapters, is filled,
-sees a pod die, and has its agent replaced.
+The tests are one story, in order. An install of the first chart, with TLS and client certificates, is
+upgraded. The node starts with no RDMA driver, gets adapters, is filled, and sees a pod die. Its agent is then
+replaced by one without TLS.
 """
 
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 from typing import Any
 
 import pytest
 import yaml
 
-from tests.deploy.support.chart import CHART
-from tests.deploy.support.cluster import API_PORT, NODE, Cluster, eventually, make_certificate, start_cluster
+from tests.cli.web import make_ca
+from tests.deploy.support.chart import CHART, released_chart
+from tests.deploy.support.cluster import API_PORT, NODE, Cluster, eventually, start_cluster
 from tests.deploy.support.images import build_image, image_of_host_files
 from tests.deploy.support.prometheus_operator import define_resources, scrape_config
 from tests.deploy.support.tools import ROOT, kubernetes_bin, need, run
@@ -44,7 +45,14 @@ VALUES = {
     "monitor": {"enabled": True, "interval": "15s", "scrapeTimeout": "15s"},
     "prometheusRule": {"enabled": True},
     "dashboards": {"enabled": True},
+    # The images of the first release are not on the node, so its pod only waits.
+    "image": {"pullPolicy": "Never"},
 }
+PROBE_PORT = 14793
+MANUAL = (ROOT / "docs/kubernetes.md").read_text()
+TLS_VALUES = yaml.safe_load(re.search(r"```yaml\n(tls:.*?)```", MANUAL, flags=re.S)[1])
+OF_THE_PROXY = {"ipv6": True, "upstreamPort": 2000, "image": {"pullPolicy": "Never"}}
+WITH_CERTIFICATE = "--cacert ca.crt --cert prometheus.crt --key prometheus.key"
 
 
 def build_images(folder, tarball, hog):
@@ -53,13 +61,12 @@ def build_images(folder, tarball, hog):
     build_image(name, ROOT / "deploy/image/Containerfile", tarball.parent, folder / "agent.tar")
     provider = [*Path("/usr/lib").glob("*/libibverbs/libmlx4-*.so"), Path("/etc/libibverbs.d/mlx4.driver")]
     image_of_host_files("localhost/hog:lab", hog, folder / "hog.tar", others=provider)
-    image_of_host_files("localhost/haproxy:lab", Path(shutil.which("haproxy")), folder / "haproxy.tar")
 
 
 @pytest.fixture(scope="module")
 def cluster(tarball, tmp_path_factory):
     kubernetes_bin()
-    need("containerd", "runc", "/usr/lib/cni/ptp", "haproxy", "buildah", root=True)
+    need("containerd", "runc", "/usr/lib/cni/ptp", "buildah", root=True)
     work = tmp_path_factory.mktemp("cluster")
     with boot(work, memory_mib=4096, adapters=ADAPTERS, ports=[API_PORT, PROMETHEUS_PORT]) as guest:
         guest.run("""
@@ -71,17 +78,40 @@ def cluster(tarball, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def agent_pod(cluster):
+def ca(cluster):
+    return make_ca(cluster.guest.work)
+
+
+def store_certificate(cluster, secret, identity):
+    files = {"tls.crt": identity.cert, "tls.key": identity.key, "ca.crt": identity.issuer.cert}
+    sources = (f"--from-file={name}={file}" for name, file in files.items())
+    command = ["create", "secret", "generic", secret, "-n", "monitoring", *sources]
+    cluster.apply(json.loads(cluster.kubectl(*command, "--dry-run=client", "-o", "json")))
+
+
+@pytest.fixture(scope="module")
+def agent_pod(cluster, ca, tmp_path_factory):
     define_resources(cluster)
     cluster.create_namespace("monitoring")
-    cluster.helm("upgrade", "--install", "verbscope", CHART, "-n", "monitoring", values=VALUES)
-    return cluster.wait_for("pod", "monitoring")
+    store_certificate(cluster, "verbscope-tls", ca.issue("first"))
+    store_certificate(cluster, "prometheus-client", ca.issue("prometheus"))
+    values = VALUES | {
+        "tls": TLS_VALUES["tls"] | OF_THE_PROXY,
+        "monitor": VALUES["monitor"] | TLS_VALUES["monitor"],
+    }
+    released = released_chart(tmp_path_factory.mktemp("released"))
+    cluster.helm("upgrade", "--install", "verbscope", released, "-n", "monitoring", values=values)
+    # This keeps the old chart's defaults too, so the new one gets none of its own.
+    cluster.helm("upgrade", "verbscope", CHART, "-n", "monitoring", "--reuse-values")
+    pod = cluster.wait_for("pod", "monitoring")
+    # Now, because the kubelet takes minutes to bring it to the pod.
+    store_certificate(cluster, "verbscope-tls", ca.issue("renewed"))
+    return pod
 
 
 def job_from_the_manual():
     """The job for a Prometheus with no Operator. Only its `up` is kept, so that no figure comes twice."""
-    manual = (ROOT / "docs/kubernetes.md").read_text()
-    (job,) = yaml.safe_load(re.search(r"```yaml\n(- job_name:.*?)```", manual, flags=re.S)[1])
+    (job,) = yaml.safe_load(re.search(r"```yaml\n(- job_name:.*?)```", MANUAL, flags=re.S)[1])
     nothing = [{"action": "drop", "source_labels": ["__name__"], "regex": ".+"}]
     patient = {"scrape_interval": "15s", "scrape_timeout": "15s"}
     return job | patient | {"job_name": "manual", "metric_relabel_configs": nothing}
@@ -92,7 +122,11 @@ def server(cluster, agent_pod):
     """A Prometheus on the node, configured from the chart's PodMonitor and PrometheusRule."""
     guest = cluster.guest
     (monitor,), (rules,) = (cluster.items(kind, "monitoring") for kind in ("podmonitors", "prometheusrules"))
-    jobs = [scrape_config(monitor), job_from_the_manual()]
+    of_the_chart = scrape_config(cluster, monitor)
+    jobs = [
+        of_the_chart,
+        job_from_the_manual() | {key: of_the_chart[key] for key in ("scheme", "tls_config")},
+    ]
     for job in jobs:
         job["kubernetes_sd_configs"][0]["kubeconfig_file"] = "/mnt/kubeconfig"
     config = {"global": {"evaluation_interval": "5s"}, "rule_files": ["rules.json"], "scrape_configs": jobs}
@@ -157,11 +191,15 @@ def start_hog_pod(cluster, name, flags):
     cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
 
-def wait_for_the_hooks(cluster, port=AGENT_PORT):
+def curl_in_pod(cluster, arguments):
+    return cluster.guest.attempt(f"nsenter --net --target $(pgrep -f '{SERVER}') curl -fsS {arguments}")
+
+
+def wait_for_the_hooks(cluster, origin=f"{WITH_CERTIFICATE} https://127.0.0.1:{AGENT_PORT}"):
     """Asks the server container, which is quicker than waiting for Prometheus to scrape it."""
-    metrics = f"nsenter --net --target $(pgrep -f '{SERVER}') curl -fsS 127.0.0.1:{port}/metrics"
     eventually(
-        lambda: "\nverbscope_failures_dropped_total" in cluster.guest.attempt(metrics).stdout, "the hooks"
+        lambda: "\nverbscope_failures_dropped_total" in curl_in_pod(cluster, f"{origin}/metrics").stdout,
+        "the hooks",
     )
 
 
@@ -216,8 +254,32 @@ def test_the_process_that_listens_has_no_privilege(cluster, agent_pod):
     assert set(status["Uid"].split()) == {"65532"}
     assert int(status["CapBnd"], 16) == int(status["CapEff"], 16) == 0
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
-    (listener,) = cluster.guest.run(f"nsenter --net --target {pid} ss -Hlntup").splitlines()
-    assert f":{AGENT_PORT} " in listener and f"pid={pid}," in listener
+    listeners = cluster.guest.run(f"nsenter --net --target {pid} ss -Hlntup")
+    assert sorted(re.findall(r"\*:(\d+) .*pid=(\d+),", listeners)) == [
+        (str(AGENT_PORT), pid),
+        (str(PROBE_PORT), pid),
+    ]
+    assert len(listeners.splitlines()) == 2
+
+
+def test_the_upgrade_leaves_two_containers_and_names_the_values_that_it_does_not_use(cluster, agent_pod):
+    assert [container["name"] for container in agent_pod["spec"]["containers"]] == ["collector", "server"]
+    notes = cluster.helm("get", "notes", "verbscope", "-n", "monitoring")
+    assert "have no effect, and can be removed: tls.image, tls.resources, tls.upstreamPort." in notes
+
+
+def test_only_a_client_with_a_certificate_gets_figures(cluster, agent_pod):
+    url = f"https://[::1]:{AGENT_PORT}/metrics"
+    assert Metrics(
+        eventually(lambda: curl_in_pod(cluster, f"{WITH_CERTIFICATE} {url}").stdout, "a scrape")
+    ).get("build_info")
+    for arguments, words in {
+        f"--cacert ca.crt {url}": "certificate required|reset by peer|Broken pipe",
+        url.replace("https", "http"): "Empty reply|reset by peer|HTTP/0.9",
+        f"http://127.0.0.1:{PROBE_PORT}/metrics": "403",
+    }.items():
+        refused = curl_in_pod(cluster, arguments)
+        assert refused.stdout == "" and re.search(words, refused.stderr), refused
 
 
 def test_devices_that_come_after_the_pod_get_their_limits(cluster, server, adapters):
@@ -331,57 +393,48 @@ def test_the_api_server_accepts_the_plain_manifest(cluster):
     assert "daemonset.apps/verbscope created" in accepted
 
 
+def test_a_renewed_secret_is_served_without_a_restart(cluster, agent_pod):
+    verbose = f"--verbose {WITH_CERTIFICATE} https://127.0.0.1:{AGENT_PORT}/-/healthy"
+    eventually(lambda: "subject: CN=renewed" in curl_in_pod(cluster, verbose).stderr, "the new certificate")
+    assert restarts(cluster) == [0, 0]
+
+
 @pytest.fixture(scope="module")
-def pod_with_sidecar(cluster, agent_pod, adapters):
+def pod_without_tls(cluster, agent_pod, adapters):
     """Upgrades the release, which replaces the agent's pod."""
-    keys = cluster.guest.work / "tls"
-    keys.mkdir()
-    make_certificate(keys, "verbscope")
-    files = {"tls.crt": "cert.pem", "tls.key": "key.pem", "ca.crt": "cert.pem"}
-    sources = (f"--from-file={name}={keys / file}" for name, file in files.items())
-    secret = ["secret", "generic", "keys", "-n", "monitoring", *sources]
-    cluster.apply(json.loads(cluster.kubectl("create", *secret, "--dry-run=client", "-o", "json")))
-    image = {"repository": "localhost/haproxy", "tag": "lab"}
-    tls = {
-        "enabled": True,
-        "secretName": "keys",
-        "requireClientCertificate": True,
-        "ipv6": True,
-        "image": image,
-    }
     # The old collector detaches its hooks, and the new one attaches its own.
     with cluster.guest.one_cpu():
-        cluster.helm("upgrade", "verbscope", CHART, "-n", "monitoring", values={**VALUES, "tls": tls})
-        eventually(lambda: len(restarts(cluster)) == 3, "the pod with the sidecar")
-        wait_for_the_hooks(cluster, port=14792)
+        cluster.helm("upgrade", "verbscope", CHART, "-n", "monitoring", values=VALUES | {"ipv6": True})
+        wait_for_the_hooks(cluster, f"http://127.0.0.1:{AGENT_PORT}")
     return cluster.wait_for("pod", "monitoring")
 
 
 def test_the_record_outlives_the_agents_pod_and_can_be_kept_from_the_nodes_users(
-    cluster, dead_pod, pod_with_sidecar
+    cluster, dead_pod, pod_without_tls
 ):
-    manual = (ROOT / "docs/kubernetes.md").read_text()
-    cluster.guest.run(re.search(r"^install -d .*", manual, flags=re.M)[0])
+    cluster.guest.run(re.search(r"^install -d .*", MANUAL, flags=re.M)[0])
     assert "denied" in cluster.guest.attempt(f"{AS_USER} cat /var/lib/verbscope/failures.jsonl").stderr
 
     answer = why(cluster, "server", dead_pod)
     assert (answer["recording"], [failure["wall"] for failure in answer["failures"]]) == (True, ["memlock"])
 
 
-def test_the_sidecar_serves_tls_and_ipv6_to_clients_with_a_certificate(cluster, pod_with_sidecar):
-    address = pod_with_sidecar["status"]["podIP"]
+def test_ipv6_needs_no_tls(cluster, pod_without_tls):
+    answer = eventually(lambda: curl_in_pod(cluster, f"http://[::1]:{AGENT_PORT}/metrics").stdout, "a scrape")
+    assert Metrics(answer).get("build_info") == 1
 
-    def curl(arguments, wrapper=""):
-        return cluster.guest.attempt(f"{wrapper} curl -fsS --cacert tls/cert.pem {arguments}")
 
-    def scrape(arguments: str, wrapper: str = "") -> Metrics:
-        return Metrics(eventually(lambda: curl(arguments, wrapper).stdout, f"an answer to curl {arguments}"))
+def test_a_node_of_the_other_architecture_is_given_the_same_pod(cluster, pod_without_tls):
+    """That node has no kubelet. The release's tests run the image's half for arm64."""
+    labels = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "arm64"}
+    cluster.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "arm", "labels": labels}})
 
-    url = f"https://verbscope:{AGENT_PORT}/metrics --resolve verbscope:{AGENT_PORT}:"
-    certificate = "--cert tls/cert.pem --key tls/key.pem"
-    assert scrape(f"{certificate} {url}{address}").get("build_info") == 1
-    in_pod = "nsenter --net --target $(pgrep -xo haproxy)"
-    assert scrape(f"{certificate} {url}[::1]", in_pod).get("build_info") == 1
-    assert curl(f"{url}{address}").status != 0
-    eventually(lambda: "403" in curl(f"http://{address}:14793/metrics").stderr, "the probes' port to refuse")
-    assert "Couldn't connect" in curl(f"http://{address}:14792/metrics").stderr
+    def pods_for_it():
+        return [
+            pod
+            for pod in cluster.items("pods", "monitoring")
+            if '"arm"' in json.dumps(pod["spec"]["affinity"])
+        ]
+
+    (pod,) = eventually(pods_for_it, "a pod for that node")
+    assert pod["spec"]["containers"] == pod_without_tls["spec"]["containers"]

@@ -1,5 +1,5 @@
 image:
-  # No image is published: build one from deploy/image/Containerfile, push it, and name it here.
+  # No image is published: build one as docs/kubernetes.md says, push it, and name it here.
   # The default is the name of a local build, for an image that is already loaded on the nodes.
   repository: localhost/verbscope
   # Defaults to the chart's appVersion. A digest wins over a tag.
@@ -25,6 +25,8 @@ config: {}
 
 port: 14791
 hostNetwork: false
+# Listen on the pod's IPv6 addresses too. A cluster that has only IPv6 needs this.
+ipv6: false
 
 hostPaths:
   # Where the kubelet keeps logs. Only the names in these folders are read, to name pods.
@@ -55,7 +57,6 @@ server:
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}
-  # The TLS sidecar runs with this too.
   securityContext:
     runAsNonRoot: true
     runAsUser: 65532
@@ -67,30 +68,21 @@ server:
   livenessProbe: {periodSeconds: 30, timeoutSeconds: 10, failureThreshold: 4}
   readinessProbe: {periodSeconds: 10, timeoutSeconds: 10}
 
-# The agent's HTTP server speaks neither TLS nor IPv6. This puts HAProxy in front of it for both.
 tls:
   enabled: false
-  # A kubernetes.io/tls Secret in the release's namespace.
+  # A kubernetes.io/tls Secret in the release's namespace. A renewed certificate is taken up without a restart.
   secretName: ""
   # Admit only clients whose certificate is signed by the Secret's ca.crt.
   requireClientCertificate: false
-  ipv6: false
-  # The agent's port on the pod's loopback, and a plain one that passes nothing but the probes.
-  upstreamPort: 14792
+  # With TLS or passwords, the kubelet's probes use this port, which asks for neither and answers nothing else.
   probePort: 14793
-  image:
-    # HAProxy's official image. Name it in full where the runtime refuses short names, as CRI-O may.
-    repository: haproxy
-    tag: lts-alpine
-    digest: ""
-    pullPolicy: IfNotPresent
-  resources:
-    requests: {cpu: 10m, memory: 32Mi}
-    limits: {memory: 128Mi}
+
+# Each user's name with the bcrypt hash of its password, as `htpasswd -nBC 10 NAME` gives it.
+basicAuthUsers: {}
 
 nodeSelector:
   kubernetes.io/os: linux
-  # An image has the architecture of the machine that built it. On a cluster with several, name that one.
+  # A release's image runs on amd64 and arm64. If yours has only one of a cluster's architectures, name it.
   # kubernetes.io/arch: amd64
 tolerations:
   - {operator: Exists, effect: NoSchedule}
@@ -121,8 +113,10 @@ monitor:
   # Applied after the chart's own, which set job, instance and node.
   relabelings: []
   metricRelabelings: []
-  # How Prometheus checks the sidecar's certificate, with tls.enabled.
+  # How Prometheus checks the agent's certificate, and which it shows, with tls.enabled.
   tlsConfig: {}
+  # The Secret's keys with the name and password of one of basicAuthUsers.
+  basicAuth: {}
 
 prometheusRule:
   enabled: false

@@ -1,5 +1,6 @@
 """Stands in for the Prometheus Operator: its two resource types, and a config made from them."""
 
+import base64
 import re
 from typing import Any
 
@@ -40,7 +41,28 @@ def _operators_relabelling(monitor: Any, port_name: str) -> list[dict[str, Any]]
     ]
 
 
-def scrape_config(monitor: Any) -> dict[str, Any]:
+def _tls_settings(cluster: Cluster, namespace: str, endpoint: Any) -> dict[str, Any]:
+    """The Operator hands Prometheus the Secrets' keys as files."""
+    if "tlsConfig" not in endpoint:
+        return {}
+    secrets = {item["metadata"]["name"]: item["data"] for item in cluster.items("secrets", namespace)}
+
+    def file_of(selector: dict[str, str]) -> str:
+        name = f"{selector['name']}_{selector['key']}"
+        (cluster.guest.work / name).write_bytes(base64.b64decode(secrets[selector["name"]][selector["key"]]))
+        return f"/mnt/{name}"
+
+    wanted = endpoint["tlsConfig"]
+    tls_config = {
+        "server_name": wanted["serverName"],
+        "ca_file": file_of(wanted["ca"]["secret"]),
+        "cert_file": file_of(wanted["cert"]["secret"]),
+        "key_file": file_of(wanted["keySecret"]),
+    }
+    return {"scheme": endpoint["scheme"], "tls_config": tls_config}
+
+
+def scrape_config(cluster: Cluster, monitor: Any) -> dict[str, Any]:
     """The job that a PodMonitor asks for."""
     (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
     namespace = monitor["metadata"]["namespace"]
@@ -53,4 +75,5 @@ def scrape_config(monitor: Any) -> dict[str, Any]:
         "honor_labels": endpoint["honorLabels"],
         "kubernetes_sd_configs": [{"role": "pod", "namespaces": {"names": [namespace]}}],
         "relabel_configs": _operators_relabelling(monitor, endpoint["port"]) + own,
+        **_tls_settings(cluster, namespace, endpoint),
     }

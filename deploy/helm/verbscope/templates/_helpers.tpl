@@ -33,10 +33,10 @@ labels: {{- include "verbscope.labels" . | nindent 2 }}
 {{- .Values.serviceAccount.name | default $fallback }}
 {{- end }}
 
-{{/* A container's image fields. Takes the image's values and a default tag. */}}
+{{/* A container's image fields. */}}
 {{- define "verbscope.image" -}}
-{{- $image := first . }}
-{{- $version := ternary (print ":" ($image.tag | default (last .))) (print "@" $image.digest) (empty $image.digest) -}}
+{{- $image := .Values.image }}
+{{- $version := ternary (print ":" ($image.tag | default .Chart.AppVersion)) (print "@" $image.digest) (empty $image.digest) -}}
 image: {{ print $image.repository $version | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end }}

@@ -1,12 +1,12 @@
 {{- $tls := .Values.tls }}
-{{- if and (not $tls.enabled) (or $tls.ipv6 $tls.requireClientCertificate) }}
-{{- fail "tls.ipv6 and tls.requireClientCertificate need tls.enabled: the agent itself can do neither" }}
-{{- end }}
-{{- $image := include "verbscope.image" (list .Values.image .Chart.AppVersion) }}
-{{- $probePort := ternary $tls.probePort .Values.port $tls.enabled | int }}
+{{- $webConfig := include "verbscope.webConfig" . }}
+{{- $image := include "verbscope.image" . }}
+{{- $everyAddress := ternary "" "[::]" (empty (or .Values.ipv6 $tls.ipv6)) }}
+{{- /* The kubelet has no client certificate and no password. */}}
+{{- $probePort := ternary .Values.port $tls.probePort (empty $webConfig) | int }}
 {{- /* `helm upgrade --reuse-values` from a chart that had no such value brings no default for it. */}}
 {{- $stateFolder := dig "state" "/var/lib/verbscope" .Values.hostPaths }}
-{{- $checksum := include (print .Template.BasePath "/configmap.yaml") . | sha256sum -}}
+{{- $checksum := print (include (print .Template.BasePath "/configmap.yaml") .) $webConfig | sha256sum -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "verbscope.metadata" (list . dict) | nindent 2 }}
@@ -70,18 +70,16 @@ spec:
             - serve
             - --replay=/run/verbscope/snapshot.json
             - --config.file=/etc/verbscope/verbscope.yaml
-            {{- if $tls.enabled }}
-            - --web.listen-address=127.0.0.1:{{ int $tls.upstreamPort }}
-            {{- else }}
-            - --web.listen-address=:{{ int .Values.port }}
+            - --web.listen-address={{ $everyAddress }}:{{ int .Values.port }}
+            {{- if $webConfig }}
+            - --web.probe-address={{ $everyAddress }}:{{ $probePort }}
+            - --web.config.file=/etc/verbscope-web/web.yaml
             {{- end }}
             {{- range .Values.server.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- if not $tls.enabled }}
           ports:
             - {name: metrics, containerPort: {{ int .Values.port }}}
-          {{- end }}
           livenessProbe:
             httpGet: {path: /-/healthy, port: {{ $probePort }}}
             {{- toYaml .Values.server.livenessProbe | nindent 12 }}
@@ -94,23 +92,16 @@ spec:
             - {name: config, mountPath: /etc/verbscope, readOnly: true}
             - {name: snapshots, mountPath: /run/verbscope, readOnly: true}
             - {name: state, mountPath: /var/lib/verbscope, readOnly: true}
+            {{- if $webConfig }}
+            - {name: web-config, mountPath: /etc/verbscope-web, readOnly: true}
+            {{- end }}
+            {{- if $tls.enabled }}
+            - {name: tls, mountPath: /etc/verbscope-tls, readOnly: true}
+            {{- end }}
             {{- with .Values.server.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
-        {{- if $tls.enabled }}
-        - name: tls
-          {{- include "verbscope.image" (list $tls.image "lts-alpine") | nindent 10 }}
-          command: [haproxy, -W, -db, -f, /etc/verbscope/haproxy.cfg]
-          ports:
-            - {name: metrics, containerPort: {{ int .Values.port }}}
-          securityContext: {{- toYaml .Values.server.securityContext | nindent 12 }}
-          resources: {{- toYaml $tls.resources | nindent 12 }}
-          volumeMounts:
-            - {name: config, mountPath: /etc/verbscope, readOnly: true}
-            - {name: tls, mountPath: /etc/tls, readOnly: true}
-          terminationMessagePolicy: FallbackToLogsOnError
-        {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ include "verbscope.fullname" . | quote }}}
@@ -133,6 +124,10 @@ spec:
           hostPath: {path: {{ quote .Values.hostPaths.podLogs }}}
         - name: container-logs
           hostPath: {path: {{ quote .Values.hostPaths.containerLogs }}}
+        {{- if $webConfig }}
+        - name: web-config
+          secret: {secretName: {{ include "verbscope.webConfigName" . | quote }}}
+        {{- end }}
         {{- if $tls.enabled }}
         - name: tls
           secret: {secretName: {{ required "tls.enabled needs tls.secretName, the Secret with tls.crt and tls.key" $tls.secretName | quote }}}

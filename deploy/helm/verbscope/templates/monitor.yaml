@@ -18,6 +18,9 @@ spec:
       scheme: https
       tlsConfig: {{- toYaml $monitor.tlsConfig | nindent 8 }}
       {{- end }}
+      {{- with $monitor.basicAuth }}
+      basicAuth: {{- toYaml . | nindent 8 }}
+      {{- end }}
       # A series is named for its node, not for the agent's pod, so that it outlives an upgrade.
       relabelings:
         - {action: replace, targetLabel: job, replacement: verbscope}
