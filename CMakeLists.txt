@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(verbscope VERSION 0.1.0 LANGUAGES C CXX
+project(verbscope VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Prometheus exporter for who holds RDMA resources, and how many more fit")
 
 option(BUILD_TESTING "Build the unit tests" ON)
