@@ -12,6 +12,8 @@ from .table import Row, mebibytes, milliseconds, paired_ratio, times, times_less
 
 DEFAULT_INTERVAL_SECONDS = 15
 PAIRS = 20
+SLOW_CLIENTS = 300
+SCRAPE_TIMEOUT_SECONDS = 10
 
 
 def rdma_tool_seconds(bench: Bench) -> float:
@@ -29,6 +31,16 @@ def p99_seconds(bench: Bench, port: int) -> float:
     return float(value) * {"us": 1e-6, "ms": 1e-3, "s": 1}[unit]
 
 
+def seconds_beside_slow_clients(bench: Bench, port: int) -> float:
+    return float(
+        bench.guest.run(f"""
+        for _ in {{1..{SLOW_CLIENTS}}}; do
+          exec {{client}}<>/dev/tcp/127.0.0.1/{port}; printf 'GET /' >&$client
+        done
+        curl -fsS -o /dev/null -w '%{{time_total}}' http://127.0.0.1:{port}/metrics""")
+    )
+
+
 def against_node_exporter(bench: Bench, server: Server) -> Iterator[Row]:
     exporter = bench.node_exporter()
     for _ in ticks(bench.seconds):
@@ -43,6 +55,14 @@ def against_node_exporter(bench: Bench, server: Server) -> Iterator[Row]:
     against = f"node_exporter: {milliseconds(theirs)}"
     work = "Scrape latency, 99th centile"
     yield Row(work, milliseconds(ours), against, times_less(ours, theirs), "less", ours < theirs)
+
+    ours, theirs = (seconds_beside_slow_clients(bench, port) for port in (AGENT_PORT, NODE_EXPORTER_PORT))
+    work = f"A scrape beside {SLOW_CLIENTS} half-sent requests"
+    against = f"node_exporter: {milliseconds(theirs)}"
+    goal = "a tenth of Prometheus's time-out"
+    yield Row(
+        work, milliseconds(ours), against, times(ours / theirs), goal, ours < SCRAPE_TIMEOUT_SECONDS / 10
+    )
     exporter.stop()
 
 
