@@ -36,6 +36,14 @@ install_service("\${CMAKE_INSTALL_PREFIX}" COMPONENT service)
 install_service(/usr COMPONENT service_in_usr EXCLUDE_FROM_ALL)
 install_service(/opt/verbscope COMPONENT service_in_opt EXCLUDE_FROM_ALL)
 
+# CPack would name the architecture of the machine that builds, which in a cross build is the wrong one.
+if(CMAKE_CROSSCOMPILING)
+  set(debian_name_of_x86_64 amd64)
+  set(debian_name_of_aarch64 arm64)
+  set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${debian_name_of_${CMAKE_SYSTEM_PROCESSOR}})
+  set(CPACK_RPM_PACKAGE_ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR})
+endif()
+
 set(CPACK_GENERATOR DEB TGZ RPM)
 set(CPACK_SOURCE_GENERATOR "")
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)

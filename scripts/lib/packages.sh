@@ -1,10 +1,13 @@
 # shellcheck shell=bash disable=SC2034
 # Every package that the project needs, by its name in Debian 12.
 
-build_packages=(g++ cmake ninja-build ccache pkg-config libmnl-dev libibverbs-dev ibverbs-providers
-  prometheus-cpp-dev libssl-dev libcrypt-dev libyaml-cpp-dev libcli11-dev libfmt-dev libspdlog-dev
-  nlohmann-json3-dev libexpected-dev libutfcpp-dev libutf8proc-dev libncurses-dev zlib1g-dev clang bpftool
-  libbpf-dev patch xz-utils)
+# A cross build takes the tools for the machine that builds, and the libraries for the one that will run the program.
+build_tools=(g++ cmake ninja-build ccache clang bpftool patch xz-utils libcli11-dev nlohmann-json3-dev
+  libexpected-dev)
+build_libraries=(pkgconf libmnl-dev libibverbs-dev ibverbs-providers prometheus-cpp-dev libssl-dev libcrypt-dev
+  libyaml-cpp-dev libfmt-dev libspdlog-dev libutfcpp-dev libutf8proc-dev libncurses-dev zlib1g-dev libbpf-dev)
+build_packages=("${build_tools[@]}" "${build_libraries[@]}")
+packaging_tools=(dpkg-dev file rpm python3)
 lab_packages=(qemu-system-x86 busybox-static cpio kmod mount xz-utils iproute2 dpkg-dev meson libglib2.0-dev
   libpixman-1-dev)
 harness_packages=(python3-prometheus-client ibverbs-utils procps)
