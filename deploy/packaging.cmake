@@ -8,8 +8,20 @@ install(TARGETS verbscope COMPONENT program)
 
 # The same program with a launcher and all its libraries, for hosts of any distribution.
 install(TARGETS verbscope DESTINATION lib/verbscope COMPONENT bundle EXCLUDE_FROM_ALL)
-install(CODE "set(compiler [[${CMAKE_CXX_COMPILER}]])" SCRIPT ${package_source}/install-bundle.cmake
-        COMPONENT bundle EXCLUDE_FROM_ALL)
+set(VERBSCOPE_RDMA_CORE "" CACHE PATH "An rdma-core tree, built in its folder build/, to bundle in place of the system's")
+install(CODE "set(compiler [[${CMAKE_CXX_COMPILER}]])
+              set(rdma_core [[${VERBSCOPE_RDMA_CORE}]])"
+        SCRIPT ${package_source}/install-bundle.cmake COMPONENT bundle EXCLUDE_FROM_ALL)
+
+# The licences of what is compiled into the program, which every package must pass on.
+set(compiled_in_headers "")
+foreach(header CLI/CLI.hpp nlohmann/json.hpp tl/expected.hpp utf8.h fmt/format.h spdlog/spdlog.h bpf/bpf_helpers.h)
+  find_file(path_of_${header} ${header} HINTS ${UTF8CPP_INCLUDE_DIR})
+  list(APPEND compiled_in_headers ${path_of_${header}})
+endforeach()
+install(CODE "set(headers [[${compiled_in_headers}]])
+              set(civetweb_source [[${civetweb_source}]])"
+        SCRIPT ${package_source}/install-compiled-in-licences.cmake COMPONENT licences EXCLUDE_FROM_ALL)
 
 configure_file(${package_source}/verbscope.1.in ${package_build}/verbscope.1 @ONLY)
 file(ARCHIVE_CREATE OUTPUT ${package_build}/verbscope.1.gz PATHS ${package_build}/verbscope.1
@@ -34,6 +46,7 @@ function(install_service final_prefix)
 endfunction()
 install_service("\${CMAKE_INSTALL_PREFIX}" COMPONENT service)
 install_service(/usr COMPONENT service_in_usr EXCLUDE_FROM_ALL)
+install_service(/usr COMPONENT service_in_deb EXCLUDE_FROM_ALL)
 install_service(/opt/verbscope COMPONENT service_in_opt EXCLUDE_FROM_ALL)
 
 # CPack would name the architecture of the machine that builds, which in a cross build is the wrong one.

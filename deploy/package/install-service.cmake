@@ -4,6 +4,11 @@ set(config /etc/verbscope/verbscope.yaml)
 if(CMAKE_INSTALL_COMPONENT STREQUAL "service_in_opt")
   # A tarball holds no live config file, because unpacking the next one would overwrite it.
   set(config_folder "")
+elseif(CMAKE_INSTALL_COMPONENT STREQUAL "service_in_deb")
+  # postinst makes the live file from this copy. As a conffile, an edited one would stop every upgrade that changes
+  # the example with a question, and fail an unattended one.
+  set(config_folder ${CMAKE_INSTALL_PREFIX}/share/verbscope)
+  file(MAKE_DIRECTORY $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/../etc/verbscope)
 elseif(final_prefix STREQUAL "/usr")
   # Relative to the prefix, which under CPack is a staging folder.
   cmake_path(SET config_folder NORMALIZE ${CMAKE_INSTALL_PREFIX}/../etc/verbscope)

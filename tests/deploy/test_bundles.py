@@ -63,6 +63,21 @@ def test_the_tarball_runs_from_any_folder_and_loads_nothing_of_the_hosts(guest, 
 def test_bundled_libraries_come_with_their_licences(tarball):
     licences = re.findall(r"bundled/(.+)\.copyright", run("tar", "-tf", tarball))
     assert {"libc6", "libibverbs1", "ibverbs-providers", "libbpf1", "libelf1"} <= set(licences)
+    assert {"civetweb", "libcli11-dev", "nlohmann-json3-dev"} <= set(licences)
+
+
+def test_a_host_folder_without_libibverbs_is_refused_with_the_fix(guest, tarball_root):
+    outcome = guest.attempt("VERBSCOPE_HOST_LIBRARIES=/usr/share tarball/opt/verbscope/bin/verbscope metrics")
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert "no libibverbs.so.1 in /usr/share. Name the folder" in outcome.stderr
+
+
+def test_the_hosts_libibverbs_can_take_the_place_of_the_bundled_one(guest, tarball_root):
+    settings = "LD_DEBUG=libs VERBSCOPE_HOST_LIBRARIES=/usr/lib/x86_64-linux-gnu"
+    outcome = guest.attempt(f"{settings} tarball/opt/verbscope/bin/verbscope metrics")
+    assert Metrics(outcome.stdout).get("device_limit", device="mlx4_0", resource="qp")
+    loaded = re.findall(r"calling init: (.*(?:ibverbs|mlx4).*)", outcome.stderr)
+    assert loaded and all(file.startswith("/usr/lib/x86_64-linux-gnu/") for file in loaded)
 
 
 def test_the_rpm_declares_the_user_that_its_unit_names(rpm_root):
