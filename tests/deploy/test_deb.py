@@ -3,18 +3,25 @@
 import contextlib
 import re
 import shlex
-import shutil
-from pathlib import Path
 
 import pytest
 
 from tests.deploy.support.busy_node import start_workloads
-from tests.deploy.support.tools import ROOT, need, run
+from tests.deploy.support.systemd_host import (
+    IN_ROOT,
+    SUPPORT,
+    boot_systemd,
+    root_with_package,
+    scrape_service,
+    service_property,
+    wait_for_the_hooks,
+    wait_for_the_service,
+)
+from tests.deploy.support.tools import ROOT
 from tests.lab.acts import AS_NOBODY, AS_USER
-from tests.lab.harness import AGENT_PORT, Agent, Metrics, Process, boot, hog, is_ready, scrape, wait_until
+from tests.lab.harness import AGENT_PORT, Agent, Metrics, Process, boot, hog, wait_until
 from tests.lab.oracles import verbs_limits
 
-IN_ROOT = "nsenter --mount --target 1"
 ADAPTERS = {"mlx4_0": "connectx3", "mlx5_0": "connectx6", "mlx5_1": "connectx6"}
 # These describe the agent's own run, or count from its start.
 OWN_METRICS = ("agent_", "collector_duration", "sample_age", "device_used_peak", "kernel_log_lines")
@@ -23,21 +30,13 @@ OWN_METRICS += ("device_failures", "failures_dropped")
 OWN_METRICS += ("host_memory_available",)
 DAC_READ_SEARCH, SYS_PTRACE, SYS_ADMIN, SYSLOG, PERFMON, BPF = (1 << bit for bit in (2, 19, 21, 34, 38, 39))
 ALWAYS_NEEDED = DAC_READ_SEARCH | SYS_PTRACE | SYSLOG | PERFMON | BPF
-SUPPORT = Path(__file__).parent / "support"
 MANUAL = (ROOT / "docs/packages.md").read_text()
 
 
 @pytest.fixture(scope="module")
 def clean_root(deb, tmp_path_factory):
-    need("mmdebstrap", root=True)
-    root = tmp_path_factory.mktemp("debian") / "root"
-    # With libnss-systemd, as on most hosts, a dynamic user has a name that others can look up.
-    install = f"--include=systemd,libnss-systemd,{deb}"
-    automount = "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount"
-    keep_package = f"--customize-hook=upload {deb} /root/verbscope.deb"
-    run("mmdebstrap", "--variant=essential", install, automount, keep_package, "bookworm", root)
-    yield root
-    shutil.rmtree(root)
+    with root_with_package(deb, tmp_path_factory.mktemp("debian")) as root:
+        yield root
 
 
 @pytest.fixture(scope="module")
@@ -46,18 +45,8 @@ def guest(clean_root, tmp_path_factory):
     # One CPU throughout, because systemd and dpkg decide when the service attaches and detaches its hooks.
     with boot(work, adapters=ADAPTERS, ports=[AGENT_PORT]) as guest, guest.one_cpu():
         guest.run("rdma system set netns exclusive")
-        guest.write("/run/lab/init", f"unshare --mount {SUPPORT}/boot-systemd {clean_root}\n")
-        wait_for_the_service(guest)
+        boot_systemd(guest, clean_root)
         yield guest
-
-
-def wait_for_the_service(guest):
-    wait_until(lambda: is_ready(guest.address(AGENT_PORT)), "the service", 300, 1)
-
-
-def wait_for_the_hooks(guest):
-    wait_for_the_service(guest)
-    wait_until(lambda: scrape_service(guest).get("failures_dropped_total") == 0, "the hooks", pause=1)
 
 
 def override_from_the_manual(guest, setting):
@@ -91,16 +80,8 @@ def dead_job(guest):
     return die_of_memlock(guest)
 
 
-def service_property(guest, name):
-    return guest.run(f"{IN_ROOT} systemctl show --value --property={name} verbscope").strip()
-
-
 def service_status(guest):
     return Process(guest, int(service_property(guest, "MainPID"))).status_fields()
-
-
-def scrape_service(guest):
-    return scrape(guest.address(AGENT_PORT))
 
 
 def figures(metrics):
