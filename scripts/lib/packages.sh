@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034
-# Every package that the project needs, by its name in Debian 12.
+# Every package that the project needs, by its name in Debian 12. Those for the build and the unit tests have the same
+# names in Debian 13.
 
 # A cross build takes the tools for the machine that builds, and the libraries for the one that will run the program.
 build_tools=(g++ cmake ninja-build ccache clang bpftool patch xz-utils libcli11-dev nlohmann-json3-dev
@@ -17,6 +18,7 @@ lab_test_packages=(prometheus perftest rdmacm-utils slurmctld slurmd slurm-clien
   ucx-utils)
 deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah
   curl rpm file mmdebstrap git man-db bash-completion chromium fonts-inter)
+release_packages=(mmdebstrap debian-archive-keyring buildah python3)
 bench_packages=(prometheus-node-exporter wrk)
 fleet_bench_packages=(prometheus python3-pytest python3-yaml python3-snappy)
 lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed python3-yaml)
@@ -26,6 +28,8 @@ fuzz_packages=(clang libclang-rt-14-dev)
 daemon_packages=(prometheus prometheus-node-exporter containerd slurmctld slurmd munge)
 
 is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
+is_debian_12_or_13() { grep -qsxE 'VERSION_CODENAME=(bookworm|trixie)' /etc/os-release; }
+lab_runs_here() { is_debian_12 && [ "$(uname -m)" = x86_64 ]; }
 
 as_root() {
   if [ "$EUID" -eq 0 ]; then "$@"; else sudo "$@"; fi
@@ -39,9 +43,9 @@ install_packages() {
   done
   [ ${#missing[@]} -gt 0 ] || return 0
 
-  if ! is_debian_12 || { [ "$EUID" -ne 0 ] && ! command -v sudo >/dev/null; }; then
-    echo "Packages are installed only on Debian 12, as root or with sudo. Going on in the hope that you have"
-    echo "these, or your system's equivalents: ${missing[*]}"
+  if ! is_debian_12_or_13 || { [ "$EUID" -ne 0 ] && ! command -v sudo >/dev/null; }; then
+    echo "Packages are installed only on Debian 12 and 13, as root or with sudo. Going on in the hope that you"
+    echo "have these, or your system's equivalents: ${missing[*]}"
     return 0
   fi
   echo "Installing ${missing[*]}"

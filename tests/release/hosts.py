@@ -1,0 +1,23 @@
+"""Roots that stand for hosts with a verbs stack of their own."""
+
+from pathlib import Path
+
+from tests.deploy.support.tools import need, run
+
+from .cache import cached
+
+LIBRARIES = "/usr/lib/x86_64-linux-gnu"
+
+
+def host_with_verbs(suite: str) -> Path:
+    """The files of one Debian release's libibverbs, providers and C library, and empty folders to mount on."""
+
+    def extract(root: Path) -> None:
+        need("mmdebstrap", root=True)
+        mirror = run("apt-get", "indextargets", "--format=$(REPO_URI)", "Label: Debian").split()[0]
+        source = f"deb {mirror} {suite} main"
+        run("mmdebstrap", "--variant=extract", "--include=ibverbs-providers", suite, root, source)
+        for folder in ("proc", "sys", "dev", "opt", "etc/verbscope"):
+            (root / folder).mkdir(exist_ok=True)
+
+    return cached(f"hosts/{suite}", extract)
