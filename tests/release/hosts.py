@@ -10,7 +10,7 @@ LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 
 
 def host_with_verbs(suite: str) -> Path:
-    """The files of one Debian release's libibverbs, providers and C library, and empty folders to mount on."""
+    """One Debian release's libibverbs, providers and C library, and empty folders to mount on."""
 
     def extract(root: Path) -> None:
         need("mmdebstrap", root=True)

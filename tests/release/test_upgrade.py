@@ -11,7 +11,7 @@ from tests.deploy.support.systemd_host import (
     wait_for_the_hooks,
 )
 from tests.deploy.support.tools import need, run
-from tests.lab.harness import AGENT_PORT, Metrics, boot
+from tests.lab.harness import AGENT_PORT, NO_BPF, Metrics, boot
 from tests.release.artefacts import VERSION, deb, rpm, tarball
 from tests.release.last_release import last_release
 
@@ -71,7 +71,8 @@ def test_rpm_upgrades_the_program_and_keeps_the_config(tmp_path):
 
     assert run(*in_root, "--query", "--queryformat=%{VERSION}", "verbscope") == VERSION
     assert (tmp_path / CONFIG).read_text() == edited
-    metrics = Metrics(run(tmp_path / "usr/bin/verbscope", "metrics", f"--config.file={tmp_path / CONFIG}"))
+    flags = [f"--config.file={tmp_path / CONFIG}", *NO_BPF.split()]
+    metrics = Metrics(run(tmp_path / "usr/bin/verbscope", "metrics", *flags))
     assert [*metrics.by("version", "build_info")] == [VERSION]
 
 

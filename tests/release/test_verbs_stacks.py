@@ -95,8 +95,8 @@ def test_an_empty_variable_overrules_the_link(guest):
 
 def test_a_provider_outside_the_folder_is_named_in_the_usual_variable(guest, true_limits):
     setup = f"""
-        mount -t tmpfs none host; mkdir host/lib host/vendor
-        cp -a {host_with_verbs("bookworm")}{LIBRARIES}/lib[im][bl]* host/lib/
-        cp -L host/lib/libibverbs/libmlx4-* host/vendor/; rm host/lib/libibverbs/libmlx4-*
-        export VERBSCOPE_HOST_LIBRARIES=/host/lib RDMAV_DRIVERS=/host/vendor/libmlx4"""
-    assert read_limits(guest, "container", "lacking", setup) == (true_limits, "")
+        mount --bind {host_with_verbs("bookworm")}{LIBRARIES} host
+        cp -L host/libibverbs/libmlx4-* etc/verbscope/
+        mount -t tmpfs none host/libibverbs
+        export VERBSCOPE_HOST_LIBRARIES=/host RDMAV_DRIVERS=/etc/verbscope/libmlx4"""
+    assert read_limits(guest, "container", "lacking", setup) == ({"mlx4_0": true_limits["mlx4_0"]}, "")
