@@ -8,7 +8,7 @@ build_tools=(g++ cmake ninja-build ccache clang bpftool patch xz-utils libcli11-
 build_libraries=(pkgconf libmnl-dev libibverbs-dev ibverbs-providers prometheus-cpp-dev libssl-dev libcrypt-dev
   libyaml-cpp-dev libfmt-dev libspdlog-dev libutfcpp-dev libutf8proc-dev libncurses-dev zlib1g-dev libbpf-dev)
 build_packages=("${build_tools[@]}" "${build_libraries[@]}")
-packaging_tools=(dpkg-dev file rpm python3)
+packaging_tools=(dpkg-dev file rpm python3 curl ca-certificates)
 lab_packages=(qemu-system-x86 busybox-static cpio kmod mount xz-utils iproute2 dpkg-dev meson libglib2.0-dev
   libpixman-1-dev)
 harness_packages=(python3-prometheus-client ibverbs-utils procps)
@@ -18,7 +18,7 @@ lab_test_packages=(prometheus perftest rdmacm-utils slurmctld slurmd slurm-clien
   ucx-utils)
 deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah
   curl rpm file mmdebstrap git man-db bash-completion chromium fonts-inter)
-release_packages=(mmdebstrap debian-archive-keyring buildah python3)
+release_packages=(mmdebstrap debian-archive-keyring buildah python3 curl patch xz-utils)
 bench_packages=(prometheus-node-exporter wrk)
 fleet_bench_packages=(prometheus python3-pytest python3-yaml python3-snappy)
 lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed python3-yaml)

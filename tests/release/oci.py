@@ -16,6 +16,7 @@ class Image:
 
 def unpack_images(archive: Path, folder: Path) -> dict[str, Image]:
     """By platform, as a runtime would choose them: by the index where there is one."""
+    folder.mkdir(exist_ok=True)
     run("tar", "-C", folder, "-xf", archive)
 
     def blob(descriptor: dict[str, Any]) -> Path:
