@@ -57,11 +57,13 @@ def test_the_containerfile_gives_the_image_of_the_release(dist, tmp_path):
         volumes = " ".join(writable_volume(guest, folder, target) for target, folder in folders.items())
         buildah = "buildah --root=/var/tmp/store --storage-driver=vfs"
         build = f"{buildah} build --isolation=chroot --pull-never"
+        # Debian 12's buildah does not set BUILDPLATFORM by itself.
+        options = "--platform linux/arm64 --build-arg BASE=base --build-arg BUILDPLATFORM=linux/amd64"
         guest.run(
             f"""
             exec > >(tee build.log) 2>&1
             {build} -f Base -t base .
-            {build} {volumes} --build-arg BASE=base --platform linux/arm64 -t built {ROOT}
+            {build} {volumes} {options} -t built {ROOT}
             {buildah} push built oci-archive:built.tar""",
             timeout=3600,
         )
