@@ -29,6 +29,17 @@ Result<BpfObject> open_bpf_object(std::span<const std::byte> elf) {
   return object;
 }
 
+Failure hooks_refused(int code, std::string_view step) {
+  // The kernel's own ENOTSUPP, for which the C library has no words. register_fentry in
+  // kernel/bpf/trampoline.c ends in it where ftrace cannot call a program directly.
+  constexpr int kNotSupported = 524;
+  if (code != kNotSupported) return fail_errno(code, step, "the BPF program");
+  return fail(
+      Cause::Unavailable,
+      "this kernel cannot attach BPF programs to its functions; on arm64 that takes Linux 6.4 or later, "
+      "with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS");
+}
+
 Failure bpf_unavailable(const Error& error, const std::string& sysfs) {
   if (error.cause == Cause::Unavailable) return fail(error);
   return fail(Cause::Unavailable, error.message + likely_reason(error, sysfs));

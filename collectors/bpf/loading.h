@@ -21,6 +21,9 @@ using BpfObject = std::unique_ptr<bpf_object, Release<bpf_object__close>>;
 // It is not loaded yet.
 Result<BpfObject> open_bpf_object(std::span<const std::byte> elf);
 
+// For the errno of a step, such as "attach", with a program that hooks the kernel's functions.
+Failure hooks_refused(int code, std::string_view step);
+
 // The error of a load, with the cause Unavailable and the likely reason, as the errno alone rarely tells.
 Failure bpf_unavailable(const Error& error, const std::string& sysfs);
 

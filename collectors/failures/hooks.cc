@@ -27,14 +27,13 @@ class BpfHooks final : public FailureHooks {
     bpf_object__for_each_program(program, object_.get()) {
       bpf_program__set_autoload(program, !left_out.contains(bpf_program__name(program)));
     }
-    if (bpf_object__load(object_.get()) != 0) return fail_errno(errno, "load", "the BPF program");
+    if (bpf_object__load(object_.get()) != 0) return hooks_refused(errno, "load");
 
     ring_.reset(ring_buffer__new(bpf_map__fd(map("events")), hand_over, this, nullptr));
     if (!ring_ || stopped_.get() < 0) return fail_errno(errno, "read", "the BPF program's events");
     bpf_object__for_each_program(program, object_.get()) {
       if (!bpf_program__autoload(program)) continue;
-      if (!links_.emplace_back(bpf_program__attach(program)))
-        return fail_errno(errno, "attach", "the BPF program");
+      if (!links_.emplace_back(bpf_program__attach(program))) return hooks_refused(errno, "attach");
     }
     return {};
   }
