@@ -32,7 +32,8 @@ typedef struct {
 typedef struct {
   GHashTable* live;
   uint32_t first, end, next;
-  uint32_t devx;  // how many of the live ones were made through DEVX
+  uint32_t shift;  // a number is its place in the pool, shifted left by this
+  uint32_t devx;   // how many of the live ones were made through DEVX
   uint64_t bytes;
 } Pool;
 
@@ -49,7 +50,8 @@ typedef struct {
   Pool pools[KINDS];
   uint64_t command_queue;
   GArray* pages;  // the addresses of the host's pages, as the driver wrote them
-  bool awaits_pages;
+  bool awaits_pages, uar_4k;
+  u8 log_uar_page;  // a page of the host is 4 KiB shifted left by this
   uint32_t command_eq, page_eq, health, doorbell, port_capabilities;
   char description[64];
 } Adapter;
@@ -68,6 +70,7 @@ typedef int Handler(Adapter* a, Command* c);
 
 // resources.c
 void init_pools(Adapter* a);
+void size_uar_pool(Adapter* a);
 void write_ledger(Adapter* a);
 Resource* find(Adapter* a, Kind kind, uint32_t id);
 void keep(Resource* r, const Command* c);
@@ -88,7 +91,7 @@ void request_pages(Adapter* a);
 Handler query_pages, manage_pages;
 
 // capabilities.c
-Handler query_issi, query_keys, query_board, query_capabilities;
+Handler query_issi, query_keys, query_board, query_capabilities, set_capabilities;
 
 // port.c
 Handler query_port, query_nic_port, query_gid, query_pkey, modify_port;

@@ -13,7 +13,7 @@ int query_board(Adapter* a, Command* c) {
   return OK;
 }
 
-static void general_capabilities(Adapter* a, u8* out) {
+static void general_capabilities(Adapter* a, bool is_current, u8* out) {
 #define CAP(field, value) \
   { BITS(cmd_hca_cap, field), value }
   const struct {
@@ -22,6 +22,8 @@ static void general_capabilities(Adapter* a, u8* out) {
       // clang-format off
       CAP(log_max_qp, a->log_max_qp), CAP(log_max_cq, a->log_max_cq), CAP(log_max_mkey, a->log_max_mkey),
       CAP(uar_sz, MAX(ctz64(a->bar_size) - 20, 0)), CAP(log_pg_sz, 12), CAP(bf, 1), CAP(log_bf_reg_size, 9),
+      CAP(uar_4k, a->uar_4k || !is_current), CAP(num_of_uars_per_page, a->uar_4k << a->log_uar_page),
+      CAP(log_uar_page_sz, a->log_uar_page),
       CAP(log_max_uctx, 16), CAP(log_max_umem, 24), CAP(log_max_pd, 23), CAP(log_max_xrcd, 24), CAP(log_max_sq, 23),
       CAP(log_max_srq, 23), CAP(log_max_rmp, 23), CAP(log_max_transport_domain, 16), CAP(max_num_eqs, VECTORS),
       CAP(log_max_qp_sz, 15), CAP(log_max_srq_sz, 15), CAP(log_max_wq_sz, 15), CAP(log_max_cq_sz, 22),
@@ -46,9 +48,9 @@ static void general_capabilities(Adapter* a, u8* out) {
 
 int query_capabilities(Adapter* a, Command* c) {
   u8* out = PTR(query_hca_cap_out, c->out, capability);
-  switch (c->modifier >> 1) {  // current and maximum are the same
+  switch (c->modifier >> 1) {
     case CAP_GENERAL:
-      general_capabilities(a, out);
+      general_capabilities(a, c->modifier & 1, out);
       break;
     case CAP_DEBUG:
       SET(debug_cap, out, resource_dump, 1);
@@ -58,5 +60,16 @@ int query_capabilities(Adapter* a, Command* c) {
       SET(atomic_caps, out, atomic_size_qp, 8);
       SET(atomic_caps, out, atomic_req_8B_endianness_mode, 1);
   }
+  return OK;
+}
+
+// Of all that the driver sets, only the size of the host's pages changes what the adapter does.
+int set_capabilities(Adapter* a, Command* c) {
+  if (c->modifier >> 1 != CAP_GENERAL) return OK;
+  const u8* wanted = PTR(set_hca_cap_in, c->in, capability);
+  if (GET(cmd_hca_cap, wanted, log_uar_page_sz) > 4) return BAD_PARAMETER;
+  a->log_uar_page = GET(cmd_hca_cap, wanted, log_uar_page_sz);
+  a->uar_4k = GET(cmd_hca_cap, wanted, uar_4k);
+  size_uar_pool(a);
   return OK;
 }

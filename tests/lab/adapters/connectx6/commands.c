@@ -12,7 +12,8 @@ static const struct {
     // clang-format off
     ON(ENABLE_HCA, enable), ON(QUERY_ISSI, query_issi), ON(SET_ISSI), ON(INIT_HCA), ON(QUERY_LAG),
     ON(QUERY_PAGES, query_pages), ON(MANAGE_PAGES, manage_pages),
-    ON(QUERY_HCA_CAP, query_capabilities), ON(SET_HCA_CAP), ON(QUERY_ADAPTER, query_board), ON(TEARDOWN_HCA),
+    ON(QUERY_HCA_CAP, query_capabilities), ON(SET_HCA_CAP, set_capabilities),
+    ON(QUERY_ADAPTER, query_board), ON(TEARDOWN_HCA),
     ON(DISABLE_HCA), ON(QUERY_SPECIAL_CONTEXTS, query_keys), ON(ACCESS_REG, access_register), ON(MAD_IFC),
     ON(QUERY_HCA_VPORT_CONTEXT, query_port), ON(MODIFY_HCA_VPORT_CONTEXT, modify_port),
     ON(QUERY_HCA_VPORT_GID, query_gid), ON(QUERY_HCA_VPORT_PKEY, query_pkey),

@@ -66,7 +66,8 @@ static int64_t choose_number(Adapter* a, const Command* c) {
   Pool* pool = &a->pools[c->kind];
   for (uint32_t tried = pool->first; tried < pool->end; tried++) {
     if (pool->next < pool->first || pool->next >= pool->end) pool->next = pool->first;
-    if (!find(a, c->kind, pool->next++)) return pool->next - 1;
+    uint32_t number = pool->next++ << pool->shift;
+    if (!find(a, c->kind, number)) return number;
   }
   return -1;
 }
@@ -118,12 +119,20 @@ int enable(Adapter* a, Command* c) {
   return OK;
 }
 
+// ALLOC_UAR hands out a whole page of the host's size. Its number is its place in BAR0, counted in such
+// pages, or with uar_4k in steps of 4 KiB (uar2pfn in the kernel's mlx5/core/uar.c).
+void size_uar_pool(Adapter* a) {
+  Pool* pool = &a->pools[UAR];
+  pool->first = a->reserved_uars;
+  pool->end = MAX(pool->first, a->bar_size / PAGE >> a->log_uar_page);
+  pool->shift = a->uar_4k ? a->log_uar_page : 0;
+}
+
 void init_pools(Adapter* a) {
   for (Kind kind = 0; kind < KINDS; kind++)
     a->pools[kind] =
         (Pool){g_hash_table_new_full(NULL, NULL, NULL, free_resource), kinds[kind].first, kinds[kind].end};
-  a->pools[UAR].first = a->reserved_uars;  // UAR n is page n of BAR0
-  a->pools[UAR].end = a->bar_size / PAGE;
+  size_uar_pool(a);
   a->pools[QP].end = 1u << a->log_max_qp;
   a->pools[CQ].end = 1u << a->log_max_cq;
   a->pools[MKEY].end = 1u << a->log_max_mkey;
