@@ -28,4 +28,6 @@ def encode_series(labels: Mapping[str, str], samples: Iterable[tuple[int, float]
 
 def send(address: str, request: bytes) -> None:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    direct.open(f"http://{address}/api/v1/write", snappy.compress(request), timeout=300).close()
+    headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "snappy"}
+    post = urllib.request.Request(f"http://{address}/api/v1/write", snappy.compress(request), headers)
+    direct.open(post, timeout=300).close()

@@ -28,14 +28,16 @@ class Prometheus:
 
 
 @contextlib.contextmanager
-def prometheus(folder: Path, config: Mapping[str, object], flags: Sequence[str] = ()) -> Iterator[Prometheus]:
+def prometheus(
+    folder: Path, config: Mapping[str, object], flags: Sequence[str] = (), program: str | Path = "prometheus"
+) -> Iterator[Prometheus]:
     """Runs one with its data in `folder`/data, and waits until it is ready."""
     (folder / "prometheus.yml").write_text(json.dumps(config))
     address = f"127.0.0.1:{free_port()}"
     with (folder / "prometheus.log").open("wb") as log:
         server = subprocess.Popen(
             [
-                "prometheus",
+                program,
                 f"--config.file={folder}/prometheus.yml",
                 f"--storage.tsdb.path={folder}/data",
                 f"--web.listen-address={address}",
