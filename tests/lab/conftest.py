@@ -1,12 +1,14 @@
 """One guest for each kernel, shared by all tests, each of which leaves it as it found it."""
 
+import contextlib
 import os
 import platform
 import shutil
+from pathlib import Path
 
 import pytest
 
-from tests.lab.harness import AGENT_PORT, DEFAULT_KERNEL, NO_BPF, Agent, agent_binary, boot
+from tests.lab.harness import AGENT_PORT, ARM64_KERNELS, DEFAULT_KERNEL, NO_BPF, Agent, agent_binary, boot
 from tests.lab.scene import scene_in
 
 pytest.register_assert_rewrite("tests.lab.oracles")
@@ -18,6 +20,13 @@ ADAPTERS = {
     "mlx5_0": "connectx6",  # 8,188 UARs
     "mlx5_1": "connectx6,bar=256K,umr=off",  # 60 UARs
     "mlx5_2": "connectx6,log_max_qp=8,umr=off",  # 256 QPs; the one that tests move and unbind
+}
+# A UAR is a page of the host's, so with pages of 16 KiB the same numbers take four times the BAR.
+ADAPTERS_FOR_16K_PAGES = ADAPTERS | {
+    "mlx4_0": "connectx3,uar_mib=16",
+    "mlx4_1": "connectx3,uar_mib=4",
+    "mlx4_2": "connectx3,uar_mib=8,blueflame=off,cqe_bytes=32,clock=off,part=25418",
+    "mlx5_1": "connectx6,bar=1M,umr=off",
 }
 
 FULL_KERNELS = os.environ.get("LAB_KERNELS", DEFAULT_KERNEL).split()
@@ -58,9 +67,17 @@ def lab_can_run() -> None:
 def boot_guest(kernel, tmp_path_factory):
     """For a module that needs other adapters, or cannot undo what it does: it overrides `booted_guest`."""
 
-    def start(adapters=ADAPTERS, **how):
-        work, programs = tmp_path_factory.mktemp(f"linux-{kernel}-"), {"verbscope": agent_binary()}
-        return boot(work, kernel=kernel, adapters=adapters, ports=[AGENT_PORT], programs=programs, **how)
+    @contextlib.contextmanager
+    def start(adapters=ADAPTERS_FOR_16K_PAGES if kernel == "arm64-16k" else ADAPTERS, **how):
+        package = Path(os.environ["VERBSCOPE_ARM64_DEB"]) if kernel in ARM64_KERNELS else None
+        programs = {} if package else {"verbscope": agent_binary()}
+        work = tmp_path_factory.mktemp(f"linux-{kernel}-")
+        with boot(
+            work, kernel=kernel, adapters=adapters, ports=[AGENT_PORT], programs=programs, **how
+        ) as guest:
+            if package:
+                guest.install(package)
+            yield guest
 
     return start
 

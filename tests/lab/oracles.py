@@ -10,7 +10,6 @@ from typing import Any
 from tests.lab.acts import AS_NOBODY
 from tests.lab.harness import Guest, Metrics, Process, Server, hog
 
-PAGE = 4096
 MIB = 1 << 20
 RDMA_NAMES = {
     "context": "ctx",
@@ -23,8 +22,8 @@ RDMA_NAMES = {
 }
 
 
-def whole_pages(size: int) -> int:
-    return -(-size // PAGE) * PAGE
+def whole_pages(guest: Guest, size: int) -> int:
+    return -(-size // guest.page_bytes) * guest.page_bytes
 
 
 def rdma_summary(guest: Guest, wrapper: str = "") -> dict[str, dict[str, int]]:
@@ -74,10 +73,10 @@ def growth(before: dict[str, int], after: dict[str, int]) -> dict[str, int]:
     }
 
 
-def queue_bytes(grown: dict[str, int], queue: str) -> int:
+def queue_bytes(guest: Guest, grown: dict[str, int], queue: str) -> int:
     """The memory of queues of one size that a ledger gained, each in whole pages."""
     count = grown[f"{queue}s"]
-    return count * whole_pages(grown[f"{queue}_bytes"] // count)
+    return count * whole_pages(guest, grown[f"{queue}_bytes"] // count)
 
 
 def queue_figures(metrics: Metrics, **owner: str) -> dict[str, float]:

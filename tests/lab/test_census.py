@@ -9,7 +9,6 @@ from tests.lab.acts import one, without
 from tests.lab.harness import NO_BPF, Agent, hog
 from tests.lab.oracles import (
     MIB,
-    PAGE,
     assert_attributed,
     assert_right_or_absent,
     firmware_commands,
@@ -43,11 +42,11 @@ def test_devx_queues_go_each_to_their_job_with_no_firmware_command(scene, guest,
     metrics = agent.metrics("--no-collector.verbs --no-collector.ports")
     assert firmware_commands(growth(before, guest.ledger("mlx5_0"))) == {}
 
-    service["qp_bytes"] = queue_bytes(service, "qp")
-    service["srq_bytes"] = queue_bytes(service, "srq")
+    service["qp_bytes"] = queue_bytes(guest, service, "qp")
+    service["srq_bytes"] = queue_bytes(guest, service, "srq")
     # hog gives each DEVX queue a page for its doorbell record, within the queue's own umem.
-    qps["qp_bytes"] += 80 * PAGE
-    cqs["cq_bytes"] += 40 * PAGE
+    qps["qp_bytes"] += 80 * guest.page_bytes
+    cqs["cq_bytes"] += 40 * guest.page_bytes
     for job, gained in {"821": service, "822": qps, "823": cqs}.items():
         assert queue_figures(metrics, slurm_job_id=job) == ledger_figures(gained)
         assert metrics.get("owner_used", slurm_job_id=job, resource="uar") == gained["uars"]
@@ -77,7 +76,7 @@ def test_an_agent_sends_no_query_while_a_job_starts(scene, guest, agent):
 def test_only_regions_of_host_memory_count_as_pinned(guest, agent, kernel):
     # Debian's 6.1 has no udmabuf.
     unpinned = f"+ -d mlx5_0 -m 2 -s {MIB} -u" + ("" if kernel == "6.1" else f" + -d mlx5_0 -m 4 -s {MIB} -b")
-    workload = hog(guest, f"-d mlx5_0 -m 3 -s 100 -O 4090 {unpinned}")
+    workload = hog(guest, f"-d mlx5_0 -m 3 -s 100 -O {guest.page_bytes - 6} {unpinned}")
     agent.run("snapshot /var/tmp/now.json")
     holdings = one(json.loads(guest.read("/var/tmp/now.json"))["devices"], name="mlx5_0")["inventory"][
         "holdings"
@@ -87,7 +86,7 @@ def test_only_regions_of_host_memory_count_as_pinned(guest, agent, kernel):
     assert [(row["pinned_mrs"], row["pinned_mr_pages"]) for row in holdings] == [(3, 6)] + [(0, 0)] * (
         len(holdings) - 1
     )
-    assert pinned_bytes(guest, workload.pid) == (6 + 2 * len(holdings)) * PAGE
+    assert pinned_bytes(guest, workload.pid) == (6 + 2 * len(holdings)) * guest.page_bytes
     assert (
         agent.metrics().get("owner_registered_bytes", comm="hog") == 300 + (2 if kernel == "6.1" else 6) * MIB
     )
@@ -134,10 +133,10 @@ def test_a_steady_job_is_right_in_every_sample_beside_others_that_churn(guest, a
         pytest.param("mlx5_0", "-q 4 -C 63 -V 3", id="devx-cqs"),
     ],
 )
-def test_other_pinned_memory_never_counts_as_qps(scene, agent, device, flags):
+def test_other_pinned_memory_never_counts_as_qps(scene, guest, agent, device, flags):
     _, gained = started(scene, 1, flags, device)
     truth = ledger_figures(gained)
-    truth["qp_bytes"] = queue_bytes(gained, "qp")
+    truth["qp_bytes"] = queue_bytes(guest, gained, "qp")
 
     assert_right_or_absent(queue_figures(agent.metrics(), slurm_job_id="1"), truth, present=truth)
     sized = ["qp_bytes"] if device == "mlx5_0" else ["cq_bytes"]

@@ -1,6 +1,7 @@
 """A running guest, and the commands in it."""
 
 import contextlib
+import functools
 import json
 import os
 import select
@@ -18,6 +19,7 @@ from .network import DEADLINE_SECONDS, free_port
 
 LAB = Path(__file__).resolve().parents[1]
 KERNELS = ("5.10", "6.1", "6.12", "latest")
+ARM64_KERNELS = ("arm64-6.1", "arm64-4k", "arm64-16k")
 DEFAULT_KERNEL = "6.12"
 FIRST_BOOT_SECONDS = 1800
 SECOND_CPU = "/sys/devices/system/cpu/cpu1/online"
@@ -85,6 +87,10 @@ class Guest:
         self._bpf_holders: set[int] = set()
         self.work = work
 
+    @functools.cached_property
+    def page_bytes(self) -> int:
+        return int(self.run("getconf PAGESIZE"))
+
     def request(self, name: str, *arguments: object, timeout: float = 0) -> Any:
         self._channel.settimeout(timeout + DEADLINE_SECONDS)
         self._channel.sendall(json.dumps([name, *arguments]).encode() + b"\n")
@@ -147,6 +153,11 @@ class Guest:
         self.run(f"cp /mnt/{source.stem} /var/tmp/")
         return f"/var/tmp/{source.stem}"
 
+    def install(self, package: Path) -> None:
+        """Installs a .deb. Only an arm64 guest has a root that it can change."""
+        shutil.copy(package, self.work / "package.deb")
+        self.run("dpkg --install package.deb")
+
     def read(self, path: str) -> str:
         text: str = self.request("read", path)
         return text
@@ -164,8 +175,8 @@ class Guest:
         return {name: int(value) for name, value in map(str.split, lines)}
 
 
-def _fill_work_folder(work: Path, programs: Mapping[str, Path]) -> None:
-    hog = subprocess.run([LAB / "hog/build"], stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+def _fill_work_folder(work: Path, programs: Mapping[str, Path], architecture: str) -> None:
+    hog = subprocess.check_output([LAB / "hog/build", architecture], text=True).strip()
     (work / "bin").mkdir(parents=True, exist_ok=True)
     work.chmod(0o755)
     for name, path in {"hog": Path(hog), **programs}.items():
@@ -205,7 +216,7 @@ def boot(
     Without `module_types` no RDMA module has BTF. With "core", only mlx4_ib, mlx5_ib and rdma_rxe lack it.
     The guest powers off by itself if this process dies.
     """
-    _fill_work_folder(work, programs or {})
+    _fill_work_folder(work, programs or {}, "arm64" if kernel in ARM64_KERNELS else "amd64")
     host_ports = {port: free_port() for port in ports}
     command = [f"{LAB}/guest", f"-k{kernel}", f"-m{memory_mib}", f"-w{work}"]
     if module_types is not True:

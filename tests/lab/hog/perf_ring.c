@@ -6,7 +6,7 @@
 
 #include "holder.h"
 
-enum { kHeaderBytes = 4096, kRingBytes = 4 << 20 };
+enum { kRingBytes = 4 << 20 };
 
 bool add_perf_ring(Holder* holder) {
   struct perf_event_attr event = {
@@ -17,7 +17,8 @@ bool add_perf_ring(Holder* holder) {
   const int first_cpu = 0;
   const int file = (int)syscall(SYS_perf_event_open, &event, any_process, first_cpu, -1, 0);
   if (file < 0) return refused(holder, "perf_event_open");
-  const void* ring = mmap(NULL, kHeaderBytes + kRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  const size_t header_bytes = (size_t)getpagesize();
+  const void* ring = mmap(NULL, header_bytes + kRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (ring == MAP_FAILED) refused(holder, "mmap");
   close(file);
   return ring != MAP_FAILED;
