@@ -167,7 +167,9 @@ class Explainer {
   void blame_registration_table(RecordedFailure& failure, const Victim& victim,
                                 const DeviceReport& device) const {
     if (failure.call != kRegisterCall || failure.error != "ENOMEM") return;
-    constexpr uint64_t kLessThanAnyTableCovers = uint64_t{1} << 30;
+    // An entry covers a page at least, so these are 1 GiB with pages of 4 KiB, and 16 GiB with those of 64.
+    constexpr uint64_t kFewerEntriesThanAnyTableHas = uint64_t{1} << 18;
+    const uint64_t surely_covered = kFewerEntriesThanAnyTableHas * now_.host.page_bytes;
     const bool has_freed_some =
         victim.call->held[Resource::Mr] > still_held_by(victim, device.name, Resource::Mr);
     const Count registered = has_freed_some ? std::nullopt : device.registered_bytes;
@@ -175,7 +177,7 @@ class Explainer {
     const Count configured = device.registered_limit_bytes;
     if (!configured && !device.driver->registration_table_fix()) return;
     const bool had_room =
-        wanted && (configured ? !reaches(wanted, configured, kFullRatio) : wanted < kLessThanAnyTableCovers);
+        wanted && (configured ? !reaches(wanted, configured, kFullRatio) : wanted < surely_covered);
     if (had_room) return;
     blame(failure, LimitKind::Device, Evidence::Inferred, registered, configured);
     failure.is_of_registered_bytes = true;

@@ -236,6 +236,14 @@ TEST_F(FailureCauses, ThePageTableIsNotBlamedForLittleNorGivenAFigureThatLacksTh
   EXPECT_EQ(std::tie(failure.wall, failure.used), std::tuple(LimitKind::Device, std::nullopt));
 }
 
+TEST_F(FailureCauses, ThePageTableCoversMoreWithLargerPages) {
+  scene.snapshot.host.page_bytes = 65536;
+  fail_call(1, "mlx4_0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes = 16383 * kMiB;
+  EXPECT_EQ(only_failure().wall, std::nullopt);
+  fail_call(2, "mlx4_0", "ibv_reg_mr", "mr", "ENOMEM").requested_bytes = 16384 * kMiB;
+  EXPECT_EQ(only_failure().wall, LimitKind::Device);
+}
+
 TEST_F(FailureCauses, TheCountAtARefusalBecomesTheLimitUntilMoreIsGranted) {
   open_as_job(1, "mlx5_0", {.qps = 1}, 14);
   fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
