@@ -22,6 +22,17 @@ TEST(FailedCalls, MemlockIsProvenWithTheBytesThatWereAskedFor) {
   EXPECT_EQ(call.quota.value().used, 8U * 4096);
 }
 
+TEST(FailedCalls, TheUsualMemlockLimitIsOnePageOf64KiB) {
+  failure_event event = event_of(7, CALL_CREATE_CQ, ENOMEM);
+  event.memlock_limit = 65536;
+  event.pinned_pages = 1;
+  event.note = {.pinned_pages = 2, .check = CHECK_MEMLOCK};
+  const FailedCall call = decode_event(std::as_bytes(std::span(&event, 1)), 65536).value().call;
+  EXPECT_EQ(call.refused_by, LimitKind::Memlock);
+  EXPECT_EQ(call.requested_bytes, 65536U);
+  EXPECT_EQ(call.quota.value().used, 65536U);
+}
+
 TEST(FailedCalls, ACapabilityThatWasDeniedForAnotherReasonIsNoMemlock) {
   failure_event event = event_of(7, CALL_REG_MR, ENOMEM);
   event.memlock_limit = 65536;
