@@ -37,6 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "one_kernel(name): a lab test that runs only on that kernel, or on the last of LAB_KERNELS"
     )
+    config.addinivalue_line("markers", "arm64: a lab test that a release runs on arm64, besides the core")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -26,6 +26,11 @@ def kernel_has_its_own_queues(guest):
     guest.run("hog -d mlx5_0 -q 1 -m 1 -x")
 
 
+def one_page_cq(guest):
+    """hog's flag for a CQ that fills its page. A ledger's bytes are not rounded to pages, and the agent's are."""
+    return f"-C {guest.page_bytes // 64 - 1}"
+
+
 def started(scene, job, flags, device="mlx5_0"):
     """A job, and what the ledger says that it holds."""
     before = scene.guest.ledger(device)
@@ -33,10 +38,12 @@ def started(scene, job, flags, device="mlx5_0"):
     return workload, growth(before, scene.guest.ledger(device))
 
 
+@pytest.mark.arm64
 def test_devx_queues_go_each_to_their_job_with_no_firmware_command(scene, guest, agent):
+    one_page = one_page_cq(guest)
     _, service = started(scene, 821, "-q 6 -C 4095 -E -S 2")
-    _, qps = started(scene, 822, "-v 80 -C 63")
-    _, cqs = started(scene, 823, "-V 40 -C 63")
+    _, qps = started(scene, 822, f"-v 80 {one_page}")
+    _, cqs = started(scene, 823, f"-V 40 {one_page}")
 
     before = guest.ledger("mlx5_0")
     metrics = agent.metrics("--no-collector.verbs --no-collector.ports")
@@ -73,6 +80,7 @@ def test_an_agent_sends_no_query_while_a_job_starts(scene, guest, agent):
     assert not {"command.QUERY_QP", "command.QUERY_CQ", "command.QUERY_RMP"} & set(sent)
 
 
+@pytest.mark.arm64
 def test_only_regions_of_host_memory_count_as_pinned(guest, agent, kernel):
     # Debian's 6.1 has no udmabuf.
     unpinned = f"+ -d mlx5_0 -m 2 -s {MIB} -u" + ("" if kernel == "6.1" else f" + -d mlx5_0 -m 4 -s {MIB} -b")
@@ -127,14 +135,14 @@ def test_a_steady_job_is_right_in_every_sample_beside_others_that_churn(guest, a
 @pytest.mark.parametrize(
     ("device", "flags"),
     [
-        pytest.param("mlx5_0", "-q 3 -C 63 -k", id="mlx5-perf"),
-        pytest.param("mlx4_0", "-q 3 -C 63 -k", id="mlx4-perf"),
+        pytest.param("mlx5_0", "-q 3 -k", id="mlx5-perf"),
+        pytest.param("mlx4_0", "-q 3 -k", id="mlx4-perf"),
         pytest.param("mlx5_0", "-q 4 -C 4095 -E", id="long-entries"),
-        pytest.param("mlx5_0", "-q 4 -C 63 -V 3", id="devx-cqs"),
+        pytest.param("mlx5_0", "-q 4 -V 3", id="devx-cqs"),
     ],
 )
 def test_other_pinned_memory_never_counts_as_qps(scene, guest, agent, device, flags):
-    _, gained = started(scene, 1, flags, device)
+    _, gained = started(scene, 1, f"{one_page_cq(guest)} {flags}", device)
     truth = ledger_figures(gained)
     truth["qp_bytes"] = queue_bytes(guest, gained, "qp")
 

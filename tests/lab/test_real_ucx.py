@@ -11,7 +11,7 @@ from tests.lab.oracles import assert_attributed, assert_right_or_absent, ledger_
 @pytest.mark.parametrize(
     ("build", "devx"),
     [
-        pytest.param("debian", True, id="debian-devx"),
+        pytest.param("debian", True, id="debian-devx", marks=pytest.mark.arm64),
         pytest.param("debian", False, id="debian-verbs", marks=pytest.mark.one_kernel),
         pytest.param("conda-forge", True, id="conda-forge-devx", marks=pytest.mark.core),
         pytest.param("conda-forge", False, id="conda-forge-verbs", marks=pytest.mark.one_kernel),
