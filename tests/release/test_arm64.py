@@ -89,10 +89,12 @@ def test_perftest_holds_what_rdma_resource_says(guest):
     server = guest.start(command)
     wait_until(lambda: guest.run("ss -Hltn 'sport = 18515'"), "perftest to listen")
     client = guest.start(f"{command} 127.0.0.1")
-    wait_until(
-        lambda: sum("pid" in qp and qp["state"] == "RTS" for qp in rdma_rows(guest, "qp", "rxe0")) == 6,
-        "perftest to connect its QPs",
-    )
+
+    def is_connected():
+        states = sorted(qp["state"] for qp in rdma_rows(guest, "qp", "rxe0") if "pid" in qp)
+        return states == ["RTR"] * 3 + ["RTS"] * 3  # The server only receives.
+
+    wait_until(is_connected, "perftest to connect its QPs")
     guest.run(f"kill -STOP {server.pid} {client.pid}")
 
     metrics = Agent(guest).metrics()
