@@ -27,7 +27,7 @@ def kernel_has_its_own_queues(guest):
 
 
 def one_page_cq(guest):
-    """hog's flag for a CQ that fills its page. A ledger's bytes are not rounded to pages, and the agent's are."""
+    """hog's flag for a CQ that fills its page. The agent's bytes are whole pages, and a ledger's are not."""
     return f"-C {guest.page_bytes // 64 - 1}"
 
 
