@@ -179,7 +179,9 @@ def test_contexts_by_owner_with_and_without_netlink(guest, agent, flags):
 
     assert metrics.by("comm", "owner_used", device="mlx4_1", resource="context") == {"forker": 20, "other": 6}
     assert metrics.get("device_used", device="rxe1", resource="context") == 2
-    assert metrics.get("device_headroom", device="mlx4_1", resource="context") == 100
+    # Of its 256 UARs, the driver reserves those of the first 512 KiB, and the kernel holds two.
+    opens = 256 - (512 << 10) // guest.page_bytes - 2
+    assert metrics.get("device_headroom", device="mlx4_1", resource="context") == opens - 26
     assert_attributed(metrics)
 
 

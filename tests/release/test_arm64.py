@@ -12,6 +12,7 @@ import pytest
 
 from tests.lab.acts import AS_NOBODY, AS_USER, MANY_FILES, one, picked
 from tests.lab.harness import AGENT_PORT, NO_BPF, Agent, boot, hog, is_ready, scrape, wait_until
+from tests.lab.harness.guest import LAB
 from tests.lab.oracles import (
     MIB,
     assert_attributed,
@@ -24,7 +25,6 @@ from tests.lab.oracles import (
 )
 from tests.lab.scene import scene_in
 
-ROOT = Path(__file__).parents[2]
 DEB, TARBALL, IMAGE = "verbscope_*_arm64.deb", "verbscope-*-linux-aarch64.tar.gz", "verbscope-*.oci.tar"
 PAGE_BYTES = {"arm64-4k": 4096, "arm64-16k": 16384}
 ADAPTERS = {"mlx4_0": "connectx3,uar_mib=1", "mlx5_0": "connectx6,bar=1M,umr=off"}
@@ -206,13 +206,20 @@ def test_linux_6_1_has_the_census_and_says_why_it_sees_no_calls(tmp_path_factory
     assert "on arm64 that takes Linux 6.4" in " ".join(answer.stdout.split())
 
 
-@pytest.mark.parametrize("name", PAGE_BYTES)
-def test_the_labs_core(name):
+# With pages of 4 KiB the arithmetic is that of x86-64, so fewer tests do.
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        pytest.param("arm64-4k", ["test_failure_causes.py", "test_real_ucx.py"], id="arm64-4k"),
+        pytest.param("arm64-16k", ["."], id="arm64-16k"),
+    ],
+)
+def test_the_labs_core(name, files):
     """In a pytest of its own, because the lab chooses its kernels before the tests are collected."""
     settings = {"LAB_KERNELS": name, "LAB_CORE_KERNELS": ""}
     settings["VERBSCOPE_ARM64_DEB"] = str(artefact(DEB))
     # The arm64 root has only Debian's UCX.
-    command = [sys.executable, "-m", "pytest", "tests/lab", "-m", "core or arm64", "-k", "not conda-forge"]
-    done = subprocess.run(command, cwd=ROOT, env=os.environ | settings, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pytest", *files, "-m", "core or arm64", "-k", "not conda-forge"]
+    done = subprocess.run(command, cwd=LAB, env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "skipped" not in done.stdout.splitlines()[-1]
