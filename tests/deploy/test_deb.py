@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from tests.cli.web import HASH, PASSWORD, make_ca
 from tests.deploy.support.busy_node import start_workloads
 from tests.deploy.support.systemd_host import (
     IN_ROOT,
@@ -197,6 +198,25 @@ def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_conf
     # A command reads the same file without being told to.
     assert Metrics(guest.run(f"{IN_ROOT} verbscope metrics")).by("device", "device_info") == {"rxe1": 1}
     assert [failure["pid"] for failure in ordinary_user(guest).failures()] == [dead_job]
+
+
+def test_the_service_has_tls_passwords_and_ipv6_with_the_manuals_files_which_are_roots_alone(guest):
+    web_config, config = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/web.md").read_text(), flags=re.S)[:2]
+    (guest.work / "web.yaml").write_text(web_config.replace("$2y$10$...", HASH))
+    ca = make_ca(guest.work)
+    for name in ("node", "prometheus"):
+        ca.issue(name)
+    folder, files = "/proc/1/root/etc/verbscope", "web.yaml node.crt node.key ca.crt"
+    guest.write(f"{folder}/verbscope.yaml", config)
+    guest.run(f"install -m 600 {files} {folder}; {IN_ROOT} systemctl restart verbscope")
+
+    curl = f"curl -fsS --cacert ca.crt --cert prometheus.crt --key prometheus.key https://[::1]:{AGENT_PORT}/metrics"
+    with_password = f"{curl} --user 'prometheus:{PASSWORD}'"
+    wait_until(lambda: "verbscope_device_info" in guest.attempt(with_password).stdout, "a scrape", 300, 1)
+    assert "401" in guest.attempt(curl).stderr
+    # A command reads the same config, and must not need the key.
+    assert "mlx5_0" in ordinary_user(guest).run("status")
+    guest.run(f"cd {folder}; rm {files}")
 
 
 def test_an_upgrade_takes_over_from_a_running_service_with_a_dynamic_user(guest):
