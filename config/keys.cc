@@ -99,7 +99,7 @@ std::vector<Key> make_keys() {
        Shape::List, add_listen_address, [](Settings& settings) { settings.listen_addresses.clear(); }},
       {"web.config.file", "FILE", "TLS and passwords, in the format of Prometheus's exporters (none)", kValue,
        assign(any_text, &Settings::web_config_file)},
-      {"web.probe_address", "ADDRESS", "Also answer /-/healthy and /-/ready here, without either (none)",
+      {"web.probe_address", "ADDRESS", "A plain port for /-/healthy and /-/ready, with no password (none)",
        kValue, assign(parse_probe_address, &Settings::probe_address)},
       {"web.details", "", "Show pids on the page, and serve /api/v1/report (off)", Shape::Switch,
        assign(parse_switch, &Settings::web_details)},

@@ -21,15 +21,15 @@ std::string shortest_form(int family, const std::string& host) {
   return inet_ntop(family, &binary, text.data(), text.size());
 }
 
-bool includes(const ListenAddress& wide, const ListenAddress& narrow) {
-  if (wide.port != narrow.port || wide.port == 0) return false;  // Port 0 is another free one each time.
-  return wide == narrow || wide.is_dual_stack() || (wide.host == ListenAddress().host && !narrow.is_ipv6());
-}
-
 }  // namespace
 
 std::string ListenAddress::text() const {
   return is_ipv6() ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
+}
+
+bool ListenAddress::includes(const ListenAddress& other) const {
+  if (port != other.port || port == 0) return false;  // Port 0 is another free one each time.
+  return *this == other || is_dual_stack() || (is_wildcard() && !other.is_ipv6());
 }
 
 Result<ListenAddress> parse_listen_address(std::string_view text) {
@@ -58,8 +58,8 @@ Result<ListenAddress> parse_listen_address(std::string_view text) {
 std::vector<ListenAddress> without_overlaps(const std::vector<ListenAddress>& addresses) {
   std::vector<ListenAddress> kept;
   for (const ListenAddress& address : addresses) {
-    if (std::ranges::any_of(kept, [&](const auto& other) { return includes(other, address); })) continue;
-    std::erase_if(kept, [&](const auto& other) { return includes(address, other); });
+    if (std::ranges::any_of(kept, [&](const auto& other) { return other.includes(address); })) continue;
+    std::erase_if(kept, [&](const auto& other) { return address.includes(other); });
     kept.push_back(address);
   }
   return kept;

@@ -16,6 +16,8 @@ struct ListenAddress {
   bool is_ipv6() const { return host.find(':') != std::string::npos; }
   // As in Go's servers, the unspecified address of IPv6 takes IPv4 too.
   bool is_dual_stack() const { return host == "::"; }
+  bool is_wildcard() const { return is_dual_stack() || host == ListenAddress().host; }
+  bool includes(const ListenAddress& other) const;
   std::string text() const;
 
   bool operator==(const ListenAddress&) const = default;

@@ -254,10 +254,12 @@ class Parser {
     const std::string& message = loaded.error().message;
     // A site may keep the file from ordinary users, who can still look at their own jobs.
     if (cause == Cause::Denied && !check_only_) {
+      const char* effect = invocation_.command == Command::Serve
+                               ? "any address, TLS or passwords that it sets are not in force"
+                               : "limits may differ from the agent's";
       invocation_.settings.warnings.push_back(
-          message +
-          ". The default settings are used instead, so limits may differ from the agent's. Run as root, or "
-          "give --config.file.");
+          fmt::format("{}. The default settings are used instead, so {}. Run as root, or give --config.file.",
+                      message, effect));
       return {};
     }
     return fail(cause, fmt::format("{}{} This file is read by default; --config.file /dev/null reads none.",

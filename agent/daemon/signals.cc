@@ -16,7 +16,7 @@ namespace {
     log(LogLevel::Info,
         signal == SIGHUP
             ? "SIGHUP is ignored: settings are read only at the start. Restart the agent to apply a change. "
-              "A new certificate or password needs neither."
+              "A new certificate or password is taken up without a restart."
             : fmt::format("{} is ignored.", signal == SIGUSR1 ? "SIGUSR1" : "SIGUSR2"));
   }
   stop.request_stop();

@@ -27,7 +27,13 @@ Result<void> check_safeguards_stay(const WebConfig& before, const WebConfig& aft
 }  // namespace
 
 WebAccess::WebAccess(std::string file, Rules rules)
-    : file_(std::move(file)), rules_(std::make_shared<const Rules>(std::move(rules))) {}
+    : file_(std::move(file)), rules_(std::make_shared<const Rules>(std::move(rules))) {
+  warn_of_dates(*rules_);
+}
+
+void WebAccess::warn_of_dates(const Rules& rules) {
+  if (rules.tls) faults_.update("the certificate", LogLevel::Warn, rules.tls->date_fault());
+}
 
 Result<std::unique_ptr<WebAccess>> WebAccess::load(const std::string& file) {
   return (file.empty() ? Result<WebConfig>() : load_web_config(file))
@@ -38,8 +44,10 @@ Result<std::unique_ptr<WebAccess>> WebAccess::load(const std::string& file) {
 Result<WebAccess::Rules> WebAccess::rules_after(const Rules& before, WebConfig config) {
   // What is known about passwords outlasts a renewal of the certificate.
   Rules rules{std::move(config), std::nullopt, before.passwords};
-  if (rules.config.users != before.config.users)
-    rules.passwords = std::make_shared<Passwords>(rules.config.users);
+  if (rules.config.users != before.config.users) {
+    auto regulars = before.passwords ? before.passwords->regulars() : Passwords::Hosts();
+    rules.passwords = std::make_shared<Passwords>(rules.config.users, std::move(regulars));
+  }
   if (!rules.config.tls) return rules;
   return TlsContext::make(*rules.config.tls).map([&](TlsContext context) {
     rules.tls = std::move(context);
@@ -73,12 +81,13 @@ std::shared_ptr<const WebAccess::Rules> WebAccess::current() {
   // If the files' disk hangs, it holds up one client and not all.
   const std::unique_lock reading(reading_, std::try_to_lock);
   if (reading && !file_.empty() && SteadyClock::now() >= next_reading_) {
-    const auto taken = take_up_changes(*in_force());
-    faults_.update(
-        "the web config", LogLevel::Warn,
-        taken ? "" : taken.error().message + " The certificate and passwords from before stay in use.");
-    if (const auto rules = in_force(); rules->tls)
-      faults_.update("the certificate", LogLevel::Warn, rules->tls->date_fault());
+    const auto before = in_force();
+    const auto taken = take_up_changes(*before);
+    const char* meanwhile = before->tls || before->passwords
+                                ? " The certificate and passwords from before stay in use."
+                                : " The port stays open to anyone, in plain HTTP.";
+    faults_.update("the web config", LogLevel::Warn, taken ? "" : taken.error().message + meanwhile);
+    warn_of_dates(*in_force());
     next_reading_ = SteadyClock::now() + kReadingLasts;
   }
   return in_force();

@@ -41,6 +41,7 @@ class WebAccess {
   static Result<Rules> rules_after(const Rules& before, WebConfig config);
   std::shared_ptr<const Rules> current();
   Result<void> take_up_changes(const Rules& before);
+  void warn_of_dates(const Rules& rules);
 
   const std::string file_;
   std::mutex mutex_;

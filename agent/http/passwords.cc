@@ -36,20 +36,31 @@ bool has_hash(const std::string& password, const std::string& hash) {
 template <class Set>
 void remember(Set& set, typename Set::value_type item) {
   constexpr size_t kMostRemembered = 1024;
-  if (set.size() == kMostRemembered) set.clear();
+  if (set.size() == kMostRemembered && !set.contains(item)) set.clear();
   set.insert(std::move(item));
 }
 
 }  // namespace
 
+Passwords::Hosts Passwords::regulars() {
+  const std::lock_guard lock(mutex_);
+  return regulars_;
+}
+
 GuessingBudget& Passwords::budget_of(std::string_view client) {
-  return guessers_.contains(client) ? of_guessers_ : of_others_;
+  if (regulars_.contains(client)) return of_regulars_;
+  // A newcomer's first mistake is the guessers' to pay while they can, or it would hold up the next newcomer.
+  return guessers_.contains(client) || of_guessers_.has_time_left(SteadyClock::now()) ? of_guessers_
+                                                                                      : of_newcomers_;
 }
 
 std::optional<Passwords::Verdict> Passwords::verdict_without_check(const Digest& digest,
                                                                    std::string_view client) {
   const std::lock_guard lock(mutex_);
-  if (right_.contains(digest)) return Verdict::Right;
+  if (right_.contains(digest)) {
+    remember(regulars_, std::string(client));
+    return Verdict::Right;
+  }
   if (wrong_.contains(digest)) return Verdict::Wrong;
   if (!budget_of(client).has_time_left(SteadyClock::now())) return Verdict::NotChecked;
   return std::nullopt;
@@ -75,7 +86,10 @@ Passwords::Verdict Passwords::check(std::string_view authorization, std::string_
   const bool is_right = has_hash(std::string(password), hash) && user != users_.end();
   const std::lock_guard lock(mutex_);
   remember(is_right ? right_ : wrong_, digest);
-  if (is_right) return Verdict::Right;
+  if (is_right) {
+    remember(regulars_, std::string(client));
+    return Verdict::Right;
+  }
   const auto spent = std::chrono::ceil<Duration>(time_on(CLOCK_THREAD_CPUTIME_ID) - before);
   budget_of(client).spend(spent, SteadyClock::now());
   remember(guessers_, std::string(client));

@@ -31,8 +31,13 @@ class Passwords {
  public:
   enum class Verdict { Right, Wrong, NotChecked };
 
-  // There must be a user.
-  explicit Passwords(PasswordHashes users) : users_(std::move(users)) {}
+  using Hosts = std::set<std::string, std::less<>>;
+
+  // There must be a user. `regulars` are the hosts that had logged in before the passwords changed.
+  explicit Passwords(PasswordHashes users, Hosts regulars = {})
+      : users_(std::move(users)), regulars_(std::move(regulars)) {}
+
+  Hosts regulars();
 
   // Takes the request's Authorization header and its client's address. Called on many threads at once.
   Verdict check(std::string_view authorization, std::string_view client);
@@ -49,10 +54,13 @@ class Passwords {
   std::mutex mutex_;  // For all below.
   std::set<Digest> right_;
   std::set<Digest> wrong_;
-  // Those who have sent a wrong password share a budget of their own, so that they cannot lock others out.
-  std::set<std::string, std::less<>> guessers_;
+  // Three budgets, so that guessers lock out neither a newcomer nor a Prometheus that has logged in before,
+  // and that sends the old password for a while after a change.
+  Hosts regulars_;
+  Hosts guessers_;
+  GuessingBudget of_regulars_;
   GuessingBudget of_guessers_;
-  GuessingBudget of_others_;
+  GuessingBudget of_newcomers_;
 };
 
 }  // namespace verbscope

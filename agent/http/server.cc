@@ -111,6 +111,9 @@ struct HttpServer::Callbacks {
 
   // Not called for a part of a message, so a client gains no time by sending byte after byte.
   static void on_handshake_step(const SSL* tls, int event, int /*result*/) {
+    // Later messages, such as TLS 1.3's KeyUpdate, would count as steps too. Null would mean this callback.
+    if (event == SSL_CB_HANDSHAKE_DONE)
+      SSL_set_info_callback(const_cast<SSL*>(tls), [](const SSL*, int, int) {});
     if (event != SSL_CB_HANDSHAKE_START && event != SSL_CB_ACCEPT_LOOP) return;
     const OSSL_HANDSHAKE_STATE state = SSL_get_state(tls);
     await(connection_of(tls), state == TLS_ST_BEFORE ? Awaited::FirstMessage : Awaited::Reply);

@@ -13,6 +13,28 @@ std::string addresses_text(const HttpServer& server) {
   return fmt::format("{}", fmt::join(texts, " and "));
 }
 
+// Whoever writes a node's own address after :14791 may think that it replaces that one.
+void warn_of_wider_addresses(const std::vector<ListenAddress>& addresses) {
+  for (const ListenAddress& wide : without_overlaps(addresses)) {
+    for (const ListenAddress& narrow : addresses) {
+      if (narrow.is_wildcard() || narrow == wide || !wide.includes(narrow)) continue;
+      log(LogLevel::Warn, fmt::format("The listen address {} is part of {}, and the agent listens on all of "
+                                      "that. Remove one of the two.",
+                                      narrow.text(), wide.text()));
+    }
+  }
+}
+
+Result<void> check_apart(const ListenAddress& probes, const std::vector<ListenAddress>& addresses) {
+  for (const ListenAddress& address : addresses) {
+    if (!address.includes(probes) && !probes.includes(address)) continue;
+    return fail(Cause::Malformed, fmt::format("the probe address {} overlaps the listen address {}. Give "
+                                              "--web.probe-address a port of its own.",
+                                              probes.text(), address.text()));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<WebService> WebService::prepare(const Settings& settings) {
@@ -22,12 +44,14 @@ Result<WebService> WebService::prepare(const Settings& settings) {
   service.access_ = std::move(*access);
   service.for_all_routes_ = {.addresses = settings.listen_addresses, .access = service.access_.get()};
   if (settings.listen_addresses.empty()) service.for_all_routes_.addresses.emplace_back();
+  warn_of_wider_addresses(settings.listen_addresses);
   auto supported = HttpServer::check_support(service.for_all_routes_);
   if (supported && settings.probe_address) {
     // Threads of its own, so that a crowd of scrapers cannot make the kubelet restart the agent.
     const ServerOptions options{
         .addresses = {*settings.probe_address}, .flag = "--web.probe-address", .threads = 8};
-    supported = HttpServer::check_support(options);
+    supported = HttpServer::check_support(options).and_then(
+        [&] { return check_apart(*settings.probe_address, service.for_all_routes_.addresses); });
     service.for_probes_ = options;
   }
   return supported.map([&] { return std::move(service); });

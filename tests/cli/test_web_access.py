@@ -6,6 +6,7 @@ import json
 import socket
 import ssl
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -51,6 +52,27 @@ def test_guesses_go_unchecked_and_keep_out_neither_a_known_password_nor_another_
     assert set(statuses) == {401, 429} and statuses.count(401) < 100
     assert get(address, headers=LOGIN).status == 200
     assert get(address, headers=basic_auth("later", PASSWORD), source="127.0.0.2").status == 200
+
+
+def test_guesses_do_not_keep_out_a_host_that_sent_the_old_password_after_a_change(node):
+    (address,) = serve(node, {"basic_auth_users": {"prometheus": web.OTHER_HASH}})
+    old = basic_auth("prometheus", web.OTHER_PASSWORD)
+    assert get(address, headers=old).status == 200
+    node.write("web.yaml", json.dumps(USERS))
+    wait_until(lambda: get(address, headers=old).status == 401, "the old password to be refused")
+
+    guesses = (basic_auth("prometheus", str(number)) for number in itertools.count())
+    for source in ("127.0.0.2", "127.0.0.3"):
+        while get(address, headers=next(guesses), source=source).status == 401:
+            pass
+    assert get(address, headers=LOGIN).status == 200
+
+
+def test_an_address_within_another_is_a_warning_and_a_shared_port_for_probes_an_error(node):
+    done = node.run("--config.check --web.listen-address=:14791 --web.listen-address=127.0.0.1:14791")
+    assert done.returncode == 0 and "127.0.0.1:14791 is part of 0.0.0.0:14791" in done.stderr
+    done = node.run("--config.check --web.probe-address=127.0.0.1:14791")
+    assert done.returncode == 2 and "overlaps the listen address 0.0.0.0:14791" in done.stderr
 
 
 def test_the_probe_address_needs_no_credentials_and_gives_no_figure(node):
@@ -143,6 +165,30 @@ def test_stalled_handshakes_starve_neither_a_scrape_nor_a_probe(node, sent_bytes
     with stalled_clients(address, client_hello()[:sent_bytes]), stalled_clients(probes, b"GET "):
         assert get(address, tls=client, source="127.0.0.2", timeout=SCRAPE_TIMEOUT_SECONDS).status == 200
         assert get(probes, "/-/healthy", timeout=SCRAPE_TIMEOUT_SECONDS).status == 200
+
+
+def test_clients_that_only_update_their_keys_do_not_starve_a_scrape(node):
+    ca = make_ca(node.folder)
+    (address,) = serve(node, tls_config(ca.issue("server")))
+    command = f"openssl s_client -tls1_3 -no-CAfile -no-CApath -no-CAstore -connect {address}".split()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    clients, done = [], threading.Event()
+
+    def update_keys():
+        while not done.wait(0.05):
+            for client in clients:
+                with contextlib.suppress(BrokenPipeError):
+                    client.stdin.write(b"k\n")
+
+    threading.Thread(target=update_keys).start()
+    try:
+        for _ in range(200):
+            clients.append(subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, **quiet))
+        scrape = get(address, tls=tls_client(ca), source="127.0.0.2", timeout=SCRAPE_TIMEOUT_SECONDS)
+        assert scrape.status == 200
+    finally:
+        done.set()
+        node.started.extend(clients)
 
 
 def test_more_prompt_clients_than_threads_are_all_served(node):

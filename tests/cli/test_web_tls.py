@@ -157,6 +157,19 @@ def test_a_broken_certificate_is_refused_at_the_start(node, ca, fault, command):
     assert words in done.stderr and str(server.cert.with_suffix("")) in done.stderr
 
 
+def test_the_check_warns_of_an_expired_certificate(node, ca):
+    node.write("web.yaml", json.dumps(tls_config(ca.issue("server", days=-1))))
+    done = node.run("--config.check --web.config.file=web.yaml")
+    assert done.returncode == 0 and "has expired" in done.stderr
+
+
+def test_the_log_says_that_an_open_port_stays_open_until_a_restart(node, ca):
+    (address,) = serve(node, {})
+    node.write("web.yaml", json.dumps(tls_config(ca.issue("server"))))
+    wait_until(lambda: is_served(address, None) and "takes a restart" in node.log(), "a warning")
+    assert "stays open to anyone" in node.log()
+
+
 @pytest.mark.parametrize("lost", ["everything", "passwords", "client certificates"])
 def test_a_config_that_loses_a_safeguard_opens_nothing(node, ca, lost):
     server, member = ca.issue("server"), tls_client(ca, ca.issue("member"))

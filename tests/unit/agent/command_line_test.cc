@@ -135,6 +135,7 @@ TEST(CommandLine, ADefaultFileThatMayNotBeReadIsAWarningExceptInACheck) {
   const std::string file = "/proc/sys/vm/drop_caches";  // Even root may not read it.
   EXPECT_THAT(value_of(parse({"status"}, file)).settings.warnings,
               ElementsAre(AllOf(HasSubstr(file), HasSubstr("default settings are used"))));
+  EXPECT_THAT(value_of(parse({"serve"}, file)).settings.warnings, ElementsAre(HasSubstr("TLS or passwords")));
   EXPECT_THAT(error_of(parse({"--config.check"}, file)), HasSubstr(file));
 }
 
