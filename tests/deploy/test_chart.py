@@ -155,6 +155,18 @@ def test_the_probes_go_where_no_credentials_are_asked_for(values, addresses, pro
     assert {server[probe]["httpGet"]["port"] for probe in ("livenessProbe", "readinessProbe")} == {probe_port}
 
 
+def test_an_address_in_extra_args_takes_the_place_of_the_charts():
+    flag = "--web.listen-address=192.0.2.7:14791"
+    server = one(pod_spec(server={"extraArgs": [flag]})["containers"], name="server")
+    assert [word for word in server["args"] if "listen-address" in word] == [flag]
+
+
+def test_the_least_version_of_tls_reaches_the_web_config():
+    secret = render(tls=TLS | {"minVersion": "TLS13"})["Secret", "verbscope-web-config"]
+    web_config = yaml.safe_load(base64.b64decode(secret["data"]["web.yaml"]))
+    assert web_config["tls_server_config"]["min_version"] == "TLS13"
+
+
 def test_the_users_reach_the_agent_and_the_monitor_gets_a_password(node):
     login = {part: {"name": "login", "key": part} for part in ("username", "password")}
     objects = render(basicAuthUsers={"prometheus": HASH}, monitor={"enabled": True, "basicAuth": login})
@@ -258,6 +270,9 @@ def test_the_packaged_chart_holds_the_dashboards_and_rules(tmp_path):
         ({"tls": {"enabled": True}}, "tls.secretName"),
         ({"basicAuthUsers": {"prometheus": "not a hash"}}, "basicAuthUsers"),
         ({"tls": {"requireClientCertificate": True}}, "tls.enabled"),
+        ({"tls": TLS | {"minVersion": "1.3"}}, "minVersion"),
+        ({"config": {"web": {"config": {"file": "/web.yaml"}}}}, "config.web.config.file"),
+        ({"config": {"web.config.file": "/web.yaml"}}, "chart writes that file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

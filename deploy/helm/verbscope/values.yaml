@@ -74,6 +74,8 @@ tls:
   secretName: ""
   # Admit only clients whose certificate is signed by the Secret's ca.crt.
   requireClientCertificate: false
+  # TLS12 or TLS13.
+  minVersion: TLS12
   # With TLS or passwords, the kubelet's probes use this port, which asks for neither and answers nothing else.
   probePort: 14793
 

@@ -70,7 +70,10 @@ spec:
             - serve
             - --replay=/run/verbscope/snapshot.json
             - --config.file=/etc/verbscope/verbscope.yaml
+            {{- /* Addresses add up, and one in extraArgs is meant to take the place of this one. */}}
+            {{- if not (contains "--web.listen-address" (join " " .Values.server.extraArgs)) }}
             - --web.listen-address={{ $everyAddress }}:{{ int .Values.port }}
+            {{- end }}
             {{- if $webConfig }}
             - --web.probe-address={{ $everyAddress }}:{{ $probePort }}
             - --web.config.file=/etc/verbscope-web/web.yaml
