@@ -22,6 +22,7 @@ add_library(verbscope_civetweb STATIC agent/http/civetweb_with_socket.c)
 target_include_directories(verbscope_civetweb SYSTEM PUBLIC ${civetweb_source}/include PRIVATE ${civetweb_source}/src)
 target_compile_definitions(verbscope_civetweb PRIVATE USE_IPV6 OPENSSL_API_3_0 NO_SSL_DL NO_CGI NO_FILES)
 target_link_libraries(verbscope_civetweb PRIVATE OpenSSL::SSL Threads::Threads)
-# The project's warnings and sanitizers are for its own code.
-target_compile_options(verbscope_civetweb PRIVATE -w -fno-sanitize=undefined)
+# The project's warnings and sanitizers are for its own code. Civetweb stops its threads through a volatile flag, which
+# the thread sanitizer takes for a race.
+target_compile_options(verbscope_civetweb PRIVATE -w -fno-sanitize=undefined,thread)
 set_target_properties(verbscope_civetweb PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)

@@ -1,6 +1,7 @@
 // An address and port to listen on.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -58,7 +58,9 @@ def test_the_containerfile_gives_the_image_of_the_release(dist, tmp_path):
         buildah = "buildah --root=/var/tmp/store --storage-driver=vfs"
         build = f"{buildah} build --isolation=chroot --pull-never"
         # Debian 12's buildah does not set BUILDPLATFORM by itself.
-        options = "--platform linux/arm64 --build-arg BASE=base --build-arg BUILDPLATFORM=linux/amd64"
+        options = (
+            "--platform=linux/arm64 --build-arg=BUILDPLATFORM=linux/amd64 --build-arg=BASE=localhost/base"
+        )
         guest.run(
             f"""
             exec > >(tee build.log) 2>&1
