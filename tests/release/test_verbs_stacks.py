@@ -99,4 +99,6 @@ def test_a_provider_outside_the_folder_is_named_in_the_usual_variable(guest, tru
         cp -L host/libibverbs/libmlx4-* etc/verbscope/
         mount -t tmpfs none host/libibverbs
         export VERBSCOPE_HOST_LIBRARIES=/host RDMAV_DRIVERS=/etc/verbscope/libmlx4"""
-    assert read_limits(guest, "container", "lacking", setup) == ({"mlx4_0": true_limits["mlx4_0"]}, "")
+    limits, messages = read_limits(guest, "container", "lacking", setup)
+    assert limits == {"mlx4_0": true_limits["mlx4_0"]}
+    assert "(mlx5_0): libibverbs has no provider" in messages and "mlx4" not in messages
