@@ -65,8 +65,8 @@ def test_the_containerfile_gives_the_image_of_the_release(dist, tmp_path):
             f"""
             exec > >(tee build.log) 2>&1
             {build} -f Base -t base .
-            {build} {volumes} {options} -t built {ROOT}
-            {buildah} push built oci-archive:built.tar""",
+            {build} {volumes} {options} -t localhost/built {ROOT}
+            {buildah} push localhost/built oci-archive:built.tar""",
             timeout=3600,
         )
 
