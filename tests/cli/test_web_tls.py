@@ -65,7 +65,7 @@ def test_each_client_auth_type_admits_whom_it_does_in_exporter_toolkit(node, ca,
     clients = {
         "none": None,
         "stranger": ca.issue("stranger"),
-        "expired": client_ca.issue("expired", days=-1),
+        "expired": client_ca.issue("expired", days=0),
         "member": client_ca.issue("member"),
     }
     verified_by = client_ca if "Verify" in mode else None
@@ -126,7 +126,7 @@ FAULTS = {
         ),
         "have no passphrase",
     ),
-    "expired": (lambda ca, server: replace(server, ca.issue("expired", days=-1)), "has expired"),
+    "expired": (lambda ca, server: replace(server, ca.issue("expired", days=0)), "has expired"),
 }
 
 
@@ -158,7 +158,7 @@ def test_a_broken_certificate_is_refused_at_the_start(node, ca, fault, command):
 
 
 def test_the_check_warns_of_an_expired_certificate(node, ca):
-    node.write("web.yaml", json.dumps(tls_config(ca.issue("server", days=-1))))
+    node.write("web.yaml", json.dumps(tls_config(ca.issue("server", days=0))))
     done = node.run("--config.check --web.config.file=web.yaml")
     assert done.returncode == 0 and "has expired" in done.stderr
 

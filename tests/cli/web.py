@@ -33,6 +33,7 @@ class Identity:
     issuer: "Identity | None"
 
     def issue(self, name: str, *, is_ca: bool = False, key: str = EC_KEY, days: int = 2) -> "Identity":
+        """With no days, it has expired already. OpenSSL 3.5 refuses fewer."""
         return _make_identity(self.cert.with_name(name), self, is_ca, key, days)
 
     def der(self) -> bytes:
