@@ -21,7 +21,8 @@ class Tmux:
 
     def order(self, *arguments: object) -> str:
         words = ["tmux", "-f", "/dev/null", "-u", "-S", self.socket, *map(str, arguments)]
-        return self.shell(f"LC_ALL=C.UTF-8 {shlex.join(words)}")
+        # Under pytest 8, readline exports a size, which curses would believe more than the terminal.
+        return self.shell(f"env -u COLUMNS -u LINES LC_ALL=C.UTF-8 {shlex.join(words)}")
 
     def start(self, command: str, columns: int = 80, lines: int = 24) -> None:
         """When the command ends, the terminal shows its status and settings, and stays."""
