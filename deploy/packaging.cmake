@@ -24,8 +24,8 @@ install(CODE "set(headers [[${compiled_in_headers}]])
         SCRIPT ${package_source}/install-compiled-in-licences.cmake COMPONENT licences EXCLUDE_FROM_ALL)
 
 configure_file(${package_source}/verbscope.1.in ${package_build}/verbscope.1 @ONLY)
-file(ARCHIVE_CREATE OUTPUT ${package_build}/verbscope.1.gz PATHS ${package_build}/verbscope.1
-     FORMAT raw COMPRESSION GZip)
+# CMake's own gzip would store the time, so that no two builds gave the same file.
+execute_process(COMMAND gzip --best --no-name --force --keep ${package_build}/verbscope.1 COMMAND_ERROR_IS_FATAL ANY)
 install(FILES ${package_build}/verbscope.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT data)
 install(FILES ${package_source}/verbscope.bash RENAME verbscope
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT data)
