@@ -18,6 +18,8 @@ lab_test_packages=(prometheus perftest rdmacm-utils slurmctld slurmd slurm-clien
   ucx-utils)
 deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah
   curl rpm file mmdebstrap git man-db bash-completion chromium fonts-inter)
+all_test_packages=("${build_packages[@]}" "${unit_packages[@]}" "${lab_packages[@]}" "${harness_packages[@]}"
+  "${lab_test_packages[@]}" "${deploy_packages[@]}")
 release_packages=(mmdebstrap debian-archive-keyring buildah python3 curl patch xz-utils)
 bench_packages=(prometheus-node-exporter wrk)
 fleet_bench_packages=(prometheus python3-pytest python3-yaml python3-snappy)
