@@ -274,7 +274,8 @@ def test_only_a_client_with_a_certificate_gets_figures(cluster, agent_pod):
         eventually(lambda: curl_in_pod(cluster, f"{WITH_CERTIFICATE} {url}").stdout, "a scrape")
     ).get("build_info")
     for arguments, words in {
-        f"--cacert ca.crt {url}": "certificate required|reset by peer|Broken pipe",
+        # Without --verbose curl prints only its first error, which after a quick refusal is getpeername's.
+        f"--verbose --cacert ca.crt {url}": "certificate required|reset by peer|Broken pipe",
         url.replace("https", "http"): "Empty reply|reset by peer|HTTP/0.9",
         f"http://127.0.0.1:{PROBE_PORT}/metrics": "403",
     }.items():
