@@ -25,4 +25,4 @@ target_link_libraries(verbscope_civetweb PRIVATE OpenSSL::SSL Threads::Threads)
 # The project's warnings and sanitizers are for its own code. Civetweb stops its threads through a volatile flag, which
 # the thread sanitizer takes for a race.
 target_compile_options(verbscope_civetweb PRIVATE -w -fno-sanitize=undefined,thread)
-set_target_properties(verbscope_civetweb PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
+set_target_properties(verbscope_civetweb PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

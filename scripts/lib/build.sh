@@ -12,10 +12,6 @@ configure() {
   cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -B "$@"
 }
 
-# configure_unity FOLDER [CMAKE_OPTION]...
-# Each library is one file, so its headers are read once, and a run from nothing takes a third of the time.
-configure_unity() { configure "$@" -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0; }
-
 # build FOLDER [TARGET]
 build() { cmake --build "$1" --parallel "$(nproc)" --target "${2:-all}"; }
 
