@@ -96,6 +96,12 @@ class Loader {
   }
 
   void read_section(const YAML::Node& place, const YAML::Node& section, const std::string& prefix) {
+    if (section.IsNull() && prefix == "web.config.") {
+      refuse(
+          place,
+          "web.config has nothing in it, as if the file were cut short. Give it a `file`, or remove the line "
+          "to serve without TLS and passwords.");
+    }
     if (section.IsNull()) return;
     if (!section.IsMap()) {
       refuse(place, fmt::format("expected lines of `key: value`{}; the keys here are {}.",

@@ -17,7 +17,12 @@ namespace {
 using ReadEntry = std::function<void(const YAML::Node& key, const YAML::Node& value)>;
 
 void for_each_entry(const YAML::Node& place, const YAML::Node& section, const ReadEntry& read) {
-  if (section.IsNull()) return;
+  // A full disk or a template that found no values leaves such a section, and it would ask for nothing.
+  if (section.IsNull() || (section.IsMap() && section.size() == 0)) {
+    refuse(place,
+           fmt::format("{} has nothing in it, as if the file were cut short. Fill it in, or remove it.",
+                       name_of_key(place)));
+  }
   if (!section.IsMap()) refuse(place, "expected lines of `key: value`, indented below their section's name.");
   for (const auto& entry : section) read(entry.first, entry.second);
 }
@@ -48,16 +53,15 @@ ReadEntry into(T& target, Parse parse) {
 }
 
 // For a key such as `cert`, which holds the text, or `cert_file`, whose path starts at the web config's
-// folder.
+// folder. As in exporter-toolkit, the file counts where both are given.
 ReadEntry into_pem(Pem& pem, const std::string& config_path) {
   return [&pem, &config_path](const YAML::Node& key, const YAML::Node& value) {
     const std::string name = name_of_key(key);
     const std::string text =
         *parse_scalar(key, value, name, [](const auto& it) { return Result<std::string>(it); });
     if (text.empty()) return;
-    if (pem.is_given()) refuse(key, name + " is given both as a file and as text; keep one.");
     if (!name.ends_with("_file")) {
-      pem = {.text = text, .origin = fmt::format("{} in {}", name, config_path)};
+      if (!pem.is_given()) pem = {.text = text, .origin = fmt::format("{} in {}", name, config_path)};
       return;
     }
     if (contains(text, "-----BEGIN"))
@@ -88,8 +92,17 @@ Result<TlsVersion> parse_tls_version(std::string_view text) {
   });
 }
 
-std::optional<TlsConfig> read_tls(const YAML::Node& place, const YAML::Node& section,
-                                  const std::string& path) {
+// Older versions are never spoken, which is stricter than such a file asks.
+Result<TlsVersion> parse_least_tls_version(std::string_view text) {
+  return parse_tls_version(text == "TLS10" || text == "TLS11" ? "TLS12" : text);
+}
+
+// For a switch that protects nothing, so that a file which other exporters share may have it.
+void read_idle_switch(const YAML::Node& key, const YAML::Node& value) {
+  parse_scalar(key, value, name_of_key(key), parse_switch);
+}
+
+TlsConfig read_tls(const YAML::Node& place, const YAML::Node& section, const std::string& path) {
   TlsConfig tls;
   read_section(place, section,
                {{"cert", into_pem(tls.certificate, path)},
@@ -99,10 +112,10 @@ std::optional<TlsConfig> read_tls(const YAML::Node& place, const YAML::Node& sec
                 {"client_ca", into_pem(tls.client_ca, path)},
                 {"client_ca_file", into_pem(tls.client_ca, path)},
                 {"client_auth_type", into(tls.client_auth, parse_client_auth)},
-                {"min_version", into(tls.min_version, parse_tls_version)},
-                {"max_version", into(tls.max_version, parse_tls_version)}},
-               {"cipher_suites", "client_allowed_sans", "curve_preferences", "prefer_server_cipher_suites"});
-  if (section.size() == 0) return std::nullopt;
+                {"min_version", into(tls.min_version, parse_least_tls_version)},
+                {"max_version", into(tls.max_version, parse_tls_version)},
+                {"prefer_server_cipher_suites", read_idle_switch}},
+               {"cipher_suites", "client_allowed_sans", "curve_preferences"});
   if (!tls.certificate.is_given() || !tls.key.is_given())
     refuse(place, "tls_server_config needs both cert_file and key_file, or cert and key.");
   if (tls.client_auth.is_verified && !tls.client_ca.is_given())
@@ -146,11 +159,14 @@ PasswordHashes read_users(const YAML::Node& place, const YAML::Node& section) {
 }
 
 void read_http(const YAML::Node& place, const YAML::Node& section) {
-  const auto refuse_http2 = [](const YAML::Node& key, const YAML::Node& value) {
-    if (*parse_scalar(key, value, "http2", parse_switch))
-      refuse(key, "verbscope does not support HTTP/2; write `http2: false`, or remove the line.");
-  };
-  read_section(place, section, {{"http2", refuse_http2}}, {"headers"});
+  read_section(place, section, {{"http2", read_idle_switch}}, {"headers"});
+}
+
+// A cut in a key or a value spoils it, and so is noticed. One in a comment or an indentation leaves valid
+// YAML.
+bool ends_before_a_key(std::string_view text) {
+  const std::string_view last_line = text.substr(text.find_last_of("\r\n") + 1);
+  return !last_line.empty() && (trim(last_line).empty() || trim(last_line).starts_with('#'));
 }
 
 }  // namespace
@@ -163,11 +179,24 @@ Result<WebConfig> parse_web_config(const std::string& text, const std::string& p
       {"basic_auth_users",
        [&](const auto& key, const auto& value) { config.users = read_users(key, value); }},
       {"http_server_config", read_http}};
-  const auto read = [&](const YAML::Node& root) { read_section(root, root, readers, {"rate_limit"}); };
-  return read_yaml(text, path, read).map([&] { return std::move(config); });
+  const auto read = [&](const YAML::Node& root) {
+    if (root.IsScalar() || root.size() > 0) read_section(root, root, readers, {"rate_limit"});
+    if (config.tls || !config.users.empty()) return;
+    refuse(
+        root,
+        "this file asks for neither TLS nor a password, as if it were empty or cut short. Add "
+        "tls_server_config or basic_auth_users. To serve anyone in plain HTTP, leave web.config.file out.");
+  };
+  if (const auto done = read_yaml(text, path, read); !done) return fail(done.error());
+  if (!ends_before_a_key(text)) return config;
+  return fail(Cause::Malformed,
+              fmt::format("{}:{}: the file ends within a comment or an indentation, as if it were "
+                          "cut short. If it is whole, end this line with a line break.",
+                          path, std::ranges::count(text, '\n') + 1));
 }
 
 Result<WebConfig> load_web_config(const std::string& path) {
+  if (path == "/dev/null") return WebConfig();
   const auto text = read_document(path, kMaxConfigBytes);
   if (!text) return fail(text.error().cause, text.error().message + ". Check the path in web.config.file.");
   auto config = parse_web_config(*text, path);

@@ -50,9 +50,10 @@ struct WebConfig {
   bool operator==(const WebConfig&) const = default;
 };
 
-// Reads no other file. No message repeats a key or a password.
+// Reads no other file. A text that asks for neither TLS nor a password is refused. No message repeats a key
+// or a password.
 Result<WebConfig> parse_web_config(const std::string& text, const std::string& path);
-// Also reads the files that it names.
+// Also reads the files that it names. /dev/null gives a config that asks for nothing.
 Result<WebConfig> load_web_config(const std::string& path);
 
 }  // namespace verbscope

@@ -54,6 +54,16 @@ class SecondDocumentGuard final : public YAML::EventHandler {
   int documents_ = 0;
 };
 
+// YAML counts a lone carriage return as a line break. The library does not, so a comment that ends in one
+// would take in the keys after it. In UTF-16, a zero stands between a carriage return and its line feed.
+std::string with_line_feeds(std::string text) {
+  for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
+    const size_t next = text.find_first_not_of('\0', at + 1);
+    if (next == std::string::npos || text[next] != '\n') text[at] = '\n';
+  }
+  return text;
+}
+
 }  // namespace
 
 Result<void> read_yaml(const std::string& text, const std::string& name,
@@ -62,9 +72,7 @@ Result<void> read_yaml(const std::string& text, const std::string& name,
     return fail(Cause::Malformed, fmt::format("{}:{}: {}{}", name, std::max(error.mark.line, 0) + 1,
                                               printable(error.msg), advice));
   };
-  // YAML counts a lone carriage return as a line break; the library does not.
-  std::string lines = text;
-  if (!contains(lines, "\n")) std::ranges::replace(lines, '\r', '\n');
+  const std::string lines = with_line_feeds(text);
   try {
     SecondDocumentGuard::check(lines);
     read(YAML::Load(lines));

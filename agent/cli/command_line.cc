@@ -252,18 +252,19 @@ class Parser {
     if (loaded) return {};
     const Cause cause = loaded.error().cause;
     const std::string& message = loaded.error().message;
-    // A site may keep the file from ordinary users, who can still look at their own jobs.
-    if (cause == Cause::Denied && !check_only_) {
-      const char* effect = invocation_.command == Command::Serve
-                               ? "any address, TLS or passwords that it sets are not in force"
-                               : "limits may differ from the agent's";
+    // A site may keep the file from ordinary users, who can still look at their own jobs. A server would lose
+    // the file's address, TLS and passwords.
+    if (cause == Cause::Denied && !check_only_ && invocation_.command != Command::Serve) {
       invocation_.settings.warnings.push_back(
-          fmt::format("{}. The default settings are used instead, so {}. Run as root, or give --config.file.",
-                      message, effect));
+          message +
+          ". The default settings are used instead, so limits may differ from the agent's. Run as root, "
+          "or give --config.file.");
       return {};
     }
-    return fail(cause, fmt::format("{}{} This file is read by default; --config.file /dev/null reads none.",
-                                   message, message.ends_with('.') ? "" : "."));
+    const char* fix =
+        cause == Cause::Denied ? " Run as a user who may read it, or give another with --config.file." : "";
+    return fail(cause, fmt::format("{}{}{} This file is read by default; --config.file /dev/null reads none.",
+                                   message, message.ends_with('.') ? "" : ".", fix));
   }
 
   Result<void> apply_settings() {

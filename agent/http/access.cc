@@ -83,9 +83,7 @@ std::shared_ptr<const WebAccess::Rules> WebAccess::current() {
   if (reading && !file_.empty() && SteadyClock::now() >= next_reading_) {
     const auto before = in_force();
     const auto taken = take_up_changes(*before);
-    const char* meanwhile = before->tls || before->passwords
-                                ? " The certificate and passwords from before stay in use."
-                                : " The port stays open to anyone, in plain HTTP.";
+    const char* meanwhile = " The certificate and passwords from before stay in use.";
     faults_.update("the web config", LogLevel::Warn, taken ? "" : taken.error().message + meanwhile);
     warn_of_dates(*in_force());
     next_reading_ = SteadyClock::now() + kReadingLasts;

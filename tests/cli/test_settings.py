@@ -1,11 +1,16 @@
-"""Settings that are valid, but cannot be what was meant."""
+"""Settings that are valid but cannot be what was meant, and those that cannot be read."""
 
 import json
+import os
 import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.cli.node import SNAPSHOT, Node
+from tests.lab.harness import agent_binary
 
 PID = json.loads(SNAPSHOT.read_text())["processes"][0]["pid"]
 
@@ -70,3 +75,27 @@ def test_a_stray_dash_is_named_with_its_line_and_the_fix(node: Node, command: st
     assert done.returncode == 0
     assert "config.yaml:2: this item of limits names 'mlx5_0' but sets no limit" in done.stderr
     assert re.search(r"config.yaml:3: .* limits every device.* remove the `-`", done.stderr)
+
+
+@pytest.mark.skipif(
+    Path("/etc/verbscope").exists(), reason="an installed agent's config would be read instead"
+)
+@pytest.mark.parametrize("closed", ["etc/verbscope/verbscope.yaml", "etc/verbscope", "etc"])
+def test_a_default_config_that_may_not_be_read_stops_only_the_server(node: Node, closed: str) -> None:
+    node.write("etc/verbscope/verbscope.yaml", "web: {config: {file: web.yaml}}")
+    (node.folder / "bin").mkdir()
+    program = shutil.copy(agent_binary(), node.folder / "bin")
+    # Without its capabilities, root is held to a file's mode too.
+    wrapper = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
+    def run(arguments: str) -> subprocess.CompletedProcess[str]:
+        command = [*wrapper, program, f"--replay={SNAPSHOT}", *arguments.split()]
+        return subprocess.run(command, capture_output=True, text=True, timeout=30)
+
+    (node.folder / closed).chmod(0)
+    try:
+        outcomes = [run(it) for it in ("serve --web.listen-address=127.0.0.1:0", "--config.check", "metrics")]
+    finally:
+        (node.folder / closed).chmod(0o700)
+    assert [done.returncode for done in outcomes] == [2, 2, 0]
+    assert all("verbscope.yaml: Permission denied" in done.stderr for done in outcomes)

@@ -43,6 +43,29 @@ def test_a_changed_password_is_taken_up_and_the_old_one_forgotten(node):
     assert get(address, headers=LOGIN).status == 401
 
 
+@pytest.mark.parametrize("command", ["serve --web.listen-address=127.0.0.1:0", "--config.check"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "# Soon\n",
+        "tls_server_config:\n",
+        "basic_auth_users:\n",
+        "# Mixed\rbasic_auth_users:\r  me: x\r\n",
+    ],
+)
+def test_a_web_config_that_is_empty_or_cut_short_opens_no_port(node, command, text):
+    (node.folder / "web.yaml").write_bytes(text.encode())
+    done = node.run(f"{command} --web.config.file=web.yaml")
+    assert done.returncode == 2 and "web.yaml:" in done.stderr and "listening" not in done.stderr
+
+
+def test_dev_null_takes_the_place_of_the_config_files_web_config(node):
+    node.configure("web: {config: {file: missing.yaml}}")
+    (address,) = serve(node, {}, "--web.listen-address=127.0.0.1:0 --web.config.file=/dev/null")
+    assert is_served(address, None)
+
+
 def test_guesses_go_unchecked_and_keep_out_neither_a_known_password_nor_another_host(node):
     (address,) = serve(node, {"basic_auth_users": {"prometheus": HASH, "later": HASH}})
     assert get(address, headers=LOGIN).status == 200

@@ -163,25 +163,28 @@ def test_the_check_warns_of_an_expired_certificate(node, ca):
     assert done.returncode == 0 and "has expired" in done.stderr
 
 
-def test_the_log_says_that_an_open_port_stays_open_until_a_restart(node, ca):
-    (address,) = serve(node, {})
-    node.write("web.yaml", json.dumps(tls_config(ca.issue("server"))))
-    wait_until(lambda: is_served(address, None) and "takes a restart" in node.log(), "a warning")
-    assert "stays open to anyone" in node.log()
+def test_the_log_says_that_switching_tls_on_takes_a_restart(node, ca):
+    users, login = {"basic_auth_users": {"prometheus": HASH}}, basic_auth("prometheus", PASSWORD)
+    (address,) = serve(node, users)
+    node.write("web.yaml", json.dumps(tls_config(ca.issue("server")) | users))
+    wait_until(lambda: is_served(address, None, login) and "takes a restart" in node.log(), "a warning")
+    assert "switches TLS on" in node.log()
 
 
-@pytest.mark.parametrize("lost", ["everything", "passwords", "client certificates"])
+@pytest.mark.parametrize("lost", ["everything", "TLS", "passwords", "client certificates"])
 def test_a_config_that_loses_a_safeguard_opens_nothing(node, ca, lost):
     server, member = ca.issue("server"), tls_client(ca, ca.issue("member"))
     users, login = {"basic_auth_users": {"prometheus": HASH}}, basic_auth("prometheus", PASSWORD)
     (address,) = serve(node, tls_config(server, ca) | users)
     rest = {
         "everything": {},
+        "TLS": users,
         "passwords": tls_config(server, ca),
         "client certificates": tls_config(server) | users,
     }
     node.write("web.yaml", json.dumps(rest[lost]))
-    wait_until(lambda: is_served(address, member, login) and "takes a restart" in node.log(), "a warning")
+    words = "cut short" if lost == "everything" else "takes a restart"
+    wait_until(lambda: is_served(address, member, login) and words in node.log(), "a warning")
     assert get(address, tls=member).status == 401
     assert not is_served(address, tls_client(ca), login)
 

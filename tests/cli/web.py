@@ -86,9 +86,11 @@ def need_ipv6() -> None:
 def serve(
     node: Node, web_config: Mapping[str, object], flags: str = "--web.listen-address=127.0.0.1:0"
 ) -> list[str]:
-    """Starts the agent with web.yaml, and returns the addresses in its log once it has a sample."""
-    node.write("web.yaml", json.dumps(web_config))
-    node.start(f"serve --web.config.file=web.yaml --log.level=debug {flags}")
+    """Starts the agent, with web.yaml unless that is empty, and gives its addresses once it has a sample."""
+    if web_config:
+        node.write("web.yaml", json.dumps(web_config))
+        flags += " --web.config.file=web.yaml"
+    node.start(f"serve --log.level=debug {flags}")
     node.wait_for_log("Sampled", 2)  # Each is logged just before it is served.
     (notice,) = re.findall("is listening on .*", node.log())
     return re.findall(r"\S+:\d+", notice)

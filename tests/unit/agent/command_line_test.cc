@@ -131,11 +131,12 @@ TEST(CommandLine, ABadDefaultFileIsNamedWithTheWayRoundIt) {
   EXPECT_THAT(value_of(parse({"--help"}, file)).text, HasSubstr("Usage"));
 }
 
-TEST(CommandLine, ADefaultFileThatMayNotBeReadIsAWarningExceptInACheck) {
+TEST(CommandLine, ADefaultFileThatMayNotBeReadIsAWarningExceptForTheServerAndItsCheck) {
   const std::string file = "/proc/sys/vm/drop_caches";  // Even root may not read it.
   EXPECT_THAT(value_of(parse({"status"}, file)).settings.warnings,
               ElementsAre(AllOf(HasSubstr(file), HasSubstr("default settings are used"))));
-  EXPECT_THAT(value_of(parse({"serve"}, file)).settings.warnings, ElementsAre(HasSubstr("TLS or passwords")));
+  EXPECT_THAT(error_of(parse({"serve"}, file)), HasSubstr(file));
+  EXPECT_THAT(error_of(parse({}, file)), HasSubstr(file));
   EXPECT_THAT(error_of(parse({"--config.check"}, file)), HasSubstr(file));
 }
 

@@ -62,6 +62,7 @@ TEST(Config, AFileAsPeopleSaveItWorks) {
   const Tree tree;
   for (const std::string& text :
        std::vector<std::string>{"\xef\xbb\xbfsample:\r\n  interval: 90s\r\n", "Sample:\r  Interval: 1M30S",
+                                "# Mixed line ends\rsample:\r  interval: 90s\r\n",
                                 "---\nsample.interval: 1.5m\n---\n", utf16, utf16_big_endian}) {
     EXPECT_EQ(value_of(load_config(tree.write("my.yaml", text))).interval, 90s) << text;
   }
@@ -110,6 +111,7 @@ TEST(Config, AFaultGetsItsLineAndItsFix) {
       {"limits:\n  uar: 5", {"my.yaml:1:", "is a list"}},
       {"devices:\n  include: [^mlx.*]", {"my.yaml:2:", "not a regular expression"}},
       {"devices:\n  include: *mlx", {"my.yaml:2:", "quote a value"}},
+      {"web:\n  config:\n", {"my.yaml:2:", "cut short"}},
       {"log: {}\n---\nweb: {}", {"my.yaml:3:", "first YAML document"}},
       {"just words", {"my.yaml:1:", "key: value"}},
   };
