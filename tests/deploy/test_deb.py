@@ -31,6 +31,7 @@ OWN_METRICS += ("device_failures", "failures_dropped")
 OWN_METRICS += ("host_memory_available",)
 DAC_READ_SEARCH, SYS_PTRACE, SYS_ADMIN, SYSLOG, PERFMON, BPF = (1 << bit for bit in (2, 19, 21, 34, 38, 39))
 ALWAYS_NEEDED = DAC_READ_SEARCH | SYS_PTRACE | SYSLOG | PERFMON | BPF
+DROP_INS = "/proc/1/root/etc/systemd/system/verbscope.service.d"
 MANUAL = (ROOT / "docs/packages.md").read_text()
 
 
@@ -53,9 +54,8 @@ def guest(clean_root, tmp_path_factory):
 def override_from_the_manual(guest, setting):
     """Overrides the unit with the manual's example that has this setting."""
     (drop_in,) = (text for text in re.findall(r"```ini\n(.*?)```", MANUAL, flags=re.S) if setting in text)
-    folder = "/proc/1/root/etc/systemd/system/verbscope.service.d"
-    guest.run(f"mkdir -p {folder}")
-    guest.write(f"{folder}/override.conf", drop_in)
+    guest.run(f"mkdir -p {DROP_INS}")
+    guest.write(f"{DROP_INS}/override.conf", drop_in)
 
 
 def forget_the_user(guest):
@@ -170,6 +170,18 @@ def test_an_ordinary_user_still_has_the_failure_and_its_moment_after_a_restart(g
         assert user.status(f"--replay {file}")["taken_at"] < restarted_at
 
 
+def test_the_service_starts_under_a_filter_that_lacks_clone3(guest):
+    """As with EL8's systemd, whose @system-service is older than that call."""
+    assert "clone3" in service_property(guest, "SystemCallFilter").split()
+    guest.run(f"mkdir -p {DROP_INS}")
+    guest.write(f"{DROP_INS}/el8.conf", "[Service]\nSystemCallFilter=~clone3\n")
+    guest.run(f"{IN_ROOT} sh -ec 'systemctl daemon-reload; systemctl restart verbscope'")
+    assert "clone3" not in service_property(guest, "SystemCallFilter").split()
+    wait_for_the_hooks(guest)
+    assert int(service_status(guest)["Threads"]) > 1
+    guest.run(f"rm -r {DROP_INS}")
+
+
 def test_a_site_can_keep_the_record_to_one_group(guest, dead_job):
     override_from_the_manual(guest, "StateDirectoryMode")
     guest.run(f"{IN_ROOT} sh -ec 'systemctl daemon-reload; systemctl restart verbscope'")
@@ -181,7 +193,7 @@ def test_a_site_can_keep_the_record_to_one_group(guest, dead_job):
     member = Agent(guest, f"{IN_ROOT} setpriv --reuid=65534 --regid=65534 --groups=_verbscope verbscope")
     assert [failure["pid"] for failure in member.failures()] == [dead_job]
     assert "mlx5_0" in member.run("status --replay")
-    guest.run("rm -r /proc/1/root/etc/systemd/system/verbscope.service.d")
+    guest.run(f"rm -r {DROP_INS}")
 
 
 def test_removal_stops_the_service_and_a_new_install_starts_it_with_the_old_config_and_record(
