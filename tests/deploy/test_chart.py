@@ -198,6 +198,33 @@ def test_every_value_of_the_first_release_is_accepted_and_its_objects_remain(tmp
     assert before["PodMonitor", "verbscope"]["spec"] == after["PodMonitor", "verbscope"]["spec"]
 
 
+@pytest.mark.parametrize("account", [{}, {"create": False, "name": "site"}], ids=["own", "the-sites"])
+def test_on_openshift_the_pods_account_may_use_the_privileged_constraint_and_nothing_else(account):
+    objects = render(openshift={"enabled": True}, serviceAccount=account)
+    binding = objects["RoleBinding", "verbscope"]
+    name = objects["DaemonSet", "verbscope"]["spec"]["template"]["spec"]["serviceAccountName"]
+    assert binding["subjects"] == [{"kind": "ServiceAccount", "name": name, "namespace": "monitoring"}]
+    role = objects[binding["roleRef"]["kind"], binding["roleRef"]["name"]]
+    assert role["metadata"]["namespace"] == binding["metadata"]["namespace"] == "monitoring"
+    assert role["rules"] == [
+        {
+            "apiGroups": ["security.openshift.io"],
+            "resources": ["securitycontextconstraints"],
+            "resourceNames": ["privileged"],
+            "verbs": ["use"],
+        }
+    ]
+
+
+@pytest.mark.parametrize("users", [{}, None], ids=["empty", "null"])
+def test_values_that_ask_for_no_credentials_give_no_web_config_which_the_agent_would_refuse(users):
+    objects = render(basicAuthUsers=users, tls={"minVersion": "TLS13"})
+    assert ("Secret", "verbscope-web-config") not in objects
+    assert "--web.config.file" not in json.dumps(objects["DaemonSet", "verbscope"])
+    secret = render(basicAuthUsers=users, tls=TLS)["Secret", "verbscope-web-config"]
+    assert yaml.safe_load(base64.b64decode(secret["data"]["web.yaml"])).keys() == {"tls_server_config"}
+
+
 def test_a_digest_wins_over_a_tag():
     digest = "sha256:" + "0" * 64
     spec = pod_spec(image={"repository": "localhost/agent", "tag": "1", "digest": digest})
@@ -262,6 +289,8 @@ def test_the_packaged_chart_holds_the_dashboards_and_rules(tmp_path):
         ({"monitr": {"enabled": True}}, "monitr"),
         ({"monitor": {"kind": "Probe"}}, "kind"),
         ({"port": 80}, "port"),
+        ({"openshift": True}, "openshift"),
+        ({"openshift": {"enabled": True}, "serviceAccount": {"create": False}}, "serviceAccount.name"),
         ({"hostPaths": {"state": "verbscope"}}, "state"),
         ({"config": {"path": "/sys"}}, "config.path"),
         ({"prometheusRule": {"thresholds": {"deviceWarningRatio": 80}}}, "deviceWarningRatio"),

@@ -96,10 +96,14 @@ updateStrategy:
   type: RollingUpdate
   rollingUpdate: {maxUnavailable: 10%}
 
-# The account has no role, and its token is not mounted.
+# The account has no role but the one for OpenShift, and its token is not mounted.
 serviceAccount:
   create: true
   name: ""
+
+openshift:
+  # Lets the account use the "privileged" security context constraint, without which OpenShift starts no pod.
+  enabled: false
 
 # For the Prometheus Operator. kube-prometheus-stack takes only monitors and rules that are
 # labelled "release: ITS_RELEASE_NAME".
