@@ -124,6 +124,7 @@ struct Figure {
   Count peak;
   Count limit;
   Basis basis = Basis::Reported;
+  Count stated_limit;  // The limit as it would be if none had been learnt.
   Count headroom;
   Count refusals;
   bool is_refusing = false;  // It was refused lately with room to spare, so the headroom is unknown.
@@ -151,6 +152,8 @@ struct DeviceReport {
   uint64_t uars_per_context = 0;  // Of one that makes one QP.
   uint64_t uncounted_uars = 0;    // The kernel's, where they could not be counted.
   bool uar_room_is_upper_bound = false;
+  Count most_uars;  // That it can have, by its own statistics, once it has refused one.
+  std::optional<double> seconds_since_calibration;
   Count qp_bytes;
   Count cq_bytes;
   Count registered_bytes;

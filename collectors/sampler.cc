@@ -76,6 +76,7 @@ void Sampler::complete(Snapshot& snapshot, const Plan& plan) {
   for (const auto& [tracked, facts] : sample.devices) {
     auto& history = tracked.state<History>();
     history.sampled = facts.now;
+    if (facts.is_being_calibrated()) history.peaks = {};
     history.peaks.note(facts.now, sample.now, options_.peak_window);
     facts.peak = history.peaks.highest();
   }

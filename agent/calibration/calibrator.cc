@@ -1,12 +1,14 @@
 #include "agent/calibration/calibrator.h"
 
 #include <fmt/format.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cstring>
 
+#include "agent/calibration/witness.h"
 #include "analysis/analyze.h"
 #include "analysis/drivers/driver.h"
 #include "analysis/failures/exhaustion.h"
@@ -15,6 +17,7 @@
 #include "collectors/base/files.h"
 #include "collectors/base/find_by.h"
 #include "collectors/base/text.h"
+#include "collectors/host/calibration_notice.h"
 #include "collectors/sampler.h"
 #include "collectors/verbs/trial_load.h"
 
@@ -64,14 +67,20 @@ class Calibrator {
  public:
   Calibrator(const SamplerOptions& options, const CalibrationRequest& request)
       : request_(request),
+        kernel_log_(options.paths.kernel_log),
+        witness_(request.device),
         sampler_(options, host_platform()),
         lookout_(only_netlink(options), host_platform()) {}
 
   Result<Calibration> run() && {
-    return check_is_idle()
-        .and_then([this] { return result_.device.driver->uar_bar ? take_uars() : Result<void>(); })
-        .and_then([this] { return take_qps(); })
-        .map([this] { return std::move(result_); });
+    if (auto idle = check_is_idle(); !idle) return fail(idle.error());
+    announce_load();
+    const auto measured = (result_.device.driver->uar_bar ? take_uars() : Result<void>()).and_then([this] {
+      return take_qps();
+    });
+    load_.reset();
+    write_calibration_notice(kernel_log_, {request_.device, true});
+    return measured.map([this] { return std::move(result_); });
   }
 
  private:
@@ -83,6 +92,12 @@ class Calibrator {
     double mappings_each = 0;
     double files_each = 0;
   };
+
+  void announce_load() {
+    if (SteadyClock::now() < next_notice_) return;
+    write_calibration_notice(kernel_log_, {request_.device});
+    next_notice_ = SteadyClock::now() + 10s;
+  }
 
   // The config's limits are left out, since they are what is to be measured.
   Result<void> take_sample() {
@@ -160,6 +175,7 @@ class Calibrator {
     if (request_.is_interrupted())
       return fail(Cause::Deferred, "interrupted. All that was taken has been released.");
     if (SteadyClock::now() < next_look_) return {};
+    announce_load();
     const Snapshot snapshot = lookout_.read();
     next_look_ = SteadyClock::now() + 500ms;
     const Device* device = find_by(snapshot.devices, &Device::name, request_.device);
@@ -174,6 +190,7 @@ class Calibrator {
     constexpr uint64_t kStepsPerMemoryCheck = 16;
     const auto [most, own_limit] = room_for(step);
     trial.call = trial.error = "";
+    trial.was_refused_by_device = false;
     std::optional<RefusedCall> refused;
     for (uint64_t steps = 0; !refused && !trial.stopped_by; ++steps) {
       if (auto alone = check_is_alone(); !alone) return alone;
@@ -193,7 +210,14 @@ class Calibrator {
     const char* error = strerrorname_np(refused->error);
     trial.call = refused->call;
     trial.error = error == nullptr ? std::to_string(refused->error) : error;
-    trial.stopped_by = own_limit_met(*self_, report_, trial.error);
+    const Count refusals_when_idle = result_.device.resources[trial.resource].refusals;
+    trial.was_refused_by_device =
+        refusals_when_idle && device_->resources[trial.resource].refusals > refusals_when_idle;
+    if (trial.was_refused_by_device) return {};
+    trial.stopped_by = own_limit_met(*self_, report_, trial.call, trial.error);
+    // Thread domains are followed by contexts, whose refusal decides.
+    if (!trial.stopped_by && step.add != &TrialLoad::add_thread_domain && may_be_a_full_device(trial.error))
+      trial.was_refused_by_device = witness_.ask_for(trial.resource) == refused->error;
     return {};
   }
 
@@ -263,6 +287,9 @@ class Calibrator {
   }
 
   const CalibrationRequest& request_;
+  std::string kernel_log_;
+  TimePoint next_notice_;
+  Witness witness_;  // Before the samplers, which start threads.
   Sampler sampler_;
   Sampler lookout_;  // A cheap one, for the contexts of others.
   TimePoint next_look_;
@@ -278,6 +305,7 @@ class Calibrator {
 
 Result<Calibration> calibrate(const Settings& settings, const CalibrationRequest& request) {
   raise_own_limits();
+  prctl(PR_SET_NAME, std::string(kCalibrateComm).c_str());
   SamplerOptions options = settings.sampler;
   options.budget *= 3;
   options.include = {request.device};

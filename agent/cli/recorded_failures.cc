@@ -40,8 +40,9 @@ void add_notes_on_recording(WhyAnswer& answer, const StoredRecord& stored) {
         fmt::format("The agent has been recording since {}.", local_time_text(recording->since)));
   }
   if (recording && recording->dropped > 0)
-    answer.notes.push_back(
-        fmt::format("{} failed calls were lost, because too many came at once.", recording->dropped));
+    answer.notes.push_back(fmt::format(
+        "Up to {} failed calls are missing, because too many came at once or the kernel skipped a hook.",
+        recording->dropped));
   if (stored.unreadable_lines > 0) {
     answer.notes.push_back(
         fmt::format("Lines of the record that are damaged, or of a newer format, are left out: {}.",

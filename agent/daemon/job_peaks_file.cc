@@ -9,7 +9,6 @@
 namespace verbscope {
 namespace {
 
-constexpr const char* kJobsSuffix = ".jobs";
 constexpr const char* kJobsKey = "verbscope_job_peaks";
 constexpr size_t kMaxJobPeaksBytes = size_t{16} << 20;
 
@@ -45,19 +44,22 @@ JobPeaks decode_job_peaks(std::string_view line) {
 
 }  // namespace
 
+std::string job_peaks_path(const Settings& settings) { return kept_file_path(settings, ".jobs"); }
+
 JobPeaksFile::JobPeaksFile(const Settings& settings)
-    : path_(kept_file_path(settings, kJobsSuffix)),
-      jobs_(read_job_peaks(settings).value_or(std::vector<JobPeaks>())) {}
+    : path_(job_peaks_path(settings)), jobs_(read_job_peaks(settings).value_or(std::vector<JobPeaks>())) {}
 
 Result<void> JobPeaksFile::update(const Report& report) {
   if (path_.empty()) return {};
   is_unsaved_ |= raise_job_peaks(jobs_, report);
   if (!is_unsaved_) return {};
-  return write_atomically(path_, encode_job_peaks(jobs_)).map([this] { is_unsaved_ = false; });
+  return write_atomically(path_, encode_job_peaks(jobs_), readers_on(report.host)).map([this] {
+    is_unsaved_ = false;
+  });
 }
 
 Result<std::vector<JobPeaks>> read_job_peaks(const Settings& settings) {
-  const std::string path = kept_file_path(settings, kJobsSuffix);
+  const std::string path = job_peaks_path(settings);
   if (path.empty()) return fail(Cause::Absent, "peak.file is switched off");
   const auto text = read_document(path, kMaxJobPeaksBytes);
   std::vector<JobPeaks> jobs;

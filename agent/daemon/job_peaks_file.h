@@ -21,6 +21,8 @@ class JobPeaksFile {
   bool is_unsaved_ = false;
 };
 
+std::string job_peaks_path(const Settings& settings);
+
 // Where no job has been seen there is no file, and the list is empty.
 Result<std::vector<JobPeaks>> read_job_peaks(const Settings& settings);
 

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <string>
 
+#include "collectors/base/files.h"
+#include "collectors/snapshot/snapshot.h"
 #include "config/settings.h"
 
 namespace verbscope {
@@ -14,6 +16,11 @@ inline std::string kept_file_path(const Settings& settings, const char* suffix) 
   std::error_code ignored;
   const bool is_off = settings.peak_file.empty() || std::filesystem::is_other(settings.peak_file, ignored);
   return is_off ? "" : settings.peak_file + suffix;
+}
+
+// The files name every user's processes, which must stay as hidden as they are in /proc.
+inline Readers readers_on(const Host& host) {
+  return host.hides_processes ? Readers::Group : Readers::Everybody;
 }
 
 }  // namespace verbscope

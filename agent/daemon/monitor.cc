@@ -4,9 +4,11 @@
 #include <sys/stat.h>
 
 #include "agent/daemon/job_peaks_file.h"
+#include "agent/daemon/kept_files.h"
 #include "agent/daemon/log.h"
 #include "agent/daemon/maxima_file.h"
 #include "agent/daemon/peak_keeper.h"
+#include "agent/daemon/shared_sample.h"
 #include "agent/record/recorder.h"
 #include "analysis/analyze.h"
 #include "analysis/limits/planning.h"
@@ -41,6 +43,19 @@ class Allowance {
   Seconds left_ = kMost;
   TimePoint filled_;
 };
+
+// For the files that were written before /proc hid processes, or by an earlier release.
+void hide_kept_files(const Settings& settings) {
+  std::vector<std::string> paths = IncidentFolder(settings.peak_file).paths();
+  paths.insert(paths.end(),
+               {kept_file_path(settings, ""), shared_sample_path(settings), job_peaks_path(settings)});
+  if (const std::string folder = state_folder_of(settings); !folder.empty())
+    std::ranges::move(record_files_in(folder), std::back_inserter(paths));
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  for (const std::string& path : paths)
+    fs::permissions(path, fs::perms::others_all, fs::perm_options::remove, absent);
+}
 
 class HostMonitor {
  public:
@@ -98,6 +113,8 @@ class HostMonitor {
     const Plan plan = plan_follow_up(snapshot, settings_.policy);
     sampler_.complete(snapshot, plan);
     if (stop_.stop_requested()) return {};
+    if (snapshot.host.hides_processes && !files_are_hidden_) hide_kept_files(settings_);
+    files_are_hidden_ = snapshot.host.hides_processes;
     Report report = analyze_and_record(snapshot);
 
     faults_.update(snapshot);
@@ -149,6 +166,7 @@ class HostMonitor {
   Duration poll_pause_ = 1s;
   TimePoint watch_closely_until_;
   bool limit_is_near_ = false;
+  bool files_are_hidden_ = false;
 };
 
 std::optional<Fingerprint> version_of(const std::string& path) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <set>
 
+#include "agent/daemon/kept_files.h"
 #include "analysis/analyze.h"
 #include "collectors/peaks.h"
 #include "collectors/snapshot/file/file.h"
@@ -63,7 +64,7 @@ Result<void> PeakKeeper::keep_incidents(const Snapshot& snapshot, const Fullness
   const std::string path = needs_new_file ? folder_.new_path_for(*foremost) : its_file->path;
   has_news_ |= foremost->is_major();
   // Nothing is remembered of a moment that was not saved, so the next one like it is tried again.
-  if (auto saved = save_snapshot(path, snapshot); !saved) return saved;
+  if (auto saved = save_snapshot(path, snapshot, readers_on(snapshot.host)); !saved) return saved;
   for (const auto& [incident, kept] : risen) *kept = {path, incident->score};
   folder_.prune();
   return {};
@@ -73,6 +74,7 @@ Result<void> PeakKeeper::consider(const Snapshot& snapshot, const Fullness& full
   const std::string& path = settings_.peak_file;
   std::error_code ignored;
   if (path.empty() || snapshot.devices.empty() || std::filesystem::is_other(path, ignored)) return {};
+  if (std::ranges::any_of(snapshot.devices, &Device::is_being_calibrated)) return {};
   if (!std::exchange(has_started_, true)) take_up_earlier_run(snapshot, fullness, now);
   std::filesystem::create_directory(std::filesystem::path(path).parent_path(), ignored);
   auto incidents_kept = keep_incidents(snapshot, fullness);
@@ -82,7 +84,7 @@ Result<void> PeakKeeper::consider(const Snapshot& snapshot, const Fullness& full
   const bool is_fuller = fullness.score > peak_.score && !peak_.is_of_major_incident;
   has_news_ &= has_major_incident(fullness);
   if (has_news_ || is_fuller || has_expired) {
-    if (auto saved = save_snapshot(path, snapshot); !saved) return saved;
+    if (auto saved = save_snapshot(path, snapshot, readers_on(snapshot.host)); !saved) return saved;
     peak_ = {fullness.score, has_major_incident(fullness), now};
     has_news_ = false;
   }

@@ -21,7 +21,7 @@ SharedSample::~SharedSample() {
 void SharedSample::update(const Snapshot& snapshot) {
   // A node that has had no RDMA device gets no files.
   if (path_.empty() || (snapshot.devices.empty() && !is_written_)) return;
-  const auto saved = save_snapshot(path_, snapshot);
+  const auto saved = save_snapshot(path_, snapshot, readers_on(snapshot.host));
   is_written_ |= saved.has_value();
   // Where the folder cannot be written at all, the warning about the peak file has said so.
   faults_.update(

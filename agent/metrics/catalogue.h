@@ -47,6 +47,8 @@ inline constexpr auto kCatalogue = std::to_array<Metric>({
    "Host memory that the driver has given to the adapter's firmware. A PF's figure includes its VFs. Only for mlx5, and needs debugfs."},
   {"device_refusals_total", "device resource",
    "Allocations that the firmware has refused for lack of room since the driver was loaded. Only for mlx5, and needs debugfs."},
+  {"device_calibration_age_seconds", "device",
+   "How long ago root's `verbscope calibrate` filled the device; 0 while the figures may show that load. Absent after 15 minutes. Needs the kernel_log collector."},
   {"device_failures_total", "device resource",
    "Calls to create or register something that have failed, for any reason, since the agent started. The resource may also be other. Needs BPF."},
 
@@ -95,7 +97,7 @@ inline constexpr auto kCatalogue = std::to_array<Metric>({
   {"collector_problems", "collector cause",
    "How many things the collector left out of the last sample, by cause. The causes budget, deferred and unavailable are not failures."},
   {"collector_duration_seconds", "collector", "Time that the collector took in the last sample."},
-  {"failures_dropped_total", "", "Failed calls that were not recorded because too many came at once. Present only while BPF is attached."},
+  {"failures_dropped_total", "", "Calls that may have failed unrecorded, because too many failed at once or the kernel skipped a BPF hook. Present only while BPF is attached."},
   {"sample_age_seconds", "", "Time since the agent began its last sample."},
   {"build_info", "version", "Always 1. The label gives the agent's version."},
   {"agent_cpu_seconds_total", "", "CPU time that the process which serves these metrics has used. Only from the serve command."},

@@ -42,6 +42,7 @@ void add_device(Series& series, const DeviceReport& device) {
   series.add("device_registered_bytes", figure(device.registered_bytes), name);
   series.add("device_registered_limit_bytes", figure(device.registered_limit_bytes), name);
   series.add("device_firmware_memory_bytes", figure(device.firmware_memory_bytes), name);
+  series.add("device_calibration_age_seconds", device.seconds_since_calibration, name);
   for (const QpState& qps : device.qp_states)
     series.add("device_qps", figure(qps.qps), name, qps.type, qps.state);
 }

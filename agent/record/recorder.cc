@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/daemon/kept_files.h"
 #include "analysis/analyze.h"
 #include "analysis/failures/record.h"
 
@@ -20,7 +21,7 @@ std::string why_hooks_are_missing(const Snapshot& snapshot, const Settings& sett
 FailureRecorder::FailureRecorder(const Settings& settings)
     : settings_(settings), folder_(state_folder_of(settings)) {}
 
-void FailureRecorder::claim_folder() {
+void FailureRecorder::claim_folder(double unix_time) {
   if (folder_.empty() || (writer_ && writer_->still_has_claim())) return;
   writer_ = RecordWriter::claim(folder_);
   if (!writer_) return;
@@ -40,7 +41,11 @@ void FailureRecorder::claim_folder() {
   if (!stored) return;
   // Beside an agent that it was to replace, this one has seen the same failures as that did.
   FailureRecord& earlier = stored->record;
-  const double newest_stored = earlier.failures.empty() ? 0 : earlier.failures.back().time;
+  double newest_stored = 0;
+  for (const RecordedFailure& failure : earlier.failures) {
+    // One from a clock that was ahead says nothing of how far the other agent had come.
+    if (failure.time <= unix_time + 1) newest_stored = failure.time;
+  }
   std::erase_if(record_.failures,
                 [&](const RecordedFailure& failure) { return failure.time <= newest_stored + 1; });
   add_to_record(earlier, {std::move(record_.failures), std::move(record_.limits)});
@@ -54,6 +59,7 @@ void FailureRecorder::note_state_of_hooks(const Snapshot& snapshot) {
   const std::string why_blind = why_hooks_are_missing(snapshot, settings_);
   const uint64_t dropped = snapshot.calls ? snapshot.calls->dropped : 0;
   is_unsaved_ |= recording.why_blind != why_blind || recording.dropped != dropped;
+  if (why_blind.empty() && !recording.why_blind.empty()) recording.since = snapshot.taken_at;
   recording.why_blind = why_blind;
   recording.dropped = dropped;
 }
@@ -61,7 +67,8 @@ void FailureRecorder::note_state_of_hooks(const Snapshot& snapshot) {
 void FailureRecorder::lend_to(Snapshot& snapshot) {
   // A node that has had no RDMA device gets no files.
   if (snapshot.devices.empty() && !record_.recording) return;
-  claim_folder();
+  claim_folder(snapshot.taken_at);
+  readers_ = readers_on(snapshot.host);
   note_state_of_hooks(snapshot);
   snapshot.record = recent_part_of(record_, snapshot.taken_at);
 }
@@ -82,8 +89,19 @@ void FailureRecorder::add_to_totals(const Snapshot& snapshot, const std::vector<
   });
 }
 
+// The ages are saved now and then, so that restarts cannot keep an entry for ever.
+void FailureRecorder::age(TimePoint now) {
+  constexpr int kSavesPerKeep = 100;
+  const Seconds elapsed = now - std::exchange(aged_at_, now).value_or(now);
+  if (record_.failures.empty() && record_.limits.empty()) return;
+  age_record(record_, elapsed.count());
+  unsaved_age_ += elapsed;
+  is_unsaved_ |= unsaved_age_ > settings_.failures_keep / kSavesPerKeep;
+}
+
 bool FailureRecorder::take_in(Snapshot& snapshot, const Report& report, TimePoint now) {
   if (!record_.recording) return false;
+  age(now);
   const bool may_hold_back = held_back_.empty() && snapshot.calls && snapshot.calls->has_more;
   std::vector<Refusal> refusals = std::exchange(held_back_, {});
   std::ranges::copy(snapshot.refusals, std::back_inserter(refusals));
@@ -115,7 +133,8 @@ void FailureRecorder::save() {
   if (!writer_) {
     saved = fail(writer_.error());
   } else if (is_unsaved_) {
-    saved = writer_->write(record_);
+    saved = writer_->write(record_, readers_);
+    unsaved_age_ = {};
     is_unsaved_ = !saved;
   }
   faults_.update("record of failures", LogLevel::Warn,

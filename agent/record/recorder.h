@@ -24,7 +24,8 @@ class FailureRecorder {
   void save();
 
  private:
-  void claim_folder();
+  void claim_folder(double unix_time);
+  void age(TimePoint now);
   void note_state_of_hooks(const Snapshot& snapshot);
   void add_to_totals(const Snapshot& snapshot, const std::vector<RecordedFailure>& failures);
 
@@ -32,7 +33,10 @@ class FailureRecorder {
   std::string folder_;
   Result<RecordWriter> writer_ = not_attempted(Cause::Absent, "");
   FailureRecord record_;
+  Readers readers_ = Readers::Group;
   bool is_unsaved_ = false;
+  std::optional<TimePoint> aged_at_;
+  Seconds unsaved_age_{};
   EarlierSample earlier_;
   std::vector<Refusal> held_back_;
   FailureLog log_;

@@ -12,6 +12,7 @@ namespace verbscope {
 namespace {
 
 std::string record_file_in(const std::string& folder) { return folder + "/failures.jsonl"; }
+std::string damaged_file_in(const std::string& folder) { return record_file_in(folder) + ".damaged"; }
 std::string lock_file_in(const std::string& folder) { return folder + "/recorder.lock"; }
 
 // The writer signals by locks on these bytes of the lock file. The kernel drops them when it dies, and they
@@ -38,6 +39,10 @@ bool is_signalled(const std::string& folder, Signal signal) {
 std::string state_folder_of(const Settings& settings) {
   const bool is_default = settings.state_dir == Settings().state_dir;
   return is_default && !is_kernels_sysfs(settings.sampler.paths.sysfs) ? "" : settings.state_dir;
+}
+
+std::vector<std::string> record_files_in(const std::string& folder) {
+  return {record_file_in(folder), damaged_file_in(folder)};
 }
 
 Result<StoredRecord> read_stored_record(const std::string& folder) {
@@ -70,14 +75,14 @@ bool RecordWriter::still_has_claim() const { return inode_of(lock_file_in(folder
 
 Result<std::string> RecordWriter::set_aside() const {
   const std::string path = record_file_in(folder_);
-  std::string aside = path + ".damaged";
+  std::string aside = damaged_file_in(folder_);
   unlink(aside.c_str());
   if (link(path.c_str(), aside.c_str()) != 0) return fail_errno(errno, "keep a copy of", path);
   return aside;
 }
 
-Result<void> RecordWriter::write(const FailureRecord& record) const {
-  auto written = write_atomically(record_file_in(folder_), encode_record(record));
+Result<void> RecordWriter::write(const FailureRecord& record, Readers readers) const {
+  auto written = write_atomically(record_file_in(folder_), encode_record(record), readers);
   set_signal(lock_, Signal::IsBehind, !written);
   return written;
 }

@@ -10,6 +10,9 @@ namespace verbscope {
 // Empty if none is kept. The default folder is the host's, and so is not used beside a made-up sysfs tree.
 std::string state_folder_of(const Settings& settings);
 
+// Those that may hold failures, whether they exist or not.
+std::vector<std::string> record_files_in(const std::string& folder);
+
 struct StoredRecord {
   FailureRecord record;  // It has `recording` only while its writer runs.
   uint64_t unreadable_lines = 0;
@@ -31,7 +34,7 @@ class RecordWriter {
   // its first, as that write may fail.
   Result<std::string> set_aside() const;
 
-  Result<void> write(const FailureRecord& record) const;
+  Result<void> write(const FailureRecord& record, Readers readers) const;
 
  private:
   RecordWriter(std::string folder, Descriptor lock);

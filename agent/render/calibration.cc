@@ -18,9 +18,17 @@ std::string trial_text(const Trial& trial, const Calibration& calibration) {
   const std::string assumed =
       trial.assumed_limit ? fmt::format(" verbscope had taken the limit to be {}.", *trial.assumed_limit)
                           : "";
-  if (!trial.stopped_by)
+  if (trial.was_refused_by_device)
     return fmt::format("The device refused with {} in use: {} failed with {}.{}", used, trial.call,
                        trial.error, assumed);
+  if (!trial.stopped_by) {
+    return fmt::format(
+        "With {} in use, {} failed with {}, but nothing shows that the device refused it, so its limit is "
+        "not "
+        "known. The cause may be a limit of this command's, such as `ulimit -v`. Run it as root, outside any "
+        "job.{}",
+        used, trial.call, trial.error, assumed);
+  }
   if (trial.stopped_by == LimitKind::Memory) {
     return fmt::format(
         "The device gave {} and did not refuse. That took the {} of memory that --max-memory allows.{}", used,
@@ -28,7 +36,7 @@ std::string trial_text(const Trial& trial, const Calibration& calibration) {
   }
   return fmt::format(
       "The device gave {} and did not refuse. This command then met its own limit on {}, so the device's "
-      "limit is not known. Run it as root, outside any job.{}",
+      "limit is not known. Run it as root, outside any job or container.{}",
       used, limit_name(*trial.stopped_by), assumed);
 }
 
@@ -72,19 +80,21 @@ std::string calibration_text(const Calibration& calibration, bool colour) {
   out.table(checks_table(calibration));
   for (const Problem& problem : calibration.problems) out.paragraph(problem_text(problem), Terminal::kMargin);
   out.line("");
-  if (std::ranges::any_of(calibration.checks, &FigureCheck::is_wrong))
-    out.paragraph("A figure is wrong, so the limits may be too. Please report that, with all of this text.",
-                  0, "", Tone::Critical);
+  if (calibration.has_wrong_figure())
+    out.paragraph(
+        "A figure is wrong, so the limits may be too, and none is given for the config file. Please report "
+        "that, with all of this text.",
+        0, "", Tone::Critical);
   out.paragraph("All that was taken has been released.");
-  if (std::ranges::none_of(calibration.trials, [](const Trial& trial) { return trial.limit().has_value(); }))
-    return std::move(out).text();
+  const Counts limits = calibration.limits();
+  if (limits == Counts()) return std::move(out).text();
 
   out.heading("For the config file, on every node with this adapter and firmware");
   out.line("limits:");
   // A string of JSON is one of YAML too.
   out.line("  - device: " + nlohmann::json(calibration.device.name).dump());
   for (const Trial& trial : calibration.trials) {
-    if (const Count limit = trial.limit())
+    if (const Count limit = limits[trial.resource])
       out.line(fmt::format("    {}: {}", name_of(trial.resource), *limit));
   }
   return std::move(out).text();
@@ -105,13 +115,17 @@ std::string calibration_json(const Calibration& calibration) {
               {"max_memory_bytes", calibration.max_memory_bytes}};
   if (device.bar_bytes) json["bar_bytes"] = *device.bar_bytes;
   json["limits"] = Object::object({{"device", device.name}});
+  const Counts limits = calibration.limits();
   for (const Trial& trial : calibration.trials) {
-    Object entry{{"resource", name_of(trial.resource)},
-                 {"stopped_by", trial.stopped_by ? name_of(*trial.stopped_by) : "device"}};
+    const std::string_view stopped_by = trial.was_refused_by_device ? "device"
+                                        : trial.stopped_by          ? name_of(*trial.stopped_by)
+                                                                    : "unknown";
+    Object entry{{"resource", name_of(trial.resource)}, {"stopped_by", stopped_by}};
     if (trial.used) entry["used"] = *trial.used;
     if (trial.assumed_limit) entry["assumed_limit"] = *trial.assumed_limit;
     if (!trial.call.empty()) entry.update({{"call", trial.call}, {"errno", trial.error}});
-    if (const Count limit = trial.limit()) json["limits"][std::string(name_of(trial.resource))] = *limit;
+    if (const Count limit = limits[trial.resource])
+      json["limits"][std::string(name_of(trial.resource))] = *limit;
     json["trials"].push_back(std::move(entry));
   }
   for (const FigureCheck& check : calibration.checks) {

@@ -90,8 +90,11 @@ bool was_not_permitted(const RecordedFailure& failure) {
 
 std::string no_limit_text(const RecordedFailure& failure) {
   std::string text =
-      failure.error.empty()    ? "Which limit refused it is not known."
-      : ran_out(failure.error) ? "Something ran out, but no known limit fits."
+      failure.error.empty()              ? "Which limit refused it is not known."
+      : own_limit_was_unwatched(failure) ? "The cause is not known. It may be the job's `ulimit -l` or its "
+                                           "cgroup's `rdma.max`, but the kernel "
+                                           "skipped the hook that watches for that."
+      : ran_out(failure.error)           ? "Something ran out, but no known limit fits."
       : was_not_permitted(failure)
           ? "No limit was the cause: the call was not permitted."
           : "No known limit fits, and the errno points to the call's arguments or to the device's state.";

@@ -103,7 +103,7 @@ class Finder {
   void shared_limits(const DeviceReport& device) {
     for (const LimitUse& use : device.limits) {
       const bool is_critical = is_all_but_full(use, device);
-      if (use.ratio() < report_.near && !is_critical) continue;
+      if ((use.ratio() < report_.near && !is_critical) || device.seconds_since_calibration == 0.0) continue;
       const bool is_usual = is_by_design(use, device);
       const OwnerReport* largest = largest_holder(use, report_);
       add({.id = FindingId::NearLimit,
@@ -155,7 +155,7 @@ class Finder {
   }
 
   // The firmware's count stays until the driver is reloaded. A running agent records each rise as a failure,
-  // so beside one the count is no news.
+  // so beside one the count is no news. Nor is it after `calibrate`.
   void refusals(const DeviceReport& device) {
     for (const Resource resource : kResources) {
       const uint64_t refused = device.resources[resource].refusals.value_or(0);
@@ -163,7 +163,8 @@ class Finder {
       const LimitUse use{
           resource == Resource::Uar ? LimitKind::Uar : LimitKind::Device, device.name, resource, "", {}};
       add({.id = FindingId::FirmwareRefusals,
-           .severity = report_.record.recording ? Severity::Info : Severity::Warning,
+           .severity = report_.record.recording || device.seconds_since_calibration ? Severity::Info
+                                                                                    : Severity::Warning,
            .device = device.name,
            .limit = use.kind,
            .text =

@@ -94,6 +94,9 @@ class Driver : public DriverTraits {
     return std::nullopt;
   }
 
+  // The most that it can have, by its own statistics of what it granted before a refusal.
+  virtual Count most_uars(const Device& /*device*/, const Host& /*host*/) const { return std::nullopt; }
+
   // What is safe to count on while uar_capacity() cannot tell.
   virtual uint64_t least_uar_capacity(const Identity& /*identity*/, uint64_t bar_pages,
                                       const Host& /*host*/) const {

@@ -19,6 +19,14 @@ class Efa final : public Driver {
         "No setting raises it. Use fewer ranks or endpoints on each EFA device, or an instance with more of "
         "them."};
   }
+
+  // The device limits the number of registered pages, and not their size.
+  std::optional<Fix> registration_table_fix() const override {
+    return Fix{
+        "Back the registered memory with huge pages, each of which takes one entry, or have the largest "
+        "holder "
+        "register less. No setting enlarges the table."};
+  }
 };
 
 }  // namespace

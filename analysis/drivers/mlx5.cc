@@ -83,6 +83,10 @@ class Mlx5 final : public Driver {
     return identity.is_subfunction() ? std::nullopt : Count(minus(bar_pages, 4));
   }
 
+  Count most_uars(const Device& device, const Host& host) const override {
+    return device.firmware && trusts_firmware_uars(device, host) ? device.firmware->most_uars : std::nullopt;
+  }
+
   bool uar_room_is_upper_bound(const Device& /*device*/) const override { return true; }
 
   // Old stacks take their UARs with the open, and those are no objects of the census.

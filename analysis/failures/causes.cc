@@ -20,6 +20,23 @@ bool may_be_the_devices(const RecordedFailure& failure) {
   return failure.source != FailureSource::Call || ran_out(failure.error);
 }
 
+// The process's own limits that give this errno for this call, and whose hooks may have been skipped.
+std::vector<LimitKind> unwatched_suspects(const FailedCall& call) {
+  const auto resource = resource_named(call.resource);
+  const bool may_pin =
+      call.call != kMapCall && (!resource || resource == Resource::Mr || resource == Resource::Qp ||
+                                resource == Resource::Cq || resource == Resource::Srq);
+  std::vector<LimitKind> suspects = call.unwatched;
+  std::erase_if(suspects, [&](LimitKind kind) {
+    return kind == LimitKind::Memlock ? !may_pin || (call.error != "ENOMEM" && call.error != "EPERM")
+                                      : call.error != "EAGAIN";
+  });
+  return suspects;
+}
+
+// An entry covers a page at least, so these are 1 GiB with pages of 4 KiB, and 16 GiB with those of 64.
+uint64_t fewer_bytes_than_any_table_covers(const Host& host) { return (uint64_t{1} << 18) * host.page_bytes; }
+
 class Explainer {
  public:
   Explainer(const Snapshot& snapshot, const Report& now, std::span<const Refusal> refusals,
@@ -36,10 +53,14 @@ class Explainer {
 
   Explanations run() && {
     for (const Victim& victim : victims_) {
-      if (!follows_a_refused_uar(*victim.call)) found_.failures.push_back(explain(victim));
+      const FailedCall& call = *victim.call;
+      const bool is_calibrates =
+          is_being_calibrated(call.device) && call.uid == 0 && call.comm == kCalibrateComm;
+      if (!is_calibrates && !follows_a_refused_uar(call)) found_.failures.push_back(explain(victim));
     }
     for (const Refusal& refusal : refusals_) {
-      if (!is_known(refusal)) found_.failures.push_back(explain(refusal));
+      if (!is_being_calibrated(refusal.device) && !is_known(refusal))
+        found_.failures.push_back(explain(refusal));
     }
     found_.limits = shared_.learnt();
     return std::move(found_);
@@ -53,6 +74,11 @@ class Explainer {
 
   const DeviceReport* device_named(const std::string& name) const {
     return find_by(now_.devices, &DeviceReport::name, name);
+  }
+
+  bool is_being_calibrated(const std::string& name) const {
+    const Device* device = find_by(snapshot_.devices, &Device::name, name);
+    return device != nullptr && device->is_being_calibrated();
   }
 
   bool any_failure(const auto& holds) const {
@@ -89,11 +115,18 @@ class Explainer {
                             .requested_bytes = call.requested_bytes};
     const DeviceReport* device = device_named(call.device);
     blame_own_limit(failure, call);
-    if (!failure.wall && device != nullptr) blame_device(failure, call, *device);
-    if (!failure.wall) blame_memory(failure, victim);
-    if (!failure.wall && device != nullptr) blame_registration_table(failure, victim, *device);
-    if (!failure.wall) failure.ruled_out = limits_ruled_out(call, device);
-    if (!failure.wall && device != nullptr) note_use(failure, *device);
+    if (!failure.wall && device != nullptr) blame_refusal_by_device(failure, victim, *device);
+    // These take it that the process's own limits had room, which only the silence of their hooks shows.
+    if (unwatched_suspects(call).empty()) {
+      if (!failure.wall && device != nullptr) blame_full_device(failure, call, *device);
+      if (!failure.wall) blame_memory(failure, victim);
+      if (!failure.wall && device != nullptr) blame_registration_table(failure, victim, *device);
+    }
+    if (failure.wall) return failure;
+    failure.ruled_out = limits_ruled_out(call, device);
+    // Headroom stays unknown until the use is a tenth below this count.
+    if (const auto resource = exhausted_resource(failure); resource && device != nullptr)
+      failure.used = shared_.known_use(*device, *resource, call);
     return failure;
   }
 
@@ -111,38 +144,72 @@ class Explainer {
     }
   }
 
-  bool was_refused_by_device(const FailedCall& call) const {
-    const auto is_its_refusal = [&](const Refusal& refusal) {
-      return refusal.source != FailureSource::Cgroup && refusal.device == call.device &&
-             refusal.resource == call.resource;
-    };
-    if (call.firmware_status) return means_exhaustion(*call.firmware_status);
-    // Before Linux 5.18, DEVX turns those statuses into ENOMEM and EAGAIN, and nothing counts them.
-    return ran_out(call.error) &&
-           (call.call == kDevxCreateCall || std::ranges::any_of(refusals_, is_its_refusal));
+  bool device_told_of_refusal(const DeviceReport& device, std::string_view resource) const {
+    return std::ranges::any_of(refusals_, [&](const Refusal& refusal) {
+      return refusal.source != FailureSource::Cgroup && refusal.device == device.name &&
+             refusal.resource == resource;
+    });
   }
 
-  void blame_device(RecordedFailure& failure, const FailedCall& call, const DeviceReport& device) {
-    const bool was_refused = was_refused_by_device(call);
-    // An open takes a UAR, and little else that could run out.
-    const bool wanted_uar = call.call == kAllocUarCall ||
-                            (call.call == kOpenDeviceCall && device.driver->uar_bar && !was_refused);
-    if (wanted_uar && ran_out(call.error))
-      return shared_.blame(failure, device, Resource::Uar, !call.is_repeat);
-    const auto resource = resource_named(call.resource);
-    if (was_refused) return shared_.blame(failure, device, resource, !call.is_repeat);
+  // By the device's own word: a status of its firmware, a counter or a log line.
+  void blame_refusal_by_device(RecordedFailure& failure, const Victim& victim, const DeviceReport& device) {
+    const FailedCall& call = *victim.call;
+    if (call.firmware_status ? means_exhaustion(*call.firmware_status)
+                             : ran_out(call.error) && device_told_of_refusal(device, call.resource)) {
+      blame_refused_resource(failure, device, &victim);
+    } else if (call.call == kOpenDeviceCall && ran_out(call.error) &&
+               device_told_of_refusal(device, name_of(Resource::Uar))) {
+      shared_.blame(failure, device, Resource::Uar, &call);  // An old stack takes its UARs with the open.
+    }
+  }
 
-    const Moment* moment =
-        resource && !wanted_uar ? shared_.moment_at(device, *resource, call.time) : nullptr;
+  // A device that refuses an MR with most of their number unused has run out of entries for their pages.
+  void blame_refused_resource(RecordedFailure& failure, const DeviceReport& device, const Victim* victim) {
+    const auto resource = resource_named(failure.resource);
+    if (resource == Resource::Mr) {
+      const Moment* moment = shared_.moment_at(device, Resource::Mr, failure.time);
+      const bool has_most_mrs =
+          moment != nullptr &&
+          reaches(moment->used_with_earlier, device.resources[Resource::Mr].limit, kFullRatio);
+      const Count registered = registered_at(device, victim);
+      const bool may_lack_pages =
+          device.driver->registration_table_fix() || plus(registered, failure.requested_bytes.value_or(0)) >=
+                                                         fewer_bytes_than_any_table_covers(now_.host);
+      if (!has_most_mrs && may_lack_pages) return blame_registered_bytes(failure, device, registered);
+    }
+    shared_.blame(failure, device, resource, victim == nullptr ? nullptr : victim->call);
+  }
+
+  bool had_room(const DeviceReport& device, Resource resource, const FailedCall& call) const {
+    const Count most = shared_.most_in_use(device, resource, call);
+    Count limit = device.resources[resource].limit;
+    if (resource == Resource::Uar && device.most_uars) limit = std::min(limit, device.most_uars);
+    return most && limit && !reaches(most, limit, kFullRatio);
+  }
+
+  // By the errno and the figures.
+  void blame_full_device(RecordedFailure& failure, const FailedCall& call, const DeviceReport& device) {
+    const bool wanted_uar =
+        call.call == kAllocUarCall || (call.call == kOpenDeviceCall && device.driver->uar_bar);
+    const auto resource = wanted_uar ? Resource::Uar : resource_named(call.resource);
+    // From Linux 5.18 on, mlx5 would have told of a refusal. Before that, DEVX turns one into an errno.
+    const bool would_have_told = device.resources[Resource::Uar].refusals.has_value();
+    // An open takes little but a UAR. Its errno is also that of a host which is short of memory.
+    const bool is_likely =
+        call.call == kAllocUarCall || (call.call == kDevxCreateCall && !would_have_told) ||
+        (wanted_uar && !would_have_told && !call.is_repeat && !had_room(device, Resource::Uar, call));
+    if (is_likely && ran_out(call.error)) return shared_.blame(failure, device, resource, &call);
+
+    const Moment* moment = resource ? shared_.moment_at(device, *resource, call.time) : nullptr;
     if (moment == nullptr) return;
     // Soft-RoCE says EINVAL at its maxima, and so has mlx5 some 300 short of max_qp. As that is also the
     // errno of a bad argument, it counts only at the very top.
     constexpr double kTopRatio = 0.995;
     const Count limit = device.resources[*resource].limit;
-    const bool may_be_exhaustion = call.error == "EINVAL" || call.error == "EREMOTEIO";
+    const bool may_be_exhaustion = !wanted_uar && (call.error == "EINVAL" || call.error == "EREMOTEIO");
     if (ran_out(call.error) ? reaches(moment->used_with_earlier, limit, kFullRatio)
                             : may_be_exhaustion && reaches(moment->used, limit, kTopRatio)) {
-      shared_.blame(failure, device, resource, !call.is_repeat && ran_out(call.error));
+      shared_.blame(failure, device, resource, &call);
     }
   }
 
@@ -162,50 +229,49 @@ class Explainer {
     }
   }
 
-  // The table's size cannot be read, so it gets the blame when all else has been ruled out and much may have
-  // been registered. How much a process had registered is not known once it has exited.
-  void blame_registration_table(RecordedFailure& failure, const Victim& victim,
-                                const DeviceReport& device) const {
-    if (failure.call != kRegisterCall || failure.error != "ENOMEM") return;
-    // An entry covers a page at least, so these are 1 GiB with pages of 4 KiB, and 16 GiB with those of 64.
-    constexpr uint64_t kFewerEntriesThanAnyTableHas = uint64_t{1} << 18;
-    const uint64_t surely_covered = kFewerEntriesThanAnyTableHas * now_.host.page_bytes;
+  // How much a process had registered is not known once it has exited. Without a call, any may have.
+  static Count registered_at(const DeviceReport& device, const Victim* victim) {
     const bool has_freed_some =
-        victim.call->held[Resource::Mr] > still_held_by(victim, device.name, Resource::Mr);
-    const Count registered = has_freed_some ? std::nullopt : device.registered_bytes;
-    const Count wanted = plus(registered, failure.requested_bytes);
-    const Count configured = device.registered_limit_bytes;
-    if (!configured && !device.driver->registration_table_fix()) return;
-    const bool had_room =
-        wanted && (configured ? !reaches(wanted, configured, kFullRatio) : wanted < surely_covered);
-    if (had_room) return;
-    blame(failure, LimitKind::Device, Evidence::Inferred, registered, configured);
+        victim == nullptr
+            ? device.resources[Resource::Mr].peak > device.resources[Resource::Mr].used ||
+                  device.registered_bytes == 0U
+            : victim->call->held[Resource::Mr] > still_held_by(*victim, device.name, Resource::Mr);
+    return has_freed_some ? std::nullopt : device.registered_bytes;
+  }
+
+  void blame_registered_bytes(RecordedFailure& failure, const DeviceReport& device, Count registered) const {
+    blame(failure, LimitKind::Device, Evidence::Inferred, registered, device.registered_limit_bytes);
     failure.is_of_registered_bytes = true;
-    failure.limit_is_configured = configured.has_value();
+    failure.limit_is_configured = device.registered_limit_bytes.has_value();
     if (registered) failure.holders = holders_of_registered_bytes(device.name, now_);
     failure.identity = device.identity;
   }
 
-  // By this it can later be told that the device has been relieved.
-  void note_use(RecordedFailure& failure, const DeviceReport& device) {
-    const auto resource = exhausted_resource(failure);
-    const Moment* moment = resource ? shared_.moment_at(device, *resource, failure.time) : nullptr;
-    if (moment != nullptr && moment->is_exact) failure.used = moment->used;
+  // The table's size cannot be read, so it gets the blame when all else has been ruled out and much may have
+  // been registered.
+  void blame_registration_table(RecordedFailure& failure, const Victim& victim,
+                                const DeviceReport& device) const {
+    if (failure.call != kRegisterCall || failure.error != "ENOMEM") return;
+    const Count registered = registered_at(device, &victim);
+    const Count wanted = plus(registered, failure.requested_bytes);
+    const Count configured = device.registered_limit_bytes;
+    if (!configured && !device.driver->registration_table_fix()) return;
+    const bool would_have_fitted =
+        wanted && (configured ? !reaches(wanted, configured, kFullRatio)
+                              : wanted < fewer_bytes_than_any_table_covers(now_.host));
+    if (!would_have_fitted) blame_registered_bytes(failure, device, registered);
   }
 
-  std::vector<LimitKind> limits_ruled_out(const FailedCall& call, const DeviceReport* device) {
-    // The hooks would have seen these refuse.
+  std::vector<LimitKind> limits_ruled_out(const FailedCall& call, const DeviceReport* device) const {
+    // The hooks would have seen these refuse, unless they were skipped.
     std::vector<LimitKind> kinds{LimitKind::Memlock, LimitKind::CgroupHandles, LimitKind::CgroupObjects,
                                  LimitKind::OpenFiles};
+    for (const LimitKind suspect : unwatched_suspects(call)) std::erase(kinds, suspect);
     if (call.mappings && call.mappings < now_.host.max_map_count) kinds.push_back(LimitKind::MapCount);
-    const auto had_room = [&](std::optional<Resource> resource) {
-      const Moment* moment =
-          device != nullptr && resource ? shared_.moment_at(*device, *resource, call.time) : nullptr;
-      return moment != nullptr && moment->is_exact && device->resources[*resource].limit &&
-             !reaches(moment->used_with_earlier, device->resources[*resource].limit, kFullRatio);
-    };
-    if (had_room(Resource::Uar)) kinds.push_back(LimitKind::Uar);
-    if (had_room(resource_named(call.resource))) kinds.push_back(LimitKind::Device);
+    if (device == nullptr) return kinds;
+    if (had_room(*device, Resource::Uar, call)) kinds.push_back(LimitKind::Uar);
+    if (const auto resource = resource_named(call.resource); resource && had_room(*device, *resource, call))
+      kinds.push_back(LimitKind::Device);
     return kinds;
   }
 
@@ -249,7 +315,7 @@ class Explainer {
     const DeviceReport* device = device_named(refusal.device);
     if (!refusal.wall || device == nullptr) return failure;
     if (is_shared(*refusal.wall)) {
-      shared_.blame(failure, *device, resource_named(refusal.resource), true);
+      blame_refused_resource(failure, *device, nullptr);
       return failure;
     }
     blame(failure, *refusal.wall, Evidence::Proven, std::nullopt, std::nullopt);
@@ -273,7 +339,7 @@ class Explainer {
   const EarlierSample& earlier_;
   std::map<Pid, const ProcessReport*> processes_;
   std::vector<Victim> victims_;
-  SharedLimits shared_{now_, earlier_, snapshot_.record, victims_};
+  SharedLimits shared_{snapshot_, now_, earlier_, victims_};
   Explanations found_;
 };
 

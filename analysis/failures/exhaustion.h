@@ -24,10 +24,18 @@ inline bool ran_out(std::string_view error) {
   return error == "ENOMEM" || error == "EAGAIN" || error == "ENOSPC";
 }
 
+// Whether a call that no limit explains may have met one of its own, because that limit's hook was skipped.
+inline bool own_limit_was_unwatched(const RecordedFailure& failure) {
+  const auto is_ruled_out = [&](LimitKind kind) { return std::ranges::count(failure.ruled_out, kind) > 0; };
+  return !failure.ruled_out.empty() &&
+         !(is_ruled_out(LimitKind::Memlock) && is_ruled_out(LimitKind::CgroupObjects));
+}
+
 // The device's resource that was, or for all that is known may have been, used up.
 inline std::optional<Resource> exhausted_resource(const RecordedFailure& failure) {
   if (failure.wall == LimitKind::Uar) return Resource::Uar;
-  const bool is_devices = failure.wall ? failure.wall == LimitKind::Device : ran_out(failure.error);
+  const bool is_devices = failure.wall ? failure.wall == LimitKind::Device
+                                       : ran_out(failure.error) && !own_limit_was_unwatched(failure);
   return is_devices ? resource_named(failure.resource) : std::nullopt;
 }
 
@@ -50,7 +58,7 @@ inline Count highest_use(const DeviceReport& device, Resource resource) {
 inline bool applies_to(const ObservedLimit& limit, const DeviceReport& device) {
   const Identity& then = limit.identity;
   const Identity& now = device.identity;
-  return limit.device == device.name && then.pci_address == now.pci_address &&
+  return limit.is_proven && limit.device == device.name && then.pci_address == now.pci_address &&
          then.firmware == now.firmware && then.bar_bytes == now.bar_bytes;
 }
 

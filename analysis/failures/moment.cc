@@ -114,23 +114,17 @@ std::optional<Moment> moment_of(const DeviceReport& device, Resource resource,
   std::set<Pid> seen;
   uint64_t all_freed = 0;
   bool all_still_hold = true;
-  bool all_are_counted = true;
   for (const Victim* victim : victims) {
     const FailedCall& call = *victim->call;
     if (!seen.insert(call.pid).second) continue;
     const Count held = resource == Resource::Uar ? device.driver->uars_held_at(call) : call.held[resource];
     const uint64_t freed = minus(held.value_or(0), still_held_by(*victim, device.name, resource));
     all_still_hold &= victim->process != nullptr && freed == 0;
-    all_are_counted &= held.has_value();
     all_freed += freed;
     shares[victim->owner] += freed;
   }
   const Count settled = kernel_share_in(earlier, device.name, resource);
-  if (settled && !all_still_hold) {
-    restore_kernel_share(shares, resource, *settled);
-  } else {
-    all_are_counted &= shares[kUnknown] == 0;
-  }
+  if (settled && !all_still_hold) restore_kernel_share(shares, resource, *settled);
   shares[kUnknown] = minus(shares[kUnknown], all_freed);
   if (settled) undo_impossible_rise(shares, device.resources[resource], *settled);
   Moment moment{.used = total_of(shares), .holders = largest_of(shares)};
@@ -140,13 +134,6 @@ std::optional<Moment> moment_of(const DeviceReport& device, Resource resource,
   }
   moment.used_with_earlier = total_of(shares);
   moment.holders_with_earlier = largest_of(shares);
-
-  // A job's other ranks are ended only after the one that failed. Where several have failed and exited, it
-  // cannot be told which of them held their shares at the same time.
-  const bool nobody_else_left = moment.used_with_earlier == moment.used;
-  moment.is_exact = seen.empty()
-                        ? nobody_else_left
-                        : all_still_hold || (seen.size() == 1 && all_are_counted && nobody_else_left);
   return moment;
 }
 

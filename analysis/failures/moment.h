@@ -28,7 +28,7 @@ struct Moment {
   uint64_t used_with_earlier = 0;
   std::vector<OwnerShare> holders_with_earlier;
 
-  bool is_exact = false;  // Nothing suggests that anybody else let go before the sample.
+  bool is_late = false;  // The sample came so long after it that the figures may be of other jobs.
 };
 
 struct Victim {

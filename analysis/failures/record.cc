@@ -26,6 +26,7 @@ void merge_repeat(RecordedFailure& known, RecordedFailure next) {
     known = std::move(next);
   } else {
     std::tie(known.count, known.time, known.last_time) = std::tie(next.count, next.time, next.last_time);
+    known.kept_seconds = next.kept_seconds;
   }
 }
 
@@ -92,12 +93,16 @@ std::vector<RecordedFailure> add_to_record(FailureRecord& record, Explanations n
   return firsts;
 }
 
+void age_record(FailureRecord& record, double seconds) {
+  for (RecordedFailure& failure : record.failures) failure.kept_seconds += seconds;
+  for (ObservedLimit& limit : record.limits) limit.kept_seconds += seconds;
+}
+
 bool prune_record(FailureRecord& record, const Report& now, double keep_seconds) {
-  const double oldest = now.taken_at - keep_seconds;
-  size_t changes = std::erase_if(record.failures,
-                                 [&](const RecordedFailure& failure) { return failure.last_time < oldest; });
+  size_t changes = std::erase_if(
+      record.failures, [&](const RecordedFailure& failure) { return failure.kept_seconds > keep_seconds; });
   changes += std::erase_if(record.limits, [&](const ObservedLimit& limit) {
-    return limit.time < oldest || is_disproved(limit, now);
+    return !limit.is_proven || limit.kept_seconds > keep_seconds || is_disproved(limit, now);
   });
   return changes > 0;
 }

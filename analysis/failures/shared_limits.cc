@@ -21,13 +21,36 @@ const Moment* SharedLimits::moment_at(const DeviceReport& device, Resource resou
     }
     const bool is_late = now_.taken_at - time > kLongestLagSeconds;
     if (!is_late || !at_once.empty()) moment = moment_of(device, resource, at_once, now_, earlier_);
-    if (is_late && moment) moment->is_exact = false;
+    if (moment) moment->is_late = is_late;
   }
   return moment ? &*moment : nullptr;
 }
 
+// Whatever was in use then is either in use still, or has been freed since. So if a sample finds 2 QPs, and
+// the node has freed 40 objects of any kind between the call and the end of that sample, 42 were in use at
+// most. That holds however late the sample is, and whoever was killed meanwhile.
+Count SharedLimits::most_in_use(const DeviceReport& device, Resource resource, const FailedCall& call) const {
+  const bool is_uar = resource == Resource::Uar;
+  Count most;
+  if (call.releases && snapshot_.calls && snapshot_.calls->releases) {
+    // An old stack's context takes several UARs with it.
+    const uint64_t each = is_uar ? std::max<uint64_t>(device.uars_per_context, 1) : 1;
+    most = plus(whole_use(device, resource, device.resources[resource].used),
+                each * minus(*snapshot_.calls->releases, *call.releases));
+  }
+  return is_uar && device.most_uars && (!most || device.most_uars < most) ? device.most_uars : most;
+}
+
+Count SharedLimits::known_use(const DeviceReport& device, Resource resource, const FailedCall& call) {
+  const Moment* moment = moment_at(device, resource, call.time);
+  const Count most = most_in_use(device, resource, call);
+  if (moment == nullptr || moment->is_late || !most || !reaches(moment->used, most, kFullRatio))
+    return std::nullopt;
+  return std::min(moment->used, *most);
+}
+
 void SharedLimits::blame(RecordedFailure& failure, const DeviceReport& device,
-                         std::optional<Resource> resource, bool may_teach) {
+                         std::optional<Resource> resource, const FailedCall* call) {
   failure.wall = resource == Resource::Uar ? LimitKind::Uar : LimitKind::Device;
   failure.evidence = Evidence::Inferred;
   failure.identity = device.identity;
@@ -35,60 +58,51 @@ void SharedLimits::blame(RecordedFailure& failure, const DeviceReport& device,
 
   const Moment* moment = moment_at(device, *resource, failure.time);
   const Figure& figure = device.resources[*resource];
-  if (moment != nullptr && may_teach && learnt_for(device, *resource) == nullptr &&
-      is_a_new_limit(failure, device, *resource, *moment)) {
-    // Whatever was held lately was granted, so the limit is no lower than that.
-    const uint64_t count = std::max(moment->used, highest_use(device, *resource).value_or(0));
-    if (!figure.limit || count < *figure.limit || figure.basis == Basis::Observed)
-      learnt_.push_back(
-          {device.name, device.identity, std::string(name_of(*resource)), count, now_.taken_at});
-  }
-  const ObservedLimit* learnt = learnt_for(device, *resource);
-  failure.limit = learnt != nullptr ? learnt->count : figure.limit;
+  const Count learnt =
+      moment != nullptr && resource == Resource::Uar ? learn_uar_limit(device, *moment) : std::nullopt;
+  failure.limit = learnt ? learnt : figure.limit;
   failure.limit_is_configured = figure.basis == Basis::Configured;
   if (moment == nullptr) return;
 
-  // The count is given only if it accounts for the refusal. Its parts are not of one instant, so it is
-  // capped.
-  const bool is_complete = reaches(moment->used, failure.limit, kFullRatio);
-  const uint64_t used = is_complete ? moment->used : moment->used_with_earlier;
-  const bool was_seen = failure.source == FailureSource::Call;
-  if (reaches(used, failure.limit, kFullRatio) || (moment->is_exact && was_seen))
-    failure.used = std::min(used, failure.limit.value_or(used));
-  if (failure.used || was_seen)
-    failure.holders = is_complete ? moment->holders : moment->holders_with_earlier;
+  // The count is given only if it accounts for the refusal, or is known to be complete. Its parts are not of
+  // one instant, so it is capped.
+  const bool is_full = reaches(moment->used, failure.limit, kFullRatio);
+  if (is_full || reaches(moment->used_with_earlier, failure.limit, kFullRatio)) {
+    failure.used = std::min<Count>(is_full ? moment->used : moment->used_with_earlier, failure.limit);
+    failure.holders = is_full ? moment->holders : moment->holders_with_earlier;
+  } else if (call != nullptr) {
+    failure.used = known_use(device, *resource, *call);
+    // Ranks that were killed before the sample are in nobody's share, and may have been the largest.
+    const uint64_t uncounted = minus(most_in_use(device, *resource, *call).value_or(0), moment->used);
+    if (!moment->holders.empty() && moment->holders.front().used >= uncounted)
+      failure.holders = moment->holders;
+  }
 }
 
-const ObservedLimit* SharedLimits::learnt_for(const DeviceReport& device, Resource resource) const {
-  const auto found = std::ranges::find_if(learnt_, [&](const ObservedLimit& limit) {
-    return limit.device == device.name && limit.resource == name_of(resource);
-  });
-  return found == learnt_.end() ? nullptr : &*found;
-}
-
-bool SharedLimits::is_still_rising(const DeviceReport& device, Resource resource) const {
-  uint64_t before = 0;
-  for (const OwnerReport& owner : earlier_.owners) before += owner.count(device.name, resource);
-  const Figure& figure = device.resources[resource];
-  return earlier_.refusals.contains(device.name) && figure.used > before && figure.used >= figure.peak;
-}
-
-// A limit that is learnt too low would call an idle device full, so every doubt counts against it.
-bool SharedLimits::is_a_new_limit(const RecordedFailure& failure, const DeviceReport& device,
-                                  Resource resource, const Moment& moment) const {
-  const Figure& figure = device.resources[resource];
-  const bool is_settled = figure.basis == Basis::Configured ||
-                          (figure.limit && figure.basis == Basis::Derived && !device.uar_room_is_upper_bound);
-  // A device that refuses its fifth MR has run out of something other than MRs.
-  const uint64_t fewest = resource == Resource::Uar || resource == Resource::Context ? 1 : 100;
-  if (!moment.is_exact || is_settled || moment.used < fewest) return false;
-  // With no call to go by, only a rise shows that the job which was refused is still there.
-  if (failure.source != FailureSource::Call && !is_still_rising(device, resource)) return false;
-  // After an incident's first refusal, processes have begun to exit.
-  return std::ranges::none_of(record_.failures, [&](const RecordedFailure& known) {
-    return tells_of_exhausted(known, device.name, resource) && is_near_in_time(known, failure.time) &&
-           known.used > moment.used;
-  });
+// The figure is the device's own bound, which is never below its real limit, whatever a sample or a hook has
+// missed. It may be above, so it is taken only when the agent's own count comes to the same.
+//
+// No other limit is learnt. Nothing else tells a device's refusal from the host's, or counts what was freed.
+// And a device that refuses QPs or MRs far below its maximum has run out of memory or of pages, not of their
+// number.
+Count SharedLimits::learn_uar_limit(const DeviceReport& device, const Moment& moment) {
+  if (const ObservedLimit* known = find_by(learnt_, &ObservedLimit::device, device.name)) return known->count;
+  const Figure& uars = device.resources[Resource::Uar];
+  const Count most = device.most_uars;
+  const Count highest = highest_use(device, Resource::Uar);
+  if (!most || uars.basis == Basis::Configured || (uars.stated_limit && most >= uars.stated_limit))
+    return std::nullopt;
+  const bool is_confirmed = highest == most || (highest < most && moment.used == most);
+  const auto is_of_user_space = [](const OwnerShare& share) { return share.owner.scope != Scope::Kernel; };
+  if (!is_confirmed || std::ranges::none_of(moment.holders_with_earlier, is_of_user_space))
+    return std::nullopt;
+  learnt_.push_back({.device = device.name,
+                     .identity = device.identity,
+                     .resource = std::string(name_of(Resource::Uar)),
+                     .count = *most,
+                     .time = now_.taken_at,
+                     .is_proven = true});
+  return most;
 }
 
 }  // namespace verbscope

@@ -7,29 +7,32 @@ namespace verbscope {
 
 class SharedLimits {
  public:
-  // All four must outlive it. `record` has the failures of earlier samples.
-  SharedLimits(const Report& now, const EarlierSample& earlier, const FailureRecord& record,
+  // All four must outlive it.
+  SharedLimits(const Snapshot& snapshot, const Report& now, const EarlierSample& earlier,
                const std::vector<Victim>& victims)
-      : now_(now), earlier_(earlier), record_(record), victims_(victims) {}
+      : snapshot_(snapshot), now_(now), earlier_(earlier), victims_(victims) {}
 
   // Null if the resource is not counted, or if nothing is left of that time.
   const Moment* moment_at(const DeviceReport& device, Resource resource, double time);
 
-  // Without `may_teach`, the failure is no proof that the device was full at this count.
+  // The most that can have been in use when the call failed. Empty if it may have been any number.
+  Count most_in_use(const DeviceReport& device, Resource resource, const FailedCall& call) const;
+
+  // How many were in use when the call failed, if the count is known to lack no more than a tenth.
+  Count known_use(const DeviceReport& device, Resource resource, const FailedCall& call);
+
+  // `call` is null for a refusal that was only logged or counted.
   void blame(RecordedFailure& failure, const DeviceReport& device, std::optional<Resource> resource,
-             bool may_teach);
+             const FailedCall* call);
 
   const std::vector<ObservedLimit>& learnt() const { return learnt_; }
 
  private:
-  bool is_a_new_limit(const RecordedFailure& failure, const DeviceReport& device, Resource resource,
-                      const Moment& moment) const;
-  bool is_still_rising(const DeviceReport& device, Resource resource) const;
-  const ObservedLimit* learnt_for(const DeviceReport& device, Resource resource) const;
+  Count learn_uar_limit(const DeviceReport& device, const Moment& moment);
 
+  const Snapshot& snapshot_;
   const Report& now_;
   const EarlierSample& earlier_;
-  const FailureRecord& record_;
   const std::vector<Victim>& victims_;
   std::map<std::tuple<const DeviceReport*, Resource, double>, std::optional<Moment>> moments_;
   std::vector<ObservedLimit> learnt_;

@@ -12,6 +12,15 @@ bool FigureCheck::is_wrong() const {
          std::max(*reported, held) - std::min(*reported, held) > (is_in_bytes ? held / kOnePartIn : 0);
 }
 
+Counts Calibration::limits() const {
+  Counts limits;
+  if (has_wrong_figure() || was_cut_short()) return limits;
+  for (const Trial& trial : trials) {
+    if (trial.was_refused_by_device) limits[trial.resource] = trial.used;
+  }
+  return limits;
+}
+
 std::string why_device_is_in_use(const DeviceReport& device, const Report& report) {
   constexpr size_t kMostNamed = 3;
   std::vector<std::string> users;
@@ -28,7 +37,7 @@ std::string why_device_is_in_use(const DeviceReport& device, const Report& repor
 }
 
 std::optional<LimitKind> own_limit_met(const ProcessReport& process, const Report& report,
-                                       std::string_view error) {
+                                       std::string_view call, std::string_view error) {
   if (error == "EMFILE") return LimitKind::OpenFiles;
   // The call that failed has given back what it had got so far: a context with its CQ, or the pages of a QP.
   constexpr uint64_t kObjectsOfOneCall = 4;
@@ -38,8 +47,9 @@ std::optional<LimitKind> own_limit_met(const ProcessReport& process, const Repor
         (use.kind != LimitKind::CgroupHandles || use.room() == 0U))
       return use.kind;
   }
-  // Only an rdma cgroup gives this, perhaps one that cannot be seen from here.
-  return error == "EAGAIN" && !report.cgroups_known ? std::optional(LimitKind::CgroupObjects) : std::nullopt;
+  // An rdma cgroup gives this, also one above the container's, which cannot be seen from within.
+  if (error != "EAGAIN") return std::nullopt;
+  return call == kOpenDeviceCall ? LimitKind::CgroupHandles : LimitKind::CgroupObjects;
 }
 
 }  // namespace verbscope

@@ -28,8 +28,9 @@ struct Fullness {
 // Whether jobs use that limit up by design, so that it is no trouble unless a call fails.
 bool is_by_design(const LimitUse& use, const DeviceReport& device);
 
-// Whether the device is about to refuse the next process, or does already.
-bool is_all_but_full(const LimitUse& use, const DeviceReport& device);
+// Whether the device is about to refuse the next process, or does already. Nodes are drained for this, so it
+// holds neither for a device that no program has open, nor under `calibrate`, nor by a limit that was learnt.
+bool is_all_but_full(LimitUse use, const DeviceReport& device);
 
 Fullness fullness_of(const Report& report);
 

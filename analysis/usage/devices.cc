@@ -24,6 +24,8 @@ class Analysis {
                 .first_doorbell = first_of(doorbells_),
                 .bar_bytes = driver_.uar_bar_bytes(device.identity),
                 .uncounted_uars = driver_.uncounted_uars(device, host_),
+                .most_uars = driver_.most_uars(device, host_),
+                .seconds_since_calibration = device.seconds_since_calibration,
                 .firmware_memory_bytes = driver_.firmware_memory_bytes(device),
                 .ports = device.ports,
                 .outages = outages_of(device),
@@ -131,12 +133,15 @@ class Analysis {
       resources[Resource::Uar].limit =
           driver_.uar_capacity(device_.identity, *report_.bar_bytes / host_.page_bytes, doorbells_, host_);
     }
-    add_observed_limits();
     for (const Resource resource : kResources) {
-      if (!rule.limits[resource]) continue;
-      resources[resource].limit = rule.limits[resource];
-      resources[resource].basis = Basis::Configured;
+      Figure& figure = resources[resource];
+      if (rule.limits[resource]) {
+        figure.limit = rule.limits[resource];
+        figure.basis = Basis::Configured;
+      }
+      figure.stated_limit = figure.limit;
     }
+    add_observed_limits();
     report_.uar_room_is_upper_bound =
         resources[Resource::Uar].basis == Basis::Derived && driver_.uar_room_is_upper_bound(device_);
     report_.registered_limit_bytes = rule.registered_bytes;
@@ -152,7 +157,7 @@ class Analysis {
       if (!resource || !applies_to(observed, report_) || highest_use(report_, *resource) > observed.count)
         continue;
       Figure& figure = report_.resources[*resource];
-      if (figure.limit && *figure.limit <= observed.count) continue;
+      if (figure.basis == Basis::Configured || (figure.limit && *figure.limit <= observed.count)) continue;
       figure.limit = observed.count;
       figure.basis = Basis::Observed;
     }

@@ -98,12 +98,13 @@ void remove_abandoned_drafts(const fs::path& target) {
   }
 }
 
-Result<Draft> create_draft(const fs::path& target, const std::string& shown_path) {
+Result<Draft> create_draft(const fs::path& target, const std::string& shown_path, Readers readers) {
   constexpr int kAttempts = 10;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     // Not the pid, which others can guess, and which writers in two containers can share.
     const std::string path = fmt::format("{}.{}.tmp", target.string(), std::random_device()());
-    Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0644));
+    Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL,
+                         readers == Readers::Everybody ? 0644 : 0640));
     if (file.get() < 0) return fail_errno(errno, "write", shown_path);
     // Until it is locked, another writer can take it for abandoned. Where the file system has no locks, none
     // does.
@@ -206,7 +207,7 @@ bool names_own_descriptor(std::string_view path) {
   return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/");
 }
 
-Result<void> write_atomically(const std::string& path, std::string_view content) {
+Result<void> write_atomically(const std::string& path, std::string_view content, Readers readers) {
   const auto target = write_target(path);
   if (!target) return fail(target.error());
   // The shell has opened a descriptor's file already, perhaps to append to it.
@@ -217,7 +218,7 @@ Result<void> write_atomically(const std::string& path, std::string_view content)
   }
 
   remove_abandoned_drafts(*target);
-  const auto draft = create_draft(*target, path);
+  const auto draft = create_draft(*target, path, readers);
   if (!draft) return fail(draft.error());
   auto done = write_all(draft->file, content, path);
   if (done && rename(draft->path.c_str(), target->c_str()) != 0) done = fail_errno(errno, "write", path);

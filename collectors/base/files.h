@@ -72,9 +72,13 @@ inline bool exists(const std::string& path) { return inode_of(path).has_value();
 // Whether the path is one such as /dev/stdout or /dev/fd/3.
 bool names_own_descriptor(std::string_view path);
 
+// Who may read a new file beside its owner, as far as the umask allows.
+enum class Readers { Everybody, Group };
+
 // A reader sees the old content or the new, never a part, however many write at once. A device or a pipe is
 // simply written to. Drafts of the same file that killed writers left behind are removed.
-Result<void> write_atomically(const std::string& path, std::string_view content);
+Result<void> write_atomically(const std::string& path, std::string_view content,
+                              Readers readers = Readers::Everybody);
 
 template <class T>
 std::optional<T> if_known(const Result<T>& result) {

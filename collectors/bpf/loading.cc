@@ -30,6 +30,13 @@ Result<BpfObject> open_bpf_object(std::span<const std::byte> elf) {
 }
 
 Failure hooks_refused(int code, std::string_view step) {
+  // Before Linux 6.0, a function takes either a BPF program or a live patch.
+  if (code == EBUSY) {
+    return fail(
+        Cause::Unavailable,
+        "a kernel function that the BPF program hooks is busy (EBUSY), most likely with a live patch; "
+        "/sys/kernel/livepatch lists those, and a reboot into the patched kernel frees the function");
+  }
   // The kernel's own ENOTSUPP, for which the C library has no words. register_fentry in
   // kernel/bpf/trampoline.c ends in it where ftrace cannot call a program directly.
   constexpr int kNotSupported = 524;

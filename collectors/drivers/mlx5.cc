@@ -46,6 +46,11 @@ class Mlx5Source final : public Source {
 
   void complete(Sample& sample, const Plan& plan) override {
     for (const SampledDevice& device : sample.devices) {
+      // The agent's own open has just freed a UAR, which must not count as one that a refused job held.
+      State& state = device.tracked.state<State>();
+      if (state.counts_uars && device.facts.probe && !std::exchange(state.was_probed, true))
+        read_uars_and_qps(sample, device, [](const Counts& /*live*/) {});
+
       QueueRequest request{.cqs = plan.cqs_to_list.contains(device.facts.name)};
       // Without netlink, nothing else tells whose the queues are.
       request.everything = !sample.options.on(Collector::Netlink) || !device.tracked.address.netlink;
@@ -59,14 +64,8 @@ class Mlx5Source final : public Source {
 
   void poll(Sample& sample) override {
     for (const SampledDevice& device : sample.devices) {
-      const State& state = device.tracked.state<State>();
-      if (!state.counts_uars || sample.is_quiet) continue;
-      sample.read(
-          {.what = kCommands, .device = &device.tracked},
-          [reader = state.commands, folder = debugfs_folder(sample, device)] {
-            return Result<Counts>(reader->read_uars_and_qps(folder));
-          },
-          into(device.facts.now.firmware));
+      if (device.tracked.state<State>().counts_uars && !sample.is_quiet)
+        read_uars_and_qps(sample, device, into(device.facts.now.firmware));
     }
   }
 
@@ -79,12 +78,23 @@ class Mlx5Source final : public Source {
     std::shared_ptr<QueueReader> queues = std::make_shared<QueueReader>();
     Fingerprint queue_turnover;
     bool counts_uars = false;
+    bool was_probed = false;
     Counts unlisted_when_idle;
     Counts last_unlisted;
   };
 
   static std::string debugfs_folder(const Sample& sample, const SampledDevice& device) {
     return sample.options.paths.sysfs + "/kernel/debug/mlx5/" + device.tracked.address.parent_name;
+  }
+
+  static void read_uars_and_qps(Sample& sample, const SampledDevice& device,
+                                std::function<void(const Counts&)> use) {
+    sample.read(
+        {.what = kCommands, .device = &device.tracked},
+        [reader = device.tracked.state<State>().commands, folder = debugfs_folder(sample, device)] {
+          return Result<Counts>(reader->read_uars_and_qps(folder));
+        },
+        std::move(use));
   }
 
   // Tells the kernel's unlisted queues from DEVX ones.

@@ -51,8 +51,10 @@ uint64_t succeeded(const FirmwareCommand& command) {
 // While the firmware is down, a command fails before it is counted (cmd_exec in mlx5/core/cmd.c). An object
 // whose destruction failed so is gone all the same, with the firmware's reset. The counts outlive the
 // recovery.
+uint64_t freed_by(const FirmwareCommand& destroyed) { return succeeded(destroyed) + destroyed.unanswered; }
+
 uint64_t still_live(const FirmwareCommand& created, const FirmwareCommand& destroyed) {
-  return minus(succeeded(created), succeeded(destroyed) + destroyed.unanswered);
+  return minus(succeeded(created), freed_by(destroyed));
 }
 
 Error was_reset(const std::string& command) {
@@ -123,6 +125,9 @@ Result<void> CommandReader::read_live(const std::string& folder, Resource resour
   // In this order a busy device can only seem too full, never less than empty.
   const auto destroyed =
       commands.destroy == nullptr ? FirmwareCommand{} : read_calls(folder, commands.destroy, reading);
+  const Count refused_earlier = resource == Resource::Uar
+                                    ? if_known(read_number(folder + "/commands/ALLOC_UAR/failed_mbox_status"))
+                                    : std::nullopt;
   const auto created = read_calls(folder, commands.create, reading);
   if (!created) return fail(created.error());
   if (!destroyed) return fail(destroyed.error());
@@ -135,7 +140,21 @@ Result<void> CommandReader::read_live(const std::string& folder, Resource resour
   }
   if (succeeded(*destroyed) > succeeded(*created)) return fail(was_reset(commands.create));
   reading.live[resource] = still_live(*created, *destroyed);
+  // A refusal that came between the readings of `sent` and `refused` would be taken off the granted ones.
+  if (refused_earlier)
+    reading.firmware.most_uars = most_uars(minus(created->sent, *refused_earlier), freed_by(*destroyed));
   return {};
+}
+
+// The firmware has no more UARs than were in use when it last refused one. Those were at most the ones that
+// it has granted by now, less the ones that had been freed at the last reading before that refusal. So 170
+// granted and 112 freed leave 58 at most, even if the job has been killed since and only 2 are in use.
+Count CommandReader::most_uars(uint64_t granted, uint64_t freed) {
+  const RefusalCount& refusals = refusals_["ALLOC_UAR"];
+  const auto last = std::exchange(last_uar_reading_, UarReading{refusals.exhausted, freed});
+  if (last && refusals.exhausted > last->refusals && refusals.last_status)
+    uars_freed_before_refusal_ = last->freed;
+  return uars_freed_before_refusal_ ? Count(minus(granted, *uars_freed_before_refusal_)) : std::nullopt;
 }
 
 Count CommandReader::read_difference(const std::string& folder, const std::string& create,

@@ -34,6 +34,12 @@ class CommandReader {
   void count_refusals(const std::string& folder, Resource resource, FirmwareCommand& command,
                       CommandReading& reading);
   void read_other_refusals(const std::string& folder, CommandReading& reading);
+  Count most_uars(uint64_t granted, uint64_t freed);
+
+  struct UarReading {
+    uint64_t refusals = 0;
+    uint64_t freed = 0;
+  };
 
   struct RefusalCount {
     uint64_t all = 0;
@@ -42,6 +48,8 @@ class CommandReader {
   };
 
   std::map<std::string, RefusalCount> refusals_;
+  std::optional<UarReading> last_uar_reading_;
+  Count uars_freed_before_refusal_;
   std::map<std::string, uint64_t> last_sent_;
   std::map<std::string, Error> broken_;  // Commands whose count fell. Only a reload of the driver mends one.
 };

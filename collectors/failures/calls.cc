@@ -133,7 +133,8 @@ std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t 
                                   .uid = event.uid,
                                   .comm = std::string(event.comm, strnlen(event.comm, sizeof event.comm)),
                                   .open_files_limit = unless_unlimited(event.open_files_limit),
-                                  .mappings = event.mappings};
+                                  .mappings = event.mappings,
+                                  .releases = event.releases};
   if (event.requested_bytes > 0) call.requested_bytes = event.requested_bytes;
   if (key.firmware_status != 0) call.firmware_status = key.firmware_status;
   add_cgroups(call, event);

@@ -16,6 +16,14 @@ std::optional<std::string> device_of(const SeenCall& seen, const Sample& sample)
   return std::nullopt;
 }
 
+std::vector<LimitKind> limits_unwatched_between(const SkippedHooks& before, const SkippedHooks& after) {
+  std::vector<LimitKind> limits;
+  if (after.memlock_checks > before.memlock_checks) limits.push_back(LimitKind::Memlock);
+  if (after.cgroup_charges > before.cgroup_charges)
+    limits.insert(limits.end(), {LimitKind::CgroupHandles, LimitKind::CgroupObjects});
+  return limits;
+}
+
 class FailedCallSource final : public Source {
  public:
   explicit FailedCallSource(const SourceContext& context) : wakeup_(context.wakeup) {}
@@ -27,6 +35,7 @@ class FailedCallSource final : public Source {
     is_attached_ = is_watching(sample);
     if (!is_attached_) return;
     FailureHooks& hooks = watcher_->hooks();
+    hooks.forget_ended_processes();
     sample.changes = hooks.changes();
     sample.watched_context = [&hooks](Pid pid, int descriptor) {
       return hooks.watched_context(pid, descriptor);
@@ -34,25 +43,37 @@ class FailedCallSource final : public Source {
     Snapshot& snapshot = sample.snapshot;
     CallWatch& watch = snapshot.calls.emplace(CallWatch());
     const double seconds_now = Seconds(sample.now.time_since_epoch()).count();
-    for (SeenCall& seen : watcher_->take_new_calls()) {
+    std::vector<SeenCall> calls = watcher_->take_new_calls();
+    const SkippedHooks skipped = hooks.skipped();
+    // A call's checks come before its event, and may so lie before the last sample.
+    const SkippedHooks skipped_before = std::exchange(skipped_two_samples_ago_, skipped_at_last_sample_);
+    skipped_at_last_sample_ = skipped;
+    for (SeenCall& seen : calls) {
       const auto device = device_of(seen, sample);
       if (!device) continue;
       FailedCall& call = watch.failed.emplace_back(std::move(seen.call));
       call.device = *device;
       call.time = snapshot.taken_at - (call.is_repeat ? 0 : std::max(seconds_now - seen.seconds, 0.0));
+      call.unwatched = limits_unwatched_between(skipped_before, skipped);
+      call.releases = sample.changes ? plus(call.releases, skipped_before.releases) : std::nullopt;
       sample.other_cgroups.insert(call.memory_cgroup);
     }
-    watch.dropped = watcher_->dropped();
+    watch.dropped = watcher_->dropped() + skipped.total();
     const bool has_changed = std::exchange(changes_at_last_sample_, sample.changes) != sample.changes;
     sample.is_quiet = sample.changes && !has_changed && watch.failed.empty();
   }
 
   void complete(Sample& sample, const Plan& /*plan*/) override {
-    if (sample.snapshot.calls) sample.snapshot.calls->has_more = watcher_->has_new_calls();
+    std::optional<CallWatch>& watch = sample.snapshot.calls;
+    if (!watch) return;
+    watch->has_more = watcher_->has_new_calls();
+    FailureHooks& hooks = watcher_->hooks();
+    if (!watch->failed.empty()) watch->releases = plus(hooks.releases(), hooks.skipped().releases);
   }
 
   // An object is charged a moment before it can be counted, so a change is followed by two polls.
   void poll(Sample& sample) override {
+    if (is_attached_) watcher_->hooks().forget_ended_processes();
     const Count changes = is_attached_ ? watcher_->hooks().changes() : std::nullopt;
     sample.is_quiet = changes && changes == changes_two_polls_ago_;
     changes_two_polls_ago_ = std::exchange(changes_at_last_poll_, changes);
@@ -64,20 +85,35 @@ class FailedCallSource final : public Source {
     const SamplerOptions& options = sample.options;
     if (!watcher_ && (!options.keeps_running || sample.devices.empty() || !sample.platform.attach_hooks))
       return false;
-    try {
-      if (!watcher_) watcher_.emplace(sample.platform.attach_hooks, options, wakeup_);
-    } catch (const std::system_error& error) {
-      sample.note({}, {Cause::Io, std::string("cannot start a thread: ") + error.what()});
-      return false;
+    if (watcher_ || attempts_.is_due(sample.now)) {
+      const Result<bool> attached = attach(sample);
+      if (attached) return *attached;
+      why_unattached_ = attached.error();
+      if (why_unattached_.cause != Cause::Deferred) {
+        watcher_.reset();
+        attempts_.record(sample.now, {}, {&why_unattached_, 1});
+      }
     }
-    const auto attached = watcher_->is_attached(options.budget + options.timeout);
-    if (!attached) sample.note({}, attached.error());
-    return attached.value_or(false);
+    sample.note({}, why_unattached_);
+    return false;
+  }
+
+  Result<bool> attach(const Sample& sample) {
+    try {
+      if (!watcher_) watcher_.emplace(sample.platform.attach_hooks, sample.options, wakeup_);
+    } catch (const std::system_error& error) {
+      return fail(Cause::Io, std::string("cannot start a thread: ") + error.what());
+    }
+    return watcher_->is_attached(sample.options.budget + sample.options.timeout);
   }
 
   Wakeup& wakeup_;
   std::optional<CallWatcher> watcher_;
+  Schedule attempts_{{kNever, std::chrono::minutes(30)}};
+  Error why_unattached_;
   bool is_attached_ = false;
+  SkippedHooks skipped_at_last_sample_;
+  SkippedHooks skipped_two_samples_ago_;
   Count changes_at_last_sample_;
   Count changes_at_last_poll_;
   Count changes_two_polls_ago_;

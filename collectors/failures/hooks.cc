@@ -1,25 +1,55 @@
 #include "collectors/failures/hooks.h"
 
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+
+#include <cstring>
 
 #include "collectors/base/files.h"
 #include "collectors/bpf/loading.h"
 #include "collectors/bpf/programs.h"
+#include "collectors/failures/bpf/event.h"
 #include "collectors/failures/watched_contexts.h"
 #include "collectors/host/host.h"
 
 namespace verbscope {
 namespace {
 
+// Removes each entry for which `is_stale` holds, given the start of its value too. A batch takes whole
+// buckets, so no entry is missed, whatever the hooks add or remove meanwhile.
+template <class Key, class Value = char>
+bool remove_entries(const bpf_map* map, const auto& is_stale) {
+  constexpr uint32_t kBatch = 512;
+  const size_t value_bytes = bpf_map__value_size(map);
+  std::vector<Key> keys(kBatch);
+  std::vector<char> values(kBatch * value_bytes);
+  for (uint32_t bucket = 0;;) {
+    uint32_t count = kBatch;
+    const int result =
+        bpf_map_lookup_batch(bpf_map__fd(map), &bucket, &bucket, keys.data(), values.data(), &count, nullptr);
+    if (result != 0 && result != -ENOENT) return false;
+    for (size_t index = 0; index < count; ++index) {
+      Value value{};
+      std::memcpy(&value, &values[index * value_bytes], sizeof value);
+      if (is_stale(keys[index], value)) bpf_map_delete_elem(bpf_map__fd(map), &keys[index]);
+    }
+    if (result == -ENOENT) return true;
+  }
+}
+
 class BpfHooks final : public FailureHooks {
  public:
+  explicit BpfHooks(std::string procfs) : procfs_(std::move(procfs)) {}
+
   // `left_out` are programs of failures.bpf.c, by name.
   Result<void> attach(const std::set<std::string_view>& left_out) {
     auto opened = open_bpf_object(failures_bpf_program());
     if (!opened) return fail(opened.error());
     object_ = std::move(*opened);
     sees_changes_ = !left_out.contains("on_cgroup_charge");
+    size_maps_for_cpus();
     const uint64_t page = page_bytes();
     if (bpf_map__set_initial_value(map(".rodata.page"), &page, sizeof page) != 0)
       return fail_errno(errno, "prepare", "the BPF program");
@@ -56,13 +86,72 @@ class BpfHooks final : public FailureHooks {
   }
 
   uint64_t dropped() override { return only_count_in("dropped"); }
+
+  SkippedHooks skipped() override {
+    return {.system_calls =
+                skips_of("on_ioctl") + skips_of("on_open") + skips_of("on_mmap") + skips_of("on_write"),
+            .memlock_checks = skips_of("on_capable"),
+            .cgroup_charges = skips_of("on_cgroup_charge"),
+            .releases = skips_of("on_cgroup_uncharge")};
+  }
+
   Count changes() override { return sees_changes_ ? Count(only_count_in("changes")) : std::nullopt; }
+  Count releases() override { return sees_changes_ ? Count(only_count_in("releases")) : std::nullopt; }
 
   std::optional<WatchedContext> watched_context(Pid pid, int descriptor) override {
     return look_up_context(bpf_map__fd(map(kContextMapName)), pid, descriptor);
   }
 
+  // No entry is made without a change, so a quarter of the smallest map fills between two sweeps at most.
+  void forget_ended_processes() override {
+    constexpr uint64_t kChangesPerSweep = 2048;
+    const uint64_t changes = only_count_in("changes");
+    if (changes - changes_at_sweep_ < kChangesPerSweep) return;
+    changes_at_sweep_ = changes;
+
+    std::map<Pid, bool> ended;
+    const auto has_ended = [&](Pid pid) {
+      const auto [known, is_new] = ended.try_emplace(pid);
+      if (is_new) known->second = !exists(procfs_ + "/" + std::to_string(pid));
+      return known->second;
+    };
+    remove_entries<holder_key>(map("holdings"),
+                               [&](const holder_key& key, char) { return has_ended(key.pid); });
+
+    // A context that is opened during the sweep may be missing from `live`, so the newest queues all stay.
+    const Seconds settled = time_on(CLOCK_BOOTTIME) - std::chrono::seconds(1);
+    std::set<std::pair<Pid, uint64_t>> live;
+    const bool saw_all = remove_entries<descriptor_key, struct watched_context>(
+        map(kContextMapName), [&](const descriptor_key& key, const struct watched_context& context) {
+          if (!has_ended(key.pid)) live.emplace(key.pid, context.first_seen_ns);
+          return has_ended(key.pid);
+        });
+    if (!saw_all) return;
+    remove_entries<object_key>(map("mlx5_queues"), [&](const object_key& key, char) {
+      const bool is_new = std::chrono::nanoseconds(key.context_first_seen_ns) > settled;
+      return !live.contains({key.pid, key.context_first_seen_ns}) && (!is_new || has_ended(key.pid));
+    });
+  }
+
  private:
+  // A rank on each CPU may open eight devices twice, after its libraries have opened and closed them once.
+  void size_maps_for_cpus() const {
+    const auto cpus = static_cast<uint32_t>(std::max(libbpf_num_possible_cpus(), 1));
+    for (const auto& [name, entries_per_cpu] :
+         {std::pair(kContextMapName, 32U), std::pair("holdings", 16U), std::pair("notes", 32U)}) {
+      bpf_map__set_max_entries(map(name), std::max(bpf_map__max_entries(map(name)), cpus * entries_per_cpu));
+    }
+  }
+
+  // Before Linux 5.12 the kernel skips none, and leaves the field at 0.
+  uint64_t skips_of(const char* name) const {
+    const bpf_program* program = bpf_object__find_program_by_name(object_.get(), name);
+    bpf_prog_info info{};
+    uint32_t bytes = sizeof info;
+    if (bpf_program__autoload(program)) bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &bytes);
+    return info.recursion_misses;
+  }
+
   static int hand_over(void* self, void* event, size_t bytes) {
     (*static_cast<BpfHooks*>(self)->take_)({static_cast<const std::byte*>(event), bytes});
     return 0;
@@ -82,34 +171,45 @@ class BpfHooks final : public FailureHooks {
     return look_up(name, std::as_bytes(std::span(&only, 1)));
   }
 
+  std::string procfs_;
   BpfObject object_;
   bool sees_changes_ = false;
+  uint64_t changes_at_sweep_ = 0;
   std::unique_ptr<ring_buffer, Release<ring_buffer__free>> ring_;
   std::vector<std::unique_ptr<bpf_link, Release<bpf_link__destroy>>> links_;
   Descriptor stopped_{eventfd(0, EFD_CLOEXEC)};
   const Take* take_ = nullptr;
 };
 
-Result<std::unique_ptr<FailureHooks>> attach_without(const std::set<std::string_view>& left_out) {
-  auto hooks = std::make_unique<BpfHooks>();
-  if (const auto attached = hooks->attach(left_out); !attached) return fail(attached.error());
-  return hooks;
+// The programs that are not to be loaded, or why none is.
+Result<std::set<std::string_view>> programs_to_leave_out(const SamplerOptions& options) {
+  constexpr const char* kKernelTypes = "/sys/kernel/btf/vmlinux";
+  const std::unique_ptr<btf, Release<btf__free>> types(btf__parse_raw(kKernelTypes));
+  if (!types) return fail_errno(errno, "read", kKernelTypes);
+  // This structure came with the fix, Linux commit e21aa341785c. Without it, detaching frees the trampoline
+  // under each task that sleeps in a hooked function, and the kernel crashes when that task wakes.
+  if (btf__find_by_name_kind(types.get(), "bpf_tramp_image", BTF_KIND_STRUCT) < 0) {
+    return fail(
+        Cause::Unavailable,
+        "this kernel can crash when a BPF program is detached from it, so none is attached; the fix is "
+        "in Linux 5.12 and 5.10.28");
+  }
+  std::set<std::string_view> left_out;
+  if (!options.hooks_writes) left_out.insert("on_write");
+  if (btf__find_by_name_kind(types.get(), "rdmacg_try_charge", BTF_KIND_FUNC) < 0)
+    left_out.insert({"on_cgroup_charge", "on_cgroup_uncharge"});
+  return left_out;
 }
 
 }  // namespace
 
 Result<std::unique_ptr<FailureHooks>> attach_failure_hooks(const SamplerOptions& options) {
   if (!is_kernels_sysfs(options.paths.sysfs)) return nullptr;
-  std::set<std::string_view> left_out;
-  if (!options.hooks_writes) left_out.insert("on_write");
-  auto hooks = attach_without(left_out);
-  // A kernel that was built without the rdma cgroup lacks the functions of two hooks.
-  if (!hooks && hooks.error().cause == Cause::Absent) {
-    left_out.insert({"on_cgroup_charge", "on_cgroup_uncharge"});
-    hooks = attach_without(left_out);
-  }
-  if (hooks) return hooks;
-  return bpf_unavailable(hooks.error(), options.paths.sysfs);
+  auto hooks = std::make_unique<BpfHooks>(options.paths.procfs);
+  const auto attached =
+      programs_to_leave_out(options).and_then([&](const auto& left_out) { return hooks->attach(left_out); });
+  if (!attached) return bpf_unavailable(attached.error(), options.paths.sysfs);
+  return hooks;
 }
 
 }  // namespace verbscope

@@ -47,6 +47,23 @@ Partial<Host> read_host(const Paths& paths, bool with_devices) {
   return reading;
 }
 
+// A service or a container may have a /proc of its own, without the option. Process 1 has the one that users
+// see.
+Result<bool> proc_hides_processes(const std::string& procfs) {
+  bool hides = false;
+  // "proc /proc proc rw,gid=27,hidepid=invisible 0 0". The kernel leaves the option out when it is off.
+  const auto take_mount = [&hides](std::string_view line) {
+    take_word(line);
+    hides |= take_word(line) == "/proc" && contains(line, "hidepid=");
+  };
+  for (const char* process : {"/self", "/1"}) {
+    const auto done = for_each_line(procfs + process + "/mounts", take_mount);
+    if (hides) return true;
+    if (!done && done.error().cause != Cause::Absent) return fail(done.error());
+  }
+  return false;
+}
+
 class HostSource final : public Source {
  public:
   void read(Sample& sample) override {
@@ -67,7 +84,15 @@ class HostSource final : public Source {
           host.memory_bytes = found.memory_bytes;
           host.gpu_memory_bytes = found.gpu_memory_bytes;
         });
+    host.hides_processes = true;  // Unless it is known not to.
+    sample.refresh(
+        {.what = "mounts"}, hides_processes_, Fingerprint().add({sample.changes.value_or(0)}),
+        [procfs = sample.options.paths.procfs] { return proc_hides_processes(procfs); },
+        into(host.hides_processes));
   }
+
+ private:
+  Cached<bool> hides_processes_{every(std::chrono::minutes(1))};
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cmath>
 
 #include "collectors/base/text.h"
 #include "collectors/drivers/profile.h"
@@ -50,6 +51,10 @@ class KernelLogSource final : public Source {
         [&sample](KernelLogReader::News news) {
           sample.snapshot.log_rates = std::move(news.rates);
           for (Refusal& refusal : news.refusals) add_refusal(sample, std::move(refusal));
+          for (const auto& [name, seconds] : news.seconds_since_calibration) {
+            if (Device* device = find_by(sample.snapshot.devices, &Device::name, name))
+              device->seconds_since_calibration = seconds;
+          }
         });
   }
 
@@ -139,12 +144,32 @@ Result<void> KernelLogReader::take_records(const Descriptor& log, const ModuleNa
     for (const auto line : split({buffer.data(), static_cast<size_t>(length)}, '\n')) {
       const auto record = parse_log_record(line);
       if (!record) continue;
-      take_refusal(record->text, last_read_ ? 0 : std::max(now - record->seconds, 0.0));
+      const double seconds_ago = last_read_ ? 0 : std::max(now - record->seconds, 0.0);
+      if (const auto notice = parse_calibration_notice(record->text)) {
+        calibrating_until_ = notice->is_over ? 0 : record->seconds + CalibrationNotice::kValidSeconds;
+        // The log is read late in a sample, so what came just before the notice may show only in the next.
+        calibrations_[notice->device] = {now - seconds_ago, notice->is_over, last_read_ ? 2 : 0};
+      }
+      if (record->seconds >= calibrating_until_) take_refusal(record->text, seconds_ago);
       if (const auto module = module_of_line(record->text, modules); !module.empty()) count(module, *record);
     }
   }
   lseek(log.get(), 0, SEEK_END);
   return {};
+}
+
+std::map<std::string, double> KernelLogReader::seconds_since_calibration(double now) {
+  std::map<std::string, double> ages;
+  for (auto& [device, calibration] : calibrations_) {
+    const double age = now - calibration.noticed_at;
+    if (calibration.readings_left > 0 || (!calibration.is_over && age < CalibrationNotice::kValidSeconds)) {
+      ages[device] = 0;
+    } else if (age < kRecentSeconds) {
+      ages[device] = std::max(std::ceil(age), 1.0);
+    }
+    calibration.readings_left = std::max(calibration.readings_left - 1, 0);
+  }
+  return ages;
 }
 
 Result<KernelLogReader::News> KernelLogReader::read(const Paths& paths, const ModuleNames& modules,
@@ -172,7 +197,7 @@ Result<KernelLogReader::News> KernelLogReader::read(const Paths& paths, const Mo
     const double span = history.recent.empty() ? 0 : now - history.recent.front().since;
     rates.push_back({module, history.lines, lines / std::max(span, kShortestSpan)});
   }
-  return News{std::move(rates), std::exchange(refusals_, {})};
+  return News{std::move(rates), std::exchange(refusals_, {}), seconds_since_calibration(now)};
 }
 
 }  // namespace verbscope

@@ -7,6 +7,7 @@
 
 #include "collectors/base/clock.h"
 #include "collectors/base/files.h"
+#include "collectors/host/calibration_notice.h"
 #include "collectors/host/modules.h"
 #include "collectors/sampling/source.h"
 
@@ -19,6 +20,7 @@ class KernelLogReader {
   struct News {
     std::vector<LogRate> rates;
     std::vector<Refusal> refusals;  // Their `time` is in seconds from now, and so never above 0.
+    std::map<std::string, double> seconds_since_calibration;  // As in a Device, by its name.
   };
 
   // The first reading takes its rates from the log's last minute, and the refusals that are recent.
@@ -34,13 +36,22 @@ class KernelLogReader {
     std::deque<Burst> recent;
   };
 
+  struct Calibration {
+    double noticed_at = 0;  // Seconds from boot.
+    bool is_over = false;
+    int readings_left = 0;  // Whose samples may show its load, even if it is over.
+  };
+
   Result<void> take_records(const Descriptor& log, const ModuleNames& modules, double now);
   void take_refusal(std::string_view line, double seconds_ago);
+  std::map<std::string, double> seconds_since_calibration(double now);
 
   std::optional<Descriptor> log_;
   std::optional<double> last_read_;
   std::map<std::string, History, std::less<>> modules_;
   std::vector<Refusal> refusals_;
+  std::map<std::string, Calibration> calibrations_;  // By device.
+  double calibrating_until_ = 0;                     // On the log's own clock.
 };
 
 struct LogRecord {

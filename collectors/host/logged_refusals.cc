@@ -29,7 +29,8 @@ std::optional<Refusal> parse_mlx5_refusal(std::string_view line) {
                  .thread = thread > 0U ? std::optional(static_cast<Pid>(*thread)) : std::nullopt};
 }
 
-// "infiniband efa_0: Failed to process command REG_MR (opcode 7) comp_status 1 err -12"
+// "efa 0000:10:1b.0 rdmap16s27: Failed to process command REG_MR (opcode 7) comp_status 1 err -12". Amazon's
+// driver begins it with "infiniband rdmap16s27" on kernels that lack ibdev_err.
 std::string_view resource_in_efa_refusal(std::string_view line) {
   constexpr auto kCreations =
       std::to_array<std::pair<std::string_view, std::string_view>>({{"REG_MR", "mr"},
@@ -50,11 +51,11 @@ std::optional<Refusal> parse_refusal(std::string_view line) {
   // "nvme nvme0: failed to initialize MR pool sized 128 for QID 16" names neither the device nor the errno.
   if (line.starts_with("nvme ") && contains(line, ": failed to initialize MR pool"))
     return Refusal{.resource = "mr", .is_kernels = true};
-  if (!line.starts_with("infiniband ")) return std::nullopt;
-  // "infiniband erdma_0: ERROR: Out of mr size: 0, max 68719476736"
-  const std::string_view resource = contains(line, "Out of mr size") ? "mr" : resource_in_efa_refusal(line);
+  if (!line.starts_with("efa ") && !line.starts_with("infiniband ")) return std::nullopt;
+  const std::string_view resource = resource_in_efa_refusal(line);
   if (resource.empty()) return std::nullopt;
-  return Refusal{.device = std::string(between(line, " ", ": ")),
+  const std::string_view names = line.substr(0, line.find(": "));
+  return Refusal{.device = std::string(names.substr(names.rfind(' ') + 1)),
                  .resource = std::string(resource),
                  .wall = LimitKind::Device};
 }

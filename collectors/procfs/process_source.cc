@@ -84,6 +84,19 @@ class ProcessSource final : public Source {
     write_processes(sample);
   }
 
+  // Netlink and the kernel's log name threads that /proc hides from this user.
+  void complete(Sample& sample, const Plan& /*plan*/) override {
+    if (!sample.snapshot.host.hides_processes) return;
+    for (Device& device : sample.snapshot.devices) {
+      for (Holding& holding : device.inventory.holdings) {
+        if (!holding.pid) holding.thread = 0;
+      }
+    }
+    for (Refusal& refusal : sample.snapshot.refusals) {
+      if (refusal.thread && !processes_.contains(*refusal.thread)) refusal.thread.reset();
+    }
+  }
+
  private:
   void take_device_names(const Sample& sample) {
     DeviceNames device_names;
@@ -274,9 +287,14 @@ class ProcessSource final : public Source {
 
   void read_mappings_if_due(Sample& sample) {
     Fingerprint uars;
-    for (const Device& device : sample.snapshot.devices)
-      uars.add({device.now.firmware[Resource::Uar].value_or(0)});
-    const bool uars_changed = std::exchange(uars_, uars) != uars;
+    bool may_have_changed_unseen = false;
+    for (const Device& device : sample.snapshot.devices) {
+      const Count counted = device.now.firmware[Resource::Uar];
+      uars.add({counted.value_or(0)});
+      may_have_changed_unseen |=
+          !counted && !sample.is_quiet && profile_of(device.identity.driver).object_types.has_devx();
+    }
+    const bool uars_changed = std::exchange(uars_, uars) != uars || may_have_changed_unseen;
 
     const Budget budget(sample.options.budget);
     const std::string& procfs = sample.options.paths.procfs;

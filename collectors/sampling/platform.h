@@ -48,6 +48,17 @@ struct WatchedContext {
 // By the process that opened it, and its descriptor there. The context may since have been closed.
 using FindWatchedContext = std::function<std::optional<WatchedContext>(Pid, int descriptor)>;
 
+// How often the kernel has skipped each kind of hook. It skips a program that is running on that CPU already,
+// as when a task was preempted inside it (__bpf_prog_enter in kernel/bpf/trampoline.c).
+struct SkippedHooks {
+  uint64_t system_calls = 0;
+  uint64_t memlock_checks = 0;
+  uint64_t cgroup_charges = 0;
+  uint64_t releases = 0;
+
+  uint64_t total() const { return system_calls + memlock_checks + cgroup_charges + releases; }
+};
+
 // The BPF program that sees calls fail. It is attached for as long as this lives.
 class FailureHooks {
  public:
@@ -64,10 +75,17 @@ class FailureHooks {
   virtual void forget(std::span<const std::byte> key) = 0;
 
   virtual uint64_t dropped() = 0;
+  virtual SkippedHooks skipped() = 0;
 
   // It rises whenever an object of user space comes or goes, on any device. Empty if that cannot be seen.
   virtual Count changes() = 0;
+  // The same for those that go, without the ones whose hook was skipped.
+  virtual Count releases() = 0;
+
   virtual std::optional<WatchedContext> watched_context(Pid pid, int descriptor) = 0;
+
+  // Makes room in the maps. It costs next to nothing while few objects come or go.
+  virtual void forget_ended_processes() = 0;
 };
 
 // Gives null, and no error, where the devices are not this kernel's.

@@ -23,6 +23,9 @@ inline constexpr std::string_view kAllocUarCall = "alloc_uar";
 inline constexpr std::string_view kDevxCreateCall = "mlx5dv_devx_obj_create";
 inline constexpr std::string_view kMapCall = "mmap";
 
+// The name that `calibrate` gives its processes.
+inline constexpr std::string_view kCalibrateComm = "verbscope";
+
 // "Limits exceeded" and "no resources", of the statuses with which mlx5's firmware answers.
 constexpr bool means_exhaustion(uint64_t firmware_status) {
   return firmware_status == 0x8 || firmware_status == 0xf;
@@ -49,8 +52,11 @@ struct FailedCall {
   std::string memory_cgroup;
   Count open_files_limit;
   Count mappings;
-  Counts held;  // What it has created and not destroyed on the device, since the agent started.
+  Counts held;     // What it has created and not destroyed on the device, since the agent started.
+  Count releases;  // How many objects all processes had freed by then, on any device.
 
+  // The limits whose hooks the kernel skipped at about that time, so that `refused_by` may be missing.
+  std::vector<LimitKind> unwatched;
   std::optional<LimitKind> refused_by;  // The check that the kernel was seen to fail.
   std::optional<Quota> quota;           // Of that check.
   std::string limiting_cgroup;
@@ -58,7 +64,8 @@ struct FailedCall {
 
 struct CallWatch {
   std::vector<FailedCall> failed;  // Since the last sample.
-  uint64_t dropped = 0;            // Since the agent started.
+  uint64_t dropped = 0;            // Since the agent started. Each skipped hook counts as one.
+  Count releases;                  // As in a FailedCall, but once this sample had counted everything.
   bool has_more = false;           // More have failed while this sample was taken.
 };
 
@@ -125,6 +132,7 @@ struct RecordedFailure {
   std::vector<OwnerShare> holders;   // Of a shared limit, the largest first.
   std::optional<Identity> identity;  // For the advice on a shared limit.
   std::vector<LimitKind> ruled_out;  // Where there is no wall.
+  double kept_seconds = 0;           // Since the last, on the steady clock of the agents that have kept it.
 };
 
 // The count at which a device refused.
@@ -134,6 +142,8 @@ struct ObservedLimit {
   std::string resource;
   uint64_t count = 0;
   double time = 0;
+  bool is_proven = false;  // By the firmware's statistics. Without that it may be too low, and is not used.
+  double kept_seconds = 0;
 };
 
 struct FailureTotal {

@@ -89,6 +89,7 @@ void for_each_field(Is<Mlx5Firmware> auto& it, auto&& visit) {
   visit("unlisted_when_idle", it.unlisted_when_idle);
   visit("ipoib_interfaces", it.ipoib_interfaces);
   visit("refusals", it.refusals);
+  visit("most_uars", it.most_uars);
   visit("dcts", it.dcts);
   visit("queues", it.queues);
   visit("queues_complete", it.queues_complete);
@@ -164,6 +165,7 @@ void for_each_field(Is<Device> auto& it, auto&& visit) {
   visit("ports", it.ports);
   visit("counters", it.counters);
   visit("qp_states", it.qp_states);
+  visit("seconds_since_calibration", it.seconds_since_calibration);
 }
 
 void for_each_field(Is<UverbsMappings> auto& it, auto&& visit) {
@@ -262,6 +264,7 @@ void for_each_field(Is<Host> auto& it, auto&& visit) {
   visit("mlx4_en_loaded", it.mlx4_en_loaded);
   visit("mlx4_4k_uar", it.mlx4_4k_uar);
   visit("boot_id", it.boot_id, Written::UnlessBlank);
+  visit("hides_processes", it.hides_processes, Written::UnlessBlank);
 }
 
 void for_each_field(Is<Problem> auto& it, auto&& visit) {
@@ -307,6 +310,8 @@ void for_each_field(Is<FailedCall> auto& it, auto&& visit) {
   visit("open_files_limit", it.open_files_limit);
   visit("mappings", it.mappings);
   visit("held", it.held);
+  visit("releases", it.releases);
+  visit("unwatched", it.unwatched);
   visit("refused_by", it.refused_by);
   visit("quota", it.quota);
   visit("limiting_cgroup", it.limiting_cgroup, Written::UnlessBlank);
@@ -315,6 +320,7 @@ void for_each_field(Is<FailedCall> auto& it, auto&& visit) {
 void for_each_field(Is<CallWatch> auto& it, auto&& visit) {
   visit("failed", it.failed);
   visit("dropped", it.dropped);
+  visit("releases", it.releases);
   visit("has_more", it.has_more, Written::UnlessBlank);
 }
 
@@ -362,6 +368,7 @@ void for_each_field(Is<RecordedFailure> auto& it, auto&& visit) {
   visit("holders", it.holders);
   visit("identity", it.identity);
   visit("ruled_out", it.ruled_out);
+  visit("kept_seconds", it.kept_seconds, Written::UnlessBlank);
 }
 
 void for_each_field(Is<ObservedLimit> auto& it, auto&& visit) {
@@ -370,6 +377,8 @@ void for_each_field(Is<ObservedLimit> auto& it, auto&& visit) {
   visit("resource", it.resource);
   visit("count", it.count);
   visit("time", it.time);
+  visit("is_proven", it.is_proven, Written::UnlessBlank);
+  visit("kept_seconds", it.kept_seconds, Written::UnlessBlank);
 }
 
 void for_each_field(Is<FailureTotal> auto& it, auto&& visit) {

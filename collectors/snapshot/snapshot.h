@@ -130,6 +130,8 @@ struct Mlx5Firmware {
   Counts unlisted_when_idle;      // Live less listed, when the device last had no context.
   uint64_t ipoib_interfaces = 0;  // Counted only while some QP is not listed.
   Counts refusals;                // Those that mean exhaustion.
+  // Once it has refused a UAR: those that it has granted, less those that were freed before that refusal.
+  Count most_uars;
   uint64_t dcts = 0;
   std::vector<QueueGroup> queues;
   bool queues_complete = false;
@@ -199,6 +201,10 @@ struct Device {
   std::vector<Port> ports;
   std::vector<Counter> counters;
   std::vector<QpState> qp_states;
+  // Since `calibrate` last filled it, if that is recent. 0 if this sample may still show that load.
+  std::optional<double> seconds_since_calibration;
+
+  bool is_being_calibrated() const { return seconds_since_calibration == 0.0; }
 };
 
 // A process's mappings of one verbs node, less those that it inherited from another holder.
@@ -299,6 +305,7 @@ struct Host {
   bool mlx4_en_loaded = false;
   bool mlx4_4k_uar = false;
   std::string boot_id;
+  bool hides_processes = false;  // Its /proc shows a user no processes but that user's own.
 };
 
 struct Problem {

@@ -6,7 +6,7 @@
 
 namespace verbscope {
 
-Result<std::unique_ptr<TrialLoad>> TrialLoad::open(const std::string& device) {
+Result<std::unique_ptr<TrialLoad>> TrialLoad::find(const std::string& device) {
   auto load = std::make_unique<TrialLoad>();
   load->devices_.reset(ibv_get_device_list(nullptr));
   for (ibv_device** entry = load->devices_.get(); entry != nullptr && *entry != nullptr; ++entry) {
@@ -18,7 +18,13 @@ Result<std::unique_ptr<TrialLoad>> TrialLoad::open(const std::string& device) {
   // Without this check the library waits five seconds for the file to appear.
   const std::string path = std::string("/dev/infiniband/") + load->device_->dev_name;
   if (access(path.c_str(), R_OK | W_OK) != 0) return fail_errno(errno, "open", path);
+  return load;
+}
 
+Result<std::unique_ptr<TrialLoad>> TrialLoad::open(const std::string& device) {
+  auto found = find(device);
+  if (!found) return found;
+  std::unique_ptr<TrialLoad> load = std::move(*found);
   if (const auto refused = load->add_context())
     return fail_errno(refused->error, "use " + refused->call + " on", device);
   ibv_context* context = load->contexts_.front().get();

@@ -18,6 +18,9 @@ struct RefusedCall {
 
 class TrialLoad {
  public:
+  // With nothing yet, so that only add_context() may come next.
+  static Result<std::unique_ptr<TrialLoad>> find(const std::string& device);
+
   // With one context, a PD and a CQ.
   static Result<std::unique_ptr<TrialLoad>> open(const std::string& device);
 

@@ -14,6 +14,7 @@ groups:
           >= 0.8 # deviceWarningRatio
           unless on (job, instance, device, resource)
           label_replace(verbscope_device_info{driver=~"hfi1|qib"}, "resource", "context", "", "")
+          unless on (job, instance, device) verbscope_device_calibration_age_seconds == 0
         for: 1m
         labels:
           severity: warning
@@ -53,25 +54,28 @@ groups:
           dashboard: &node_dashboard /d/verbscope-node?var-instance={{ urlquery $labels.instance }}
           runbook: alerts.md#verbscopedeviceopenlimitnear
 
+      # A page needs proof, so neither a past peak, a learnt limit, an idle device nor a calibration is critical.
       # Where a context takes several UARs, a small BAR has room for no more well below the ratio. There is no room
       # either when PDs, CQs or QPs are used up, but that is the next alert's news.
       - alert: VerbscopeDeviceOpenLimitNear
         expr: |
           (
-            verbscope_device_used_peak{resource=~"uar|context"}
-            or verbscope_device_used{resource=~"uar|context"}
-          ) / verbscope_device_limit{resource=~"uar|context"}
-          >= 0.95 # deviceCriticalRatio
-          unless on (job, instance, device, resource)
-          label_replace(verbscope_device_info{driver=~"hfi1|qib"}, "resource", "context", "", "")
-          or (
-            verbscope_device_used{resource="uar"} / verbscope_device_limit{resource="uar"}
-            and ignoring (resource) verbscope_device_headroom{resource="context"} == 0
-            unless ignoring (resource) verbscope_device_limit{resource="context"}
-            unless ignoring (resource) (
-              verbscope_device_used{resource=~"pd|cq|qp"} >= verbscope_device_limit{resource=~"pd|cq|qp"}
+            verbscope_device_used{resource=~"uar|context"} / verbscope_device_limit{resource=~"uar|context"}
+            >= 0.95 # deviceCriticalRatio
+            unless on (job, instance, device, resource)
+            label_replace(verbscope_device_info{driver=~"hfi1|qib"}, "resource", "context", "", "")
+            or (
+              verbscope_device_used{resource="uar"} / verbscope_device_limit{resource="uar"}
+              and ignoring (resource) verbscope_device_headroom{resource="context"} == 0
+              unless ignoring (resource) verbscope_device_limit{resource="context"}
+              unless ignoring (resource) (
+                verbscope_device_used{resource=~"pd|cq|qp"} >= verbscope_device_limit{resource=~"pd|cq|qp"}
+              )
             )
           )
+          unless on (job, instance, device, resource) verbscope_device_limit_info{basis="observed"}
+          unless on (job, instance, device) verbscope_device_used{resource="context"} == 0
+          unless on (job, instance, device) verbscope_device_calibration_age_seconds == 0
         labels:
           severity: critical
         annotations:
@@ -92,6 +96,7 @@ groups:
               verbscope_device_registered_bytes / verbscope_device_registered_limit_bytes,
               "resource", "registered_bytes", "", "")
           ) >= 0.8 # deviceWarningRatio
+          unless on (job, instance, device) verbscope_device_calibration_age_seconds == 0
         for: 1m
         labels:
           severity: warning
@@ -119,14 +124,14 @@ groups:
       - alert: VerbscopeDeviceLimitNear
         expr: |
           (
-            (
-              verbscope_device_used_peak{resource!~"uar|context"}
-              or verbscope_device_used{resource!~"uar|context"}
-            ) / verbscope_device_limit{resource!~"uar|context"}
+            verbscope_device_used{resource!~"uar|context"} / verbscope_device_limit{resource!~"uar|context"}
             or label_replace(
               verbscope_device_registered_bytes / verbscope_device_registered_limit_bytes,
               "resource", "registered_bytes", "", "")
           ) >= 0.95 # deviceCriticalRatio
+          unless on (job, instance, device, resource) verbscope_device_limit_info{basis="observed"}
+          unless on (job, instance, device) verbscope_device_used{resource="context"} == 0
+          unless on (job, instance, device) verbscope_device_calibration_age_seconds == 0
         labels:
           severity: critical
         annotations:
@@ -139,6 +144,7 @@ groups:
       - alert: VerbscopeFirmwareRefusals
         expr: |
           round(increase(verbscope_device_refusals_total[10m])) > 0
+          unless on (job, instance, device) verbscope_device_calibration_age_seconds
         labels:
           severity: warning
         annotations:

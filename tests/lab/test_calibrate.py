@@ -7,6 +7,7 @@ import pytest
 
 from tests.lab.acts import AS_NOBODY, one
 from tests.lab.harness import Agent, hog, wait_until
+from tests.lab.harness.alerts import assert_alerts
 from tests.lab.oracles import MIB, growth
 
 pytestmark = pytest.mark.one_kernel
@@ -51,8 +52,18 @@ def test_it_finds_the_real_capacity_and_its_lines_work_as_a_config(guest, agent)
     )
 
 
-def test_it_checks_the_agents_figures(guest):
+def test_it_checks_the_agents_figures_and_is_no_incident(guest, agent):
+    server = agent.serve("--devices.include mlx5_0", bpf=True)
+    before = server.scrape()
     status, result = calibrate(guest, "mlx5_0")
+    after = server.next_sample(4)
+    refusals = {"name": "device_refusals_total", "resource": "uar"}
+    assert after.get(**refusals) > before.get(**refusals)
+    assert_alerts([(before, 1), (after, 1)], wanted=[])
+    assert agent.failures() == agent.status()["failures"] == []
+    assert guest.run("find /run/verbscope -path '*.d/*'") == ""
+    assert guest.attempt("verbscope check").status == 0
+
     assert status == 0
     assert {check["figure"]: check["right"] for check in result["checks"]} == dict.fromkeys(
         ("contexts", "uars", "uars_of_device", "qps", "queue_bytes"), True
@@ -68,9 +79,10 @@ def test_without_write_combining_and_within_a_memory_cap(guest):
     assert (qps["stopped_by"], 0 < qps["used"] < 12 * MIB / 4096) == ("memory", True)
 
 
-def test_an_ordinary_user_on_mlx4(guest):
-    status, result = calibrate(guest, "mlx4_0 --max-memory 16MiB", f"ulimit -l unlimited; {AS_NOBODY}")
-    assert (status, result["limits"]) == (0, {"device": "mlx4_0", "uar": 128})
+@pytest.mark.parametrize(("device", "uars"), [("mlx4_0", 128), ("mlx5_0", 232)])
+def test_an_ordinary_user(guest, device, uars):
+    status, result = calibrate(guest, f"{device} --max-memory 16MiB", f"ulimit -l unlimited; {AS_NOBODY}")
+    assert (status, result["limits"]["uar"]) == (0, uars)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +91,16 @@ def test_an_ordinary_user_on_mlx4(guest):
 def test_its_own_limit_is_never_taken_for_the_devices(guest, ulimit, resource, wall):
     status, result = calibrate(guest, "mlx4_0 --max-memory 16MiB", f"ulimit {ulimit}; {AS_NOBODY}")
     assert (status, one(result["trials"], resource=resource)["stopped_by"]) == (3, wall)
-    assert resource not in result["limits"]
+    assert result["limits"] == {"device": "mlx4_0"}
+
+
+def test_nor_is_that_of_a_cgroup_above_its_container(scene, guest):
+    scene.cgroup("pod", {"rdma.max": "mlx4_0 hca_handle=20"})
+    container = """unshare --cgroup --mount sh -c 'umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup
+        exec "$@"' sh"""
+    status, result = calibrate(guest, "mlx4_0 --max-memory 4MiB", f"{scene.cgroup('pod/main')}; {container}")
+    assert (status, one(result["trials"], resource="uar")["stopped_by"]) == (3, "cgroup_handles")
+    assert result["limits"] == {"device": "mlx4_0"}
 
 
 def test_a_device_in_use_is_refused_untouched(scene, guest):
@@ -91,12 +112,22 @@ def test_a_device_in_use_is_refused_untouched(scene, guest):
     assert guest.attempt("verbscope calibrate mlx5_9").status == 2
 
 
-def filling(guest):
+def filling(guest, flags=""):
     """A run that has many QPs to go."""
     idle = guest.ledger("mlx5_1")["qps"]
-    run = guest.start("exec verbscope calibrate mlx5_1")
+    run = guest.start(f"exec verbscope calibrate mlx5_1 {flags}")
     wait_until(lambda: guest.ledger("mlx5_1")["qps"] > idle + 50, "calibrate to take QPs")
     return run
+
+
+def test_a_refusal_that_no_other_process_meets_gives_no_figure(guest):
+    run = filling(guest, "--json")
+    guest.run(f"prlimit --pid {run.pid} --data={run.memory_bytes('VmData') + MIB}")
+    outcome = run.wait()
+    assert outcome.status == 3, outcome
+    result = json.loads(outcome.stdout)
+    assert one(result["trials"], resource="qp")["stopped_by"] == "unknown"
+    assert result["limits"] == {"device": "mlx5_1"}
 
 
 def test_it_releases_everything_when_interrupted(guest):

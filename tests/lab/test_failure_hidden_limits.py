@@ -1,5 +1,7 @@
 """Limits that no adapter reports, and that show only when it refuses."""
 
+import signal
+
 import pytest
 
 from tests.lab.acts import job_owner, one, picked
@@ -46,6 +48,17 @@ def test_the_real_number_of_uars_is_learnt(scene, guest, agent):
     uars = {"device": "mlx5_1", "resource": "uar"}
     assert server.scrape().get("device_limit", **uars) == 60
 
+    # A job's last rank finds no UAR, and the launcher kills the others before the agent has counted them.
+    server.process.signal(signal.SIGSTOP)
+    ranks = scene.lasting_job(823, "-d mlx5_1 -c 13 -q 1")
+    scene.doomed_job(822, "-d mlx5_1 -c 2 -q 1")
+    ranks.stop()
+    server.process.signal(signal.SIGCONT)
+    (failure,) = agent.wait_for_failures()
+    assert picked(failure, "wall", "used", "limit") == ("uar", None, 60)
+    assert server.wait_for("owner_recent_failures", 1, slurm_job_id="822").get("device_limit", **uars) == 60
+    assert guest.attempt("verbscope check --pass-fail").status == 0
+
     opener = scene.lasting_job(824, "-d mlx5_1 -c 40 -q 1", may_fail=True)
     capacity = guest.ledger("mlx5_1")["uar_capacity"]
     assert guest.ledger("mlx5_1")["uars"] == capacity == 30
@@ -53,8 +66,9 @@ def test_the_real_number_of_uars_is_learnt(scene, guest, agent):
     metrics = server.wait_for("device_limit", capacity, **uars)
     assert metrics.get("device_limit_info", basis="observed", **uars) == 1
     assert metrics.get("device_headroom", device="mlx5_1", resource="context") == 0
-    (failure,) = agent.wait_for_failures()
+    (failure,) = agent.wait_for_failures("--job 824")
     assert picked(failure, "owner", "wall", "used", "limit") == (job_owner(824), "uar", capacity, capacity)
+    assert guest.attempt("verbscope check").status == 1
 
     # What was learnt outlives the job and the agent, and a command that runs once knows it too.
     opener.stop()
@@ -76,4 +90,5 @@ def test_no_room_is_promised_for_mrs_that_are_refused(scene, guest, agent):
     metrics = server.wait_for("owner_recent_failures", 1, slurm_job_id="823")
     assert metrics.get("device_used", device="mlx5_0", resource="mr") >= cache.mrs
     assert not metrics.get("device_headroom", device="mlx5_0", resource="mr")
+    assert metrics.get("device_limit", device="mlx5_0", resource="mr") == most_mrs
     assert "No known" not in agent.run("status")

@@ -63,6 +63,29 @@ def test_a_full_disk_is_tried_again(scene, guest, agent):
     assert [picked(failure, "pid", "wall") for failure in agent.wait_for_failures()] == [(got.pid, "memlock")]
 
 
+@pytest.mark.one_kernel("latest")
+def test_skipped_hooks_count_as_dropped_and_give_no_cause(scene, guest, agent):
+    """That kernel preempts a task inside a hook, and then skips the hook for other tasks on that CPU."""
+
+    def skipped():
+        lines = guest.run(f"grep -hs recursion_misses /proc/{server.process.pid}/fdinfo/* || true")
+        return sum(int(line.split()[1]) for line in lines.splitlines())
+
+    def run_a_job():
+        join = scene.cgroup(job_cgroup(1), {"rdma.max": "mlx5_0 hca_handle=1"})
+        hog(guest, "-d mlx5_0 -c 2 -i -a 100", setup=join, wrapper=AS_USER, processes=8, may_fail=True).stop()
+        return skipped()
+
+    with guest.one_cpu():
+        server = agent.serve(bpf=True)
+        least = wait_until(run_a_job, "the kernel to skip a hook")
+        metrics = server.next_sample(2)
+    assert least <= metrics.get("failures_dropped_total") <= skipped()
+    assert {failure.get("wall") for failure in agent.failures("--job 1")} - {None} == {"cgroup_handles"}
+    assert metrics.get("device_headroom", device="mlx5_0", resource="context") > 1000
+    assert guest.attempt("verbscope check --devices.include mlx5_0").status == 0
+
+
 @pytest.mark.core
 def test_the_old_abi_and_rdma_cm_are_seen_on_request(scene, guest, agent):
     agent.serve_with_defaults("--failures.write-abi")

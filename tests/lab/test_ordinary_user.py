@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from tests.lab.acts import AS_NOBODY, job_owner, one, picked
-from tests.lab.harness import Agent
+from tests.lab.acts import AS_NOBODY, AS_USER, STATE_FOLDER, job_owner, one, picked
+from tests.lab.harness import Agent, hog
 
 pytestmark = pytest.mark.one_kernel
 
@@ -52,3 +52,24 @@ def test_without_fresh_figures_one_sentence_stands_for_the_denials(scene, guest,
     assert "because you are not root" in text
     assert "warning" not in text and "Permission denied" not in text
     assert "denied" in {problem["cause"] for problem in user.status()["problems"]}
+
+
+def test_under_hidepid_a_user_learns_nothing_of_the_processes_of_others(scene, guest, agent, user):
+    guest.run("mount -o remount,hidepid=invisible /proc")
+    scene.afterwards("mount -o remount,hidepid=off /proc")
+    secret = hog(guest, "-n secret-model -q 2", wrapper=AS_USER)
+    # As a service or a container does, the agent gets a /proc of its own, which lacks the option.
+    server = Agent(guest, "unshare --mount-proc verbscope").serve(bpf=True)
+    scene.doomed_job(1, "-n secret-model -m 1", ulimit="-l 0")
+    assert [failure["comm"] for failure in agent.wait_for_failures("--job 1")] == ["secret-model"]
+    server.next_sample(2)
+
+    search = f"grep -rls secret-model /run/verbscope {STATE_FOLDER} || true"
+    assert len(guest.run(search).split()) >= 4
+    assert guest.run(f"{AS_NOBODY} {search}") == ""
+    status, answer = user.why()
+    assert (status, answer["failures"]) == (3, [])
+    assert user.status()["processes"] == []
+    devices = json.loads(user.run("snapshot -"))["devices"]
+    holdings = one(devices, name="rxe0")["inventory"]["holdings"]
+    assert holdings and not [row for row in holdings if secret.pid in (row.get("pid"), row.get("thread"))]

@@ -58,6 +58,18 @@ def test_an_older_job_gets_what_the_newer_ones_leave(scene, guest, agent):
     assert_attributed(metrics)
 
 
+def test_short_jobs_neither_push_a_long_one_out_nor_keep_a_new_one_out(scene, guest, agent):
+    server = agent.serve(bpf=True)
+    scene.lasting_job(1, "-d mlx5_0 -v 5")
+    scene.lasting_job(2, "-d mlx5_0 -v 7")
+    # The hooks have room for 8,192 contexts.
+    guest.run("for n in {1..22}; do hog -c 400 -i -x; done")
+    scene.lasting_job(3, "-d mlx5_0 -v 9")
+    scene.lasting_job(4, "-d mlx5_0 -v 11")
+    qps = server.next_sample(2).by("slurm_job_id", "owner_used", scope="process", resource="qp")
+    assert qps == {"1": 5, "2": 7, "3": 9, "4": 11}
+
+
 def test_the_only_devx_user_gets_them_without_an_agent(scene, guest, agent):
     hog(guest, "-n storaged -d mlx5_0 -q 6")
     hog(guest, "-d mlx5_0 -q 1 -v 20 -V 3", setup=scene.cgroup(job_cgroup(1)), processes=4)

@@ -22,12 +22,8 @@ void note_interruptions() {
 }
 
 ExitCode exit_code_for(const Calibration& calibration) {
-  if (std::ranges::any_of(calibration.checks, &FigureCheck::is_wrong)) return kFailure;
-  // A large device has more QPs than any memory cap allows, but its UARs take next to none.
-  const auto met_own_limit = [](const Trial& trial) {
-    return trial.stopped_by && (trial.stopped_by != LimitKind::Memory || trial.resource != Resource::Qp);
-  };
-  return std::ranges::any_of(calibration.trials, met_own_limit) ? kCannotTell : kSuccess;
+  if (calibration.has_wrong_figure()) return kFailure;
+  return calibration.was_cut_short() ? kCannotTell : kSuccess;
 }
 
 ExitCode exit_code_for(const Error& error) {

@@ -67,8 +67,12 @@ static __always_inline void add_cgroup_paths(struct failure_event* event, struct
 }
 
 // A cgroup has a pool of counts for each device that it limits or has used.
-static __noinline struct rdmacg_resource_pool* find_pool(struct rdma_cgroup* cgroup,
-                                                         struct rdmacg_device* device) {
+//
+// This must be inlined into its hook, which is not loaded on a kernel without the rdma cgroup. libbpf before
+// 1.3 looks up the types of every other function, and takes CAP_SYS_ADMIN to search the modules for those
+// that the kernel lacks.
+static __always_inline struct rdmacg_resource_pool* find_pool(struct rdma_cgroup* cgroup,
+                                                              struct rdmacg_device* device) {
   struct list_head* head = &cgroup->rpools;
   struct list_head* link = head;
   for (int index = 0; index < kMostDevicesInCgroup; ++index) {

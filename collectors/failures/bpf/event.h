@@ -77,6 +77,18 @@ struct descriptor_key {
   __u32 descriptor;
 };
 
+struct holder_key {
+  __u64 start_ns;
+  __u32 pid;
+  __u32 device;
+};
+
+struct object_key {
+  __u64 context_first_seen_ns;
+  __u32 pid;
+  __u32 handle;
+};
+
 // The entry of the map `vs_contexts_1`. A command that runs once finds a running agent's map by that name, so
 // the digit must change when this structure does.
 struct watched_context {
@@ -93,7 +105,8 @@ struct watched_context {
 struct failure_event {
   struct failure_key key;
   struct refusal_note note;
-  __u64 time_ns;  // CLOCK_MONOTONIC.
+  __u64 time_ns;   // CLOCK_MONOTONIC.
+  __u64 releases;  // The map of that name, as the call returned.
   __u64 requested_bytes;
   __u64 pinned_pages;
   __u64 memlock_limit;

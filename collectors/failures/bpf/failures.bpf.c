@@ -21,18 +21,6 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 enum hook { HOOK_IOCTL, HOOK_OPEN, HOOK_MMAP, HOOK_WRITE, HOOKS };
 
-struct holder_key {
-  __u64 start_ns;
-  __u32 pid;
-  __u32 device;
-};
-
-struct object_key {
-  __u64 context_first_seen_ns;
-  __u32 pid;
-  __u32 handle;
-};
-
 // The agent fills this section before loading.
 const volatile __u64 page_bytes SEC(".rodata.page");
 
@@ -53,12 +41,27 @@ struct {
 // The agent removes those that have gone quiet.
 MAP(repeats, BPF_MAP_TYPE_HASH, kMostRepeatingFailures, struct failure_key, __u64);
 MAP(dropped, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
-MAP(notes, BPF_MAP_TYPE_LRU_HASH, 4096, __u32, struct refusal_note);  // By thread.
-MAP(changes, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);  // Rises whenever an object of user space comes or goes.
-MAP(vs_contexts_1, BPF_MAP_TYPE_LRU_HASH, 8192, struct descriptor_key, struct watched_context);
-// A call that destroys an object gives only its handle. Those of processes that have ended are pushed out.
-MAP(mlx5_queues, BPF_MAP_TYPE_LRU_HASH, 32768, struct object_key, struct mlx5_queue);
-MAP(holdings, BPF_MAP_TYPE_LRU_HASH, 8192, struct holder_key, struct held_objects);  // The sum of contexts.
+MAP(changes, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);   // Rises whenever an object of user space comes or goes.
+MAP(releases, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);  // Rises whenever one goes.
+
+// By thread. Any process can leave notes that nothing takes up, so the oldest must make room. Each CPU has a
+// part of its own: with a common list, each CPU reserves 128 entries, and the 33rd finds none that is free
+// (bpf_lru_list_pop_free_to_local in kernel/bpf/bpf_lru_list.c).
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(map_flags, BPF_F_NO_COMMON_LRU);
+  __uint(max_entries, 4096);
+  __type(key, __u32);
+  __type(value, struct refusal_note);
+} notes SEC(".maps");
+
+// Nothing is ever pushed out of these three. The agent removes the entries of processes that have ended, and
+// gives a node with many CPUs larger maps.
+MAP(vs_contexts_1, BPF_MAP_TYPE_HASH, 8192, struct descriptor_key, struct watched_context);
+// A call that destroys an object gives only its handle.
+MAP(mlx5_queues, BPF_MAP_TYPE_HASH, 32768, struct object_key, struct mlx5_queue);
+MAP(holdings, BPF_MAP_TYPE_HASH, 8192, struct holder_key, struct held_objects);  // The sum of contexts.
+
 // An event is too large for the stack. One hook can preempt another, so each has its own.
 MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, HOOKS, __u32, struct failure_event);
 
@@ -266,6 +269,7 @@ int BPF_PROG(on_cgroup_charge, void* charged, struct rdmacg_device* device, int 
 SEC("fentry/rdmacg_uncharge")
 int BPF_PROG(on_cgroup_uncharge) {
   raise_count(&changes);
+  raise_count(&releases);
   return 0;
 }
 
@@ -309,6 +313,8 @@ static __noinline void report_failure(__u32 hook, const struct request* request,
   event->key.check = event->note.check;
   if (count_if_repeat(&event->key)) return;
 
+  const __u64* released = bpf_map_lookup_elem(&releases, &(__u32){0});
+  event->releases = released != NULL ? *released : 0;
   event->requested_bytes = request->bytes;
   if (hook == HOOK_IOCTL) forget_closed_contexts(request);
   describe_process(event, task);

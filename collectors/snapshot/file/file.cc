@@ -69,14 +69,14 @@ std::string encode_snapshot(const Snapshot& snapshot) {
 
 Result<Snapshot> decode_snapshot(std::string_view text) { return decode_in_pieces(reader_of(text)); }
 
-Result<void> save_snapshot(const std::string& path, const Snapshot& snapshot) {
+Result<void> save_snapshot(const std::string& path, const Snapshot& snapshot, Readers readers) {
   const std::string text = encode_snapshot(snapshot);
   if (text.size() > kMaxSnapshotBytes) {
     return fail(Cause::Budget, fmt::format("cannot write {}: a snapshot may have {} MiB at most. Leave some "
                                            "devices out with devices.exclude.",
                                            path, kMaxSnapshotBytes >> 20));
   }
-  return write_atomically(path, text);
+  return write_atomically(path, text, readers);
 }
 
 Result<Snapshot> load_snapshot(const std::string& path) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "collectors/base/result.h"
+#include "collectors/base/files.h"
 #include "collectors/snapshot/file/format.h"
 #include "collectors/snapshot/snapshot.h"
 
@@ -13,7 +13,8 @@ namespace verbscope {
 std::string encode_snapshot(const Snapshot& snapshot);
 Result<Snapshot> decode_snapshot(std::string_view text);
 
-Result<void> save_snapshot(const std::string& path, const Snapshot& snapshot);
+Result<void> save_snapshot(const std::string& path, const Snapshot& snapshot,
+                           Readers readers = Readers::Everybody);
 Result<Snapshot> load_snapshot(const std::string& path);
 
 }  // namespace verbscope

@@ -28,19 +28,19 @@ tests:
         expr: count by (severity) (ALERTS{alertstate="firing"})
         exp_samples: [{labels: '{severity="warning"}', value: 1}, {labels: '{severity="critical"}', value: 1}]
 
-  - name: a job that died between two scrapes is seen in the peak
+  - name: a job that died between two scrapes is seen in the peak, which only warns
     interval: 1m
     input_series:
       - {series: 'verbscope_device_limit{instance="n1", device="efa_0", resource="context"}', values: 100x10}
       - {series: 'verbscope_device_used{instance="n1", device="efa_0", resource="context"}', values: 0x10}
       - {series: 'verbscope_device_used_peak{instance="n1", device="efa_0", resource="context"}', values: 0x1 100x4 0x3}
     alert_rule_test:
-      - eval_time: 2m
+      - eval_time: 3m
         alertname: VerbscopeDeviceOpenLimitNear
         exp_alerts:
-          - exp_labels: {severity: critical, instance: n1, device: efa_0, resource: context}
+          - exp_labels: {severity: warning, instance: n1, device: efa_0, resource: context}
             exp_annotations:
-              summary: An RDMA device is about to refuse new processes.
+              summary: An RDMA device has little room left for new processes.
               description: efa_0 on n1 has reached 100% of its limit of 100 contexts. Every process that opens the device needs one. At the limit, new processes fail to start. Send no more jobs to the node, and run "verbscope status" on it for the processes and the fix.
               owner: unknown
               dashboard: /d/verbscope-node?var-instance=n1
@@ -60,11 +60,11 @@ tests:
         exp_samples:
           - {labels: '{alertname="VerbscopeDeviceOpenLimitNear", device="mlx5_0", severity="critical"}', value: 1}
 
-  - name: QPs near their limit, and then a peak of them
+  - name: QPs near their limit, then a peak of them, and then at it
     interval: 1m
     input_series:
       - {series: 'verbscope_device_limit{instance="n1", device="efa_0", resource="qp"}', values: 250x10}
-      - {series: 'verbscope_device_used{instance="n1", device="efa_0", resource="qp"}', values: 199x2 200x7}
+      - {series: 'verbscope_device_used{instance="n1", device="efa_0", resource="qp"}', values: 199x2 200x5 250x1}
       - {series: 'verbscope_device_used_peak{instance="n1", device="efa_0", resource="qp"}', values: 199x2 200x4 250x2}
       - {series: 'verbscope_owner_used{instance="n1", device="efa_0", resource="qp", scope="process", slurm_job_id="42"}', values: 190x10}
     alert_rule_test:
@@ -80,7 +80,8 @@ tests:
               dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopedevicelimitnear
     promql_expr_test:
-      - eval_time: 8m
+      - {eval_time: 8m, expr: 'ALERTS{severity="critical"}', exp_samples: []}
+      - eval_time: 9m
         expr: count by (alertname) (ALERTS{alertstate="firing", severity="critical"})
         exp_samples: [{labels: '{alertname="VerbscopeDeviceLimitNear"}', value: 1}]
 
@@ -238,3 +239,37 @@ tests:
           - {labels: '{alertname="VerbscopeDeviceLimitNear", resource="pd"}', value: 1}
           - {labels: '{alertname="VerbscopeDeviceLimitNear", resource="cq"}', value: 1}
           - {labels: '{alertname="VerbscopeDeviceLimitNear", resource="qp"}', value: 1}
+
+  - name: a learnt limit and an idle device only warn, and a calibration fires nothing while it runs
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_device_used{instance="n1", device="learnt", resource="uar"}', values: 30x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="learnt", resource="uar"}', values: 30x10}
+      - {series: 'verbscope_device_used{instance="n1", device="learnt", resource="qp"}', values: 30x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="learnt", resource="qp"}', values: 30x10}
+      - {series: 'verbscope_device_used{instance="n1", device="idle", resource="uar"}', values: 30x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="idle", resource="uar"}', values: 30x10}
+      - {series: 'verbscope_device_used{instance="n1", device="idle", resource="qp"}', values: 30x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="idle", resource="qp"}', values: 30x10}
+      - {series: 'verbscope_device_used{instance="n1", device="calibrating", resource="uar"}', values: 30x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="calibrating", resource="uar"}', values: 30x10}
+      - {series: 'verbscope_device_used{instance="n1", device="calibrating", resource="qp"}', values: 30x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="calibrating", resource="qp"}', values: 30x10}
+      - {series: 'verbscope_device_used{instance="n1", device="calibrated", resource="uar"}', values: 30x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="calibrated", resource="uar"}', values: 30x10}
+      - {series: 'verbscope_device_used{instance="n1", device="calibrated", resource="qp"}', values: 30x10}
+      - {series: 'verbscope_device_limit{instance="n1", device="calibrated", resource="qp"}', values: 30x10}
+      - {series: 'verbscope_device_limit_info{instance="n1", device="learnt", resource="uar", basis="observed"}', values: 1x10}
+      - {series: 'verbscope_device_limit_info{instance="n1", device="learnt", resource="qp", basis="observed"}', values: 1x10}
+      - {series: 'verbscope_device_used{instance="n1", device="idle", resource="context"}', values: 0x10}
+      - {series: 'verbscope_device_calibration_age_seconds{instance="n1", device="calibrating"}', values: 0x10}
+      - {series: 'verbscope_device_calibration_age_seconds{instance="n1", device="calibrated"}', values: 30+60x10}
+      - {series: 'verbscope_device_refusals_total{instance="n1", device="calibrated", resource="uar"}', values: 0x1 3x8}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (device, severity) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{device="learnt", severity="warning"}', value: 2}
+          - {labels: '{device="idle", severity="warning"}', value: 2}
+          - {labels: '{device="calibrated", severity="warning"}', value: 2}
+          - {labels: '{device="calibrated", severity="critical"}', value: 2}

@@ -62,8 +62,8 @@ Calibration calibration_of(const std::string& name) {
       .page_bytes = kPage,
       .device = Scene().figures(kMlx5),
       .max_memory_bytes = 64 * kMiB,
-      .trials = {{Resource::Uar, 1020, 1007, "ibv_create_qp", "ENOMEM"},
-                 {Resource::Qp, 100'000, 4000, "", "", LimitKind::Memory}},
+      .trials = {{Resource::Uar, 1020, 1007, "ibv_create_qp", "ENOMEM", true},
+                 {Resource::Qp, 100'000, 4000, "", "", false, LimitKind::Memory}},
       .checks = {{"uars", 1005, 1005, Method::Census}, {"queue_bytes", kMiB, {}, {}, true}}};
   calibration.device.name = name;
   return calibration;
@@ -84,6 +84,7 @@ TEST(CalibrationOutput, EndsInLinesThatTheConfigTakesWithOnlyTheLimitsThatTheDev
 TEST(CalibrationOutput, AWrongFigureIsCalledOutAndAnOwnLimitGivesNoLines) {
   Calibration calibration = calibration_of(kMlx5);
   calibration.checks[0].reported = 900;
+  calibration.trials[0].was_refused_by_device = false;
   calibration.trials[0].stopped_by = LimitKind::Memlock;
   EXPECT_THAT(calibration_text(calibration, false),
               AllOf(HasSubstr("WRONG"), HasSubstr("(ulimit -l)"), Not(HasSubstr("limits:"))));

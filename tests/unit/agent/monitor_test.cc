@@ -1,4 +1,8 @@
 #include "agent/daemon/monitor.h"
+
+#include <filesystem>
+#include <fstream>
+
 #include "collectors/snapshot/file/file.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/fake_host.h"
@@ -45,6 +49,56 @@ TEST_F(MonitorLoop, AJumpBringsASampleForwardAndIsKeptInThePeakFile) {
   EXPECT_EQ(kept.processes.at(0).pid, kFakePid);
   EXPECT_EQ(kept.next_in_seconds, std::nullopt);
   EXPECT_TRUE(value_of(load_snapshot(settings.peak_file + ".maxima")).devices.at(0).probe);
+}
+
+TEST_F(MonitorLoop, WhereProcHidesProcessesNoFileShowsThem) {
+  namespace fs = std::filesystem;
+  settings.state_dir = host.path("run/state");
+  const auto readable_files = [&] {
+    std::set<std::string> names;
+    for (const auto& file : fs::recursive_directory_iterator(host.path("run"))) {
+      if (file.is_regular_file() && (file.status().permissions() & fs::perms::others_read) != fs::perms::none)
+        names.insert(file.path().filename());
+    }
+    return names;
+  };
+  host.write("proc/1/mounts", "proc /proc proc rw,relatime 0 0\nproc /jail/proc proc rw,hidepid=2 0 0\n");
+  host.start_job(kFakePid, 900);
+  run([](const Snapshot&) { return false; });
+  EXPECT_THAT(readable_files(),
+              testing::IsSupersetOf({"peak.json", "failures.jsonl", "000001-mlx4_0-device-near.json"}));
+
+  host.write("proc/1/mounts", "proc /proc proc rw,relatime,gid=27,hidepid=invisible 0 0\n");
+  host.start_job(kFakePid + 1, 50);
+  run([](const Snapshot&) { return false; });
+  EXPECT_THAT(readable_files(), ElementsAre("peak.json.maxima", "recorder.lock"));
+}
+
+TEST_F(MonitorLoop, ACalibrationLeavesNoPeakNoIncidentAndNoFailure) {
+  settings.state_dir = host.path("state");
+  const auto write_log = [&](const char* line) {
+    std::ofstream(host.path("kmsg"), std::ios::app) << "14,1,3600000000,-;" << line << "\n";
+  };
+  std::vector<std::optional<double>> ages;
+  Snapshot last;
+  run([&](const Snapshot& snapshot) {
+    last = snapshot;
+    ages.push_back(snapshot.devices.at(0).seconds_since_calibration);
+    if (ages.size() == 1) {
+      write_log("verbscope: calibrate is filling mlx4_0");
+      host.start_job(kFakePid, 999);
+      write_log("infiniband mlx4_0: Failed to process command CREATE_QP (opcode 1) comp_status 7 err -12");
+    } else if (ages.size() == 2) {
+      host.netlink().objects.clear();
+      host.remove("proc/" + std::to_string(kFakePid));
+      write_log("verbscope: calibrate has released mlx4_0");
+    }
+    return ages.size() < 5;
+  });
+  EXPECT_THAT(ages, ElementsAre(std::nullopt, 0, 0, 0, 30));
+  EXPECT_EQ(last.devices.at(0).peak.tracked[Resource::Qp], last.devices.at(0).now.tracked[Resource::Qp]);
+  EXPECT_THAT(last.record.failures, IsEmpty());
+  EXPECT_FALSE(exists(settings.peak_file + ".d"));
 }
 
 // A long-lived source. Its thread pushes five events after each sample, to a queue that holds three.

@@ -30,9 +30,10 @@ class RecorderTest : public testing::Test {
   // One sample, as the agent takes it.
   Snapshot pass(FailureRecorder& recorder, CallWatch calls = {}, std::vector<Refusal> refusals = {}) {
     Snapshot snapshot = Scene().snapshot;
-    snapshot.taken_at = now += 15;
-    for (FailedCall& call : calls.failed) call.time = now;
-    for (Refusal& refusal : refusals) refusal.time = now;
+    now += 15;
+    snapshot.taken_at = now + clock_error;
+    for (FailedCall& call : calls.failed) call.time = snapshot.taken_at;
+    for (Refusal& refusal : refusals) refusal.time = snapshot.taken_at;
     snapshot.calls = std::move(calls);
     snapshot.refusals = std::move(refusals);
     recorder.lend_to(snapshot);
@@ -46,6 +47,7 @@ class RecorderTest : public testing::Test {
   Tree tree;
   Settings settings{.state_dir = tree.path("state")};
   double now = 1000;
+  double clock_error = 0;  // Of the time of day.
 };
 
 TEST_F(RecorderTest, TheRecordOutlivesItsAgentAndSaysWhetherOneRuns) {
@@ -83,6 +85,55 @@ TEST_F(RecorderTest, AFailureShowsEverywhereForAQuarterOfAnHourAlsoThroughASnaps
   EXPECT_THAT(status_text(selection_of(later), false), HasSubstr("No known limit is near."));
   EXPECT_THAT(report_metrics(later), Not(HasSubstr("recent_failures")));
   EXPECT_THAT(stored().record.failures, SizeIs(1));
+}
+
+TEST_F(RecorderTest, AClockThatJumpsForwardErasesNothingEvenAcrossARestart) {
+  std::optional<FailureRecorder> recorder(settings);
+  pass(*recorder, {{memlock_failure(7)}});
+  clock_error = 8 * 24 * 3600;
+  pass(*recorder);
+  recorder.emplace(settings);
+  pass(*recorder, {{memlock_failure(8)}});
+  clock_error = 0;
+  EXPECT_THAT(pass(*recorder).record.failures, ElementsAre(testing::Field(&RecordedFailure::pid, 7U)));
+  EXPECT_THAT(stored().record.failures, SizeIs(2));
+}
+
+TEST_F(RecorderTest, AnEntryGoesOnceAgentsHaveKeptItForTheWholeTime) {
+  std::optional<FailureRecorder> recorder(settings);
+  pass(*recorder, {{memlock_failure(7)}});
+  for (const size_t left : {1U, 0U}) {
+    recorder.emplace(settings);
+    pass(*recorder);
+    now += 4 * 24 * 3600;
+    pass(*recorder);
+    EXPECT_THAT(stored().record.failures, SizeIs(left));
+  }
+}
+
+TEST_F(RecorderTest, AStoredLimitWithoutProofIsNotUsedAndIsDropped) {
+  const Identity identity = Scene().device("mlx5_0").identity;
+  tree.write("state/failures.jsonl",
+             encode_record({.failures = {{.time = 900, .last_time = 900, .resource = "qp"}},
+                            .limits = {{"mlx5_0", identity, "uar", 2, 900}}}));
+  Scene without_agent;
+  add_stored_record(without_agent.snapshot, settings);
+  EXPECT_EQ(without_agent.figure("mlx5_0", Resource::Uar).limit, 1020U);
+
+  FailureRecorder recorder(settings);
+  pass(recorder);
+  EXPECT_THAT(stored().record.limits, IsEmpty());
+  EXPECT_THAT(stored().record.failures, SizeIs(1));
+  EXPECT_FALSE(exists(tree.path("state/failures.jsonl.damaged")));
+}
+
+TEST_F(RecorderTest, RecordingBeginsOnlyOnceTheHooksAreAttached) {
+  FailureRecorder recorder(settings);
+  Snapshot blind = Scene().snapshot;
+  blind.taken_at = now;
+  recorder.lend_to(blind);
+  pass(recorder);
+  EXPECT_EQ(stored().record.recording.value().since, now);
 }
 
 TEST_F(RecorderTest, AWriteThatFailsIsShownAndTriedAgain) {

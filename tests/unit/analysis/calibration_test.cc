@@ -63,7 +63,7 @@ TEST(Calibration, ACallThatMetTheCommandsOwnLimitTellsNothingOfTheDevice) {
     scene.join(1, "/job");
     limit(scene);
     const Report report = scene.report();
-    return own_limit_met(process_in(report, 1), report, error);
+    return own_limit_met(process_in(report, 1), report, "ibv_create_cq", error);
   };
   const auto spare_pages = [](uint64_t pages) {
     return [pages](Scene& scene) {
@@ -79,7 +79,25 @@ TEST(Calibration, ACallThatMetTheCommandsOwnLimitTellsNothingOfTheDevice) {
   EXPECT_EQ(met(quotas({1, 2}, {5, 100})), std::nullopt);
   EXPECT_EQ(met(quotas({1, 1}, {5, 100})), LimitKind::CgroupHandles);
   EXPECT_EQ(met(quotas({1, 2}, {5, 6})), LimitKind::CgroupObjects);
-  EXPECT_EQ(met([](Scene& scene) { scene.snapshot.collectors.clear(); }, "EAGAIN"), LimitKind::CgroupObjects);
+  // The cgroup that sets the limit is above the container's, and so cannot be seen.
+  EXPECT_EQ(met([](Scene& /*scene*/) {}, "EAGAIN"), LimitKind::CgroupObjects);
+}
+
+TEST(Calibration, OnlyARunInWhichNothingWentWrongGivesLimits) {
+  const Trial uars{.resource = Resource::Uar, .used = 252, .was_refused_by_device = true};
+  const auto limits_with = [&](const Trial& qps, Count reported = 7) {
+    const Counts limits =
+        Calibration{.trials = {uars, qps}, .checks = {{.held = 7, .reported = reported}}}.limits();
+    return std::pair(limits[Resource::Uar], limits[Resource::Qp]);
+  };
+  const Trial qps{.resource = Resource::Qp, .used = 512, .was_refused_by_device = true};
+  const std::pair<Count, Count> none;
+  EXPECT_THAT(limits_with(qps), testing::Pair(252U, 512U));
+  EXPECT_THAT(limits_with({.resource = Resource::Qp, .used = 9, .stopped_by = LimitKind::Memory}),
+              testing::Pair(252U, std::nullopt));
+  EXPECT_EQ(limits_with({.resource = Resource::Qp, .used = 9, .stopped_by = LimitKind::Memlock}), none);
+  EXPECT_EQ(limits_with({.resource = Resource::Qp, .used = 9, .error = "ENOMEM"}), none);
+  EXPECT_EQ(limits_with(qps, 1), none);
 }
 
 }  // namespace

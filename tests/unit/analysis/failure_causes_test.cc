@@ -29,7 +29,7 @@ class FailureCauses : public testing::Test {
   // Its process is in the Slurm job of the same number.
   FailedCall& fail_call(Pid pid, const char* device, const char* call, const char* resource,
                         const char* error) {
-    if (!scene.snapshot.calls) scene.snapshot.calls.emplace();
+    if (!scene.snapshot.calls) scene.snapshot.calls = CallWatch{.releases = 0};
     return scene.snapshot.calls->failed.emplace_back(FailedCall{.time = scene.snapshot.taken_at,
                                                                 .device = device,
                                                                 .call = call,
@@ -38,8 +38,11 @@ class FailureCauses : public testing::Test {
                                                                 .pid = pid,
                                                                 .cgroups = {cgroup_of_job(pid)},
                                                                 .mappings = 100,
-                                                                .held = {{0, 0, 0, 0, 0, 0, 0}}});
+                                                                .held = {{0, 0, 0, 0, 0, 0, 0}},
+                                                                .releases = 0});
   }
+
+  void free_objects_before_the_sample(uint64_t count) { scene.snapshot.calls.value().releases = count; }
 
   // Ends the sample, and gives its new failures.
   std::vector<RecordedFailure> record() {
@@ -62,6 +65,11 @@ class FailureCauses : public testing::Test {
   void refuse_in_firmware(Resource resource) {
     Count& count = scene.device("mlx5_0").firmware.value().refusals[resource];
     count = count.value_or(0) + 1;
+  }
+
+  void refuse_uar_with(uint64_t in_use) {
+    refuse_in_firmware(Resource::Uar);
+    scene.device("mlx5_0").firmware.value().most_uars = in_use;
   }
 
   void leave_uars_of_an_exiting_process(Count mapped) {
@@ -91,6 +99,7 @@ TEST_F(FailureCauses, AProvenLimitIsGivenInWords) {
 TEST_F(FailureCauses, TheCulpritIsNamedAndAVictimThatHasExitedIsCounted) {
   open_as_job(1, "mlx4_0", {.idle = true}, 800);
   fail_call(2, "mlx4_0", "ibv_open_device", "context", "ENOMEM").held[Resource::Context] = 94;
+  free_objects_before_the_sample(94);
   const RecordedFailure failure = only_failure();
   EXPECT_EQ(failure.wall, LimitKind::Uar);
   EXPECT_THAT(why_it_failed(failure), HasSubstr("896 of 896 were in use. The largest holder was Slurm job 1, "
@@ -104,7 +113,79 @@ TEST_F(FailureCauses, ACulpritThatLeftSinceTheLastSampleIsStillNamed) {
   busy.join(1, cgroup_of_job(1));
   earlier = earlier_sample_of(busy.report());
   fail_call(2, "mlx4_0", "ibv_open_device", "context", "ENOMEM");
+  free_objects_before_the_sample(894);
   EXPECT_THAT(why_it_failed(only_failure()), HasSubstr("was Slurm job 1, with 894"));
+}
+
+TEST_F(FailureCauses, AnOpenThatFailsOnADeviceWithRoomIsNotPutDownToUars) {
+  for (const char* device : {"mlx4_0", "mlx5_0"}) {
+    fail_call(1, device, "ibv_open_device", "context", "ENOMEM");
+    const RecordedFailure failure = only_failure();
+    EXPECT_EQ(failure.wall, std::nullopt) << device;
+    EXPECT_THAT(failure.ruled_out, Contains(LimitKind::Uar));
+    EXPECT_EQ(scene.figure(device, Resource::Uar).basis, Basis::Derived);
+  }
+}
+
+TEST_F(FailureCauses, RanksThatWereKilledBeforeTheSampleLeaveTheCountUnknown) {
+  fail_call(1, "mlx4_0", "ibv_open_device", "context", "ENOMEM");
+  fail_call(2, "mlx4_0", "ibv_create_qp", "qp", "ENOMEM");
+  free_objects_before_the_sample(200'000);
+  const auto failures = record();
+  EXPECT_EQ(std::tie(failures.at(0).wall, failures.at(0).used), std::tuple(LimitKind::Uar, std::nullopt));
+  EXPECT_EQ(std::tie(failures.at(1).wall, failures.at(1).used), std::tuple(std::nullopt, std::nullopt));
+  EXPECT_THAT(failures.at(1).ruled_out, Not(Contains(LimitKind::Device)));
+}
+
+TEST_F(FailureCauses, NoCauseIsDrawnFromTheSilenceOfAHookThatWasSkipped) {
+  fail_call(1, "mlx5_0", "alloc_uar", "uar", "EAGAIN").unwatched = {LimitKind::CgroupHandles,
+                                                                    LimitKind::CgroupObjects};
+  FailedCall& registration = fail_call(2, "mlx4_0", "ibv_reg_mr", "mr", "ENOMEM");
+  registration.requested_bytes = 100'000 * kMiB;
+  registration.unwatched = {LimitKind::Memlock};
+  const auto failures = record();
+  EXPECT_THAT(failures, AllOf(SizeIs(2), Each(testing::Field(&RecordedFailure::wall, std::nullopt))));
+  EXPECT_THAT(failures.at(0).ruled_out,
+              AllOf(Contains(LimitKind::Memlock), Not(Contains(LimitKind::CgroupObjects))));
+  EXPECT_THAT(failures.at(1).ruled_out,
+              AllOf(Contains(LimitKind::CgroupObjects), Not(Contains(LimitKind::Memlock))));
+  EXPECT_FALSE(scene.figure("mlx5_0", Resource::Uar).is_refusing);
+  EXPECT_FALSE(scene.figure("mlx4_0", Resource::Mr).is_refusing);
+}
+
+TEST_F(FailureCauses, ASkippedHookTakesNothingFromOtherEvidence) {
+  fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").unwatched = {LimitKind::Memlock,
+                                                                    LimitKind::CgroupObjects};
+  fail_call(2, "mlx5_0", "ibv_create_qp", "qp", "EAGAIN").unwatched = {LimitKind::CgroupObjects};
+  refuse_in_firmware(Resource::Qp);
+  const auto failures = record();
+  EXPECT_EQ(std::tie(failures.at(0).wall, failures.at(1).wall),
+            std::tuple(LimitKind::Uar, LimitKind::Device));
+}
+
+TEST_F(FailureCauses, MrsThatAreRefusedFarBelowTheirMaximumHaveRunOutOfPages) {
+  open_as_job(1, "mlx5_0", {.mrs = 150, .mr_bytes = 128 * kMiB});
+  scene.snapshot.refusals = {{.time = 1000, .device = "mlx5_0", .resource = "mr", .wall = LimitKind::Device}};
+  const RecordedFailure failure = only_failure();
+  EXPECT_EQ(std::tie(failure.is_of_registered_bytes, failure.used), std::tuple(true, 150 * 128 * kMiB));
+  EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
+}
+
+TEST_F(FailureCauses, OnEfaTheFixForThatIsHugePages) {
+  scene.device("rxe0").identity.driver = "efa";
+  scene.snapshot.refusals = {{.time = 1000, .device = "rxe0", .resource = "mr", .wall = LimitKind::Device}};
+  const RecordedFailure failure = only_failure();
+  EXPECT_EQ(std::tie(failure.is_of_registered_bytes, failure.used), std::tuple(true, std::nullopt));
+  EXPECT_THAT(failure_fix(failure).sentence(), HasSubstr("huge pages"));
+}
+
+TEST_F(FailureCauses, OnlyTheRefusalsOfRootsCalibrationAreLeftOut) {
+  scene.device("mlx5_0").seconds_since_calibration = 0;
+  fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").comm = kCalibrateComm;
+  FailedCall& of_a_user = fail_call(2, "mlx5_0", "alloc_uar", "uar", "ENOMEM");
+  std::tie(of_a_user.uid, of_a_user.comm) = std::tuple(1000, kCalibrateComm);
+  refuse_in_firmware(Resource::Qp);
+  EXPECT_EQ(only_failure().pid, 2U);
 }
 
 TEST_F(FailureCauses, OnMlx5TheRefusedUarStandsForTheCqAfterItAndForTheFirmwaresCount) {
@@ -192,12 +273,12 @@ TEST_F(FailureCauses, AnUnexplainedRefusalCostsTheHeadroomOnlyUntilTheJobHasGone
 }
 
 TEST_F(FailureCauses, ALimitThatWasLearntLongAgoPromisesNoRoomBesideANewRefusal) {
-  scene.snapshot.record.limits = {{"mlx5_0", scene.device("mlx5_0").identity, "qp", 50000, 10}};
-  EXPECT_NE(scene.figure("mlx5_0", Resource::Qp).headroom, std::nullopt);
-  fail_call(1, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "ENOMEM").held = {};
+  scene.snapshot.record.limits = {{"mlx5_0", scene.device("mlx5_0").identity, "uar", 500, 10, true}};
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).headroom, 498U);
+  fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").releases.reset();
   record();
-  const Figure qps = scene.figure("mlx5_0", Resource::Qp);
-  EXPECT_EQ(std::tie(qps.basis, qps.headroom), std::tuple(Basis::Observed, std::nullopt));
+  const Figure uars = scene.figure("mlx5_0", Resource::Uar);
+  EXPECT_EQ(std::tie(uars.basis, uars.headroom), std::tuple(Basis::Observed, std::nullopt));
 }
 
 TEST_F(FailureCauses, AJobAtItsOwnLimitDoesNotHideTheFirmwaresRefusalOfAnother) {
@@ -247,6 +328,7 @@ TEST_F(FailureCauses, ThePageTableCoversMoreWithLargerPages) {
 TEST_F(FailureCauses, TheCountAtARefusalBecomesTheLimitUntilMoreIsGranted) {
   open_as_job(1, "mlx5_0", {.qps = 1}, 14);
   fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
+  refuse_uar_with(30);
   EXPECT_EQ(only_failure().limit, 30U);
   const Figure uars = scene.figure("mlx5_0", Resource::Uar);
   EXPECT_EQ(std::tie(uars.limit, uars.basis, uars.headroom), std::tuple(30U, Basis::Observed, 0U));
@@ -261,15 +343,26 @@ TEST_F(FailureCauses, TheCountAtARefusalBecomesTheLimitUntilMoreIsGranted) {
   EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
 }
 
-TEST_F(FailureCauses, OneVictimThatHasExitedTeachesTheLimitButSeveralDoNot) {
-  for (const Pid pid : {1U, 2U})
-    fail_call(pid, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 5;
+TEST_F(FailureCauses, ALimitIsLearntOnlyWhereTheCountAndTheFirmwaresBoundAgree) {
+  const auto learnt_after_victim_held = [&](uint64_t uars) {
+    fail_call(static_cast<Pid>(uars), "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = uars;
+    record();
+    return scene.figure("mlx5_0", Resource::Uar).basis == Basis::Observed;
+  };
+  EXPECT_FALSE(learnt_after_victim_held(28));
+  refuse_uar_with(30);
+  EXPECT_FALSE(learnt_after_victim_held(0));
+  EXPECT_FALSE(learnt_after_victim_held(27));
+  EXPECT_FALSE(learnt_after_victim_held(29));
+  EXPECT_TRUE(learnt_after_victim_held(28));
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).limit, 30U);
+}
+
+TEST_F(FailureCauses, NoLimitIsLearntWhileOnlyTheKernelHoldsAny) {
+  fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM");
+  refuse_uar_with(2);
   record();
   EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
-  EXPECT_EQ(scene.figure("mlx5_0", Resource::Context).headroom, std::nullopt);
-  fail_call(3, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
-  record();
-  EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).limit, 30U);
 }
 
 // The firmware still counts some of its UARs, and its mappings can no longer be read, or are all gone.
@@ -280,6 +373,7 @@ TEST_F(FailureCauses, AVictimThatIsHalfGoneNeitherHidesNorSwellsTheKernelsUars) 
     leave_uars_of_an_exiting_process(mapped);
     record();  // One such sample before the failure must not change what is known of the kernel.
     fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
+    refuse_uar_with(30);
     EXPECT_THAT(why_it_failed(only_failure()), HasSubstr("30 of 30 were in use. The largest holder was Slurm "
                                                          "job 1 itself, with 28. Next came the kernel (2)."));
   }
@@ -297,7 +391,8 @@ TEST_F(FailureCauses, AVictimThatIsHalfGoneDoesNotHideTheKernelsQps) {
   FailedCall& call = fail_call(1, "mlx5_0", "ibv_create_qp", "qp", "ENOMEM");
   call.held[Resource::Qp] = 200;
   call.firmware_status = 8;
-  EXPECT_EQ(only_failure().limit, tracked + 2 + 200);
+  free_objects_before_the_sample(110);
+  EXPECT_EQ(only_failure().used, tracked + 2 + 200);
 }
 
 TEST_F(FailureCauses, AVictimThatIsHalfGoneDoesNotSwellTheKernelsQpsPastTheMaximum) {
@@ -317,6 +412,7 @@ TEST_F(FailureCauses, AVictimThatIsHalfGoneDoesNotSwellTheKernelsQpsPastTheMaxim
 
 TEST_F(FailureCauses, AVictimThatIsHalfGoneTeachesNothingWhileTheKernelsUarsAreUnknown) {
   earlier = {};
+  refuse_uar_with(30);
   leave_uars_of_an_exiting_process(std::nullopt);
   fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").held[Resource::Uar] = 28;
   EXPECT_EQ(only_failure().wall, LimitKind::Uar);
@@ -331,14 +427,14 @@ TEST_F(FailureCauses, TheLimitIsGivenEvenIfTheUseCannotBeCounted) {
   EXPECT_EQ(std::tie(failure.used, failure.limit), std::tuple(std::nullopt, 1020U));
 }
 
-TEST_F(FailureCauses, WithoutACallOnlyARefusalBesideARiseTeachesTheLimit) {
-  refuse_in_firmware(Resource::Uar);
+TEST_F(FailureCauses, WithoutACallARefusalTeachesTheLimitOnlyWhileTheJobIsThere) {
+  refuse_uar_with(30);
   const RecordedFailure failure = only_failure();
   EXPECT_EQ(std::tie(failure.source, failure.wall, failure.used),
             std::tuple(FailureSource::Firmware, LimitKind::Uar, std::nullopt));
   EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
   open_as_job(1, "mlx5_0", {.qps = 1}, 14);
-  refuse_in_firmware(Resource::Uar);
+  refuse_uar_with(30);
   record();
   EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).limit, 30U);
 }
@@ -347,15 +443,19 @@ TEST_F(FailureCauses, OnlyAFirmwareStatusThatMeansExhaustionIsALimit) {
   open_as_job(1, "mlx5_0", {.qps = 200});
   fail_call(1, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "EREMOTEIO").firmware_status = 3;
   EXPECT_EQ(only_failure().wall, std::nullopt);
-  EXPECT_EQ(scene.figure("mlx5_0", Resource::Qp).basis, Basis::Reported);
+  EXPECT_FALSE(scene.figure("mlx5_0", Resource::Qp).is_refusing);
   fail_call(1, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "EREMOTEIO").firmware_status = 8;
   record();
   EXPECT_EQ(scene.snapshot.record.failures.at(0).wall, LimitKind::Device);
-  EXPECT_EQ(scene.figure("mlx5_0", Resource::Qp).basis, Basis::Observed);
+  const Figure qps = scene.figure("mlx5_0", Resource::Qp);
+  EXPECT_EQ(std::tie(qps.basis, qps.is_refusing), std::tuple(Basis::Reported, true));
 }
 
-TEST_F(FailureCauses, OnOldKernelsTheErrnoOfDevxStandsForTheStatus) {
-  fail_call(1, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "ENOMEM").held = {};
+TEST_F(FailureCauses, OnlyOnKernelsThatCountNoRefusalsTheErrnoOfDevxStandsForTheStatus) {
+  fail_call(1, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "ENOMEM");
+  EXPECT_EQ(only_failure().wall, std::nullopt);
+  scene.device("mlx5_0").firmware.value().refusals = {};
+  fail_call(2, "mlx5_0", "mlx5dv_devx_obj_create", "qp", "ENOMEM");
   EXPECT_EQ(only_failure().wall, LimitKind::Device);
   EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
 }

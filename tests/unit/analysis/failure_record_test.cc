@@ -44,6 +44,8 @@ TEST(FailureRecord, AFloodOfProcessesOrOfJobsPushesOutOnlyItsOwn) {
 
 TEST(FailureRecord, OldEntriesGoAndAClockThatIsBehindNeitherChangesNorRevivesOne) {
   FailureRecord record{.failures = {failure_in_job(1, 1, 10), failure_in_job(2, 2, 9e6)}};
+  record.failures[0].kept_seconds = 3000;
+  age_record(record, 601);
   EXPECT_TRUE(prune_record(record, {.taken_at = 5000}, 3600));
   EXPECT_FALSE(prune_record(record, {.taken_at = 5001}, 3600));
   EXPECT_THAT(record.failures, ElementsAre(testing::Field(&RecordedFailure::time, 9e6)));

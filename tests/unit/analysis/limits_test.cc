@@ -1,4 +1,5 @@
 #include "analysis/limits/fit.h"
+#include "analysis/limits/fullness.h"
 #include "analysis/limits/headroom.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/scene.h"
@@ -174,6 +175,32 @@ TEST(Fit, AnSrqMakesTheBytesOfMoreQpsAnUpperBoundThatNeverSaysNo) {
   scene.process(1).limits.value().memlock_bytes = 17 * kMiB;
   EXPECT_EQ(fit_of(scene, scene, {1}).fits, false);
   EXPECT_EQ(fit_of(scene, scene, {1, 1}).fits, std::nullopt);
+}
+
+bool has_all_but_full_uars(const Scene& scene) {
+  const DeviceReport device = scene.figures("mlx5_0");
+  return is_all_but_full(*find_by(device.limits, &LimitUse::kind, LimitKind::Uar), device);
+}
+
+TEST(AllButFull, NeverHoldsOfAnIdleDeviceOrUnderCalibration) {
+  Scene scene;
+  scene.policy.limits.emplace_back().limits[Resource::Uar] = 3;
+  EXPECT_FALSE(has_all_but_full_uars(scene));
+  scene.open(1, "mlx5_0", {.idle = true});
+  EXPECT_TRUE(has_all_but_full_uars(scene));
+  scene.device("mlx5_0").seconds_since_calibration = 0;
+  EXPECT_FALSE(has_all_but_full_uars(scene));
+}
+
+TEST(AllButFull, GoesByTheLimitOfTheBarWhereALowerOneWasLearnt) {
+  for (const auto& [learnt, wanted] : {std::pair(30, false), {1000, true}}) {
+    Scene scene;
+    scene.snapshot.record.limits = {
+        {"mlx5_0", scene.device("mlx5_0").identity, "uar", static_cast<uint64_t>(learnt), 10, true}};
+    scene.open(1, "mlx5_0", {.idle = true}, learnt - 2);
+    EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).headroom, 0U);
+    EXPECT_EQ(has_all_but_full_uars(scene), wanted) << learnt;
+  }
 }
 
 }  // namespace

@@ -8,7 +8,6 @@ namespace verbscope {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::Contains;
 
 using SamplerFaults = SamplerFixture;
 

@@ -64,6 +64,9 @@ class FakeKernelHooks::Attached final : public FailureHooks {
     return found == kernel_.contexts.end() ? std::nullopt : std::optional(found->second);
   }
   uint64_t dropped() override { return 0; }
+  SkippedHooks skipped() override { return kernel_.skipped; }
+  Count releases() override { return kernel_.releases; }
+  void forget_ended_processes() override {}
 
  private:
   FakeKernelHooks& kernel_;

@@ -22,6 +22,8 @@ class FakeKernelHooks {
   std::atomic<int> attachments = 0;
   std::optional<Error> refusal;
   std::atomic<uint64_t> changes = 0;
+  uint64_t releases = 0;
+  SkippedHooks skipped;
   std::map<std::pair<Pid, int>, WatchedContext> contexts;  // By process and descriptor.
 
  private:

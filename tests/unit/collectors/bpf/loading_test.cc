@@ -18,5 +18,12 @@ TEST(BpfLoading, OtherRefusalsKeepTheirCause) {
             "cannot attach the BPF program: Operation not permitted");
 }
 
+TEST(BpfLoading, ABusyFunctionIsPutDownToALivePatchAndNotToTheKernelsAge) {
+  const Error error = bpf_unavailable(hooks_refused(EBUSY, "attach").value(), "/nowhere").value();
+  EXPECT_EQ(error.cause, Cause::Unavailable);
+  EXPECT_THAT(error.message,
+              testing::AllOf(testing::HasSubstr("live patch"), testing::Not(testing::HasSubstr("old"))));
+}
+
 }  // namespace
 }  // namespace verbscope

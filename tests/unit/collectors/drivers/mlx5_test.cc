@@ -67,6 +67,19 @@ TEST_F(Mlx5Test, OnlyStatusesThatMeanExhaustionAreRefusals) {
   EXPECT_EQ(commands().live[Resource::Qp], 91U);
 }
 
+TEST_F(Mlx5Test, TheMostUarsAreThoseGrantedLessThoseFreedBeforeTheRefusal) {
+  const auto most_after = [&](int granted, int refused, int freed, int status) {
+    count("ALLOC_UAR", granted + refused, refused);
+    count("DEALLOC_UAR", freed);
+    host.write("mlx5/commands/ALLOC_UAR/last_failed_mbox_status", fmt::format("{}\n", status));
+    return commands().firmware.most_uars;
+  };
+  EXPECT_EQ(most_after(100, 3, 98, 0x8), std::nullopt);  // Nothing tells when those were refused.
+  EXPECT_EQ(most_after(114, 4, 112, 0x3), std::nullopt);
+  EXPECT_EQ(most_after(170, 5, 168, 0x8), 58U);
+  EXPECT_EQ(most_after(180, 5, 168, 0x8), 68U);
+}
+
 TEST_F(Mlx5Test, ACounterThatWasResetIsNeverTrustedAgain) {
   count("ALLOC_UAR", 100);
   count("CREATE_QP", 9);

@@ -51,14 +51,37 @@ TEST_F(SamplerOfFailures, NeitherACommandThatRunsOnceNorAMadeUpTreeLoadsAnything
   EXPECT_FALSE(is_kernels_sysfs(options.paths.sysfs));
 }
 
-TEST_F(SamplerOfFailures, HooksThatCannotBeLoadedAreTriedOnceAndCostNothingElse) {
+TEST_F(SamplerOfFailures, HooksThatCannotBeLoadedCostNothingElseAndAreTriedAgainEverLessOften) {
   host.add_device("mlx4_0", "mlx4_core");
   hooks.refusal = Error{Cause::Unavailable, "lockdown"};
   start();
   const Snapshot snapshot = sample();
   EXPECT_THAT(problems(snapshot), ElementsAre(" unavailable"));
   EXPECT_TRUE(snapshot.devices.at(0).probe);
-  EXPECT_EQ(hooks.attachments, 1);
+  EXPECT_EQ(hooks.attachments, 2);
+
+  for (int hour = 0; hour < 12; ++hour) sample(std::chrono::hours(1));
+  const int attempts = hooks.attachments;
+  hooks.refusal.reset();
+  EXPECT_THAT(problems(sample(std::chrono::minutes(29))), ElementsAre(" unavailable"));
+  EXPECT_EQ(hooks.attachments, attempts);
+  EXPECT_TRUE(sample(std::chrono::minutes(1)).calls);
+}
+
+TEST_F(SamplerOfFailures, SkippedHooksCountAsDroppedAndPutOnlyTheCallsOfThatTimeInDoubt) {
+  host.add_device("mlx4_0", "mlx4_core");
+  start();
+  hooks.skipped = {.system_calls = 5, .cgroup_charges = 1, .releases = 2};
+  hooks.releases = 40;
+  for (const Pid pid : {7U, 8U, 9U}) {
+    hooks.send(event_of(pid, CALL_CREATE_QP, EAGAIN));
+    const CallWatch calls = sample().calls.value();
+    const FailedCall& call = calls.failed.at(0);
+    EXPECT_EQ(calls.dropped, 8U);
+    EXPECT_EQ(std::ranges::count(call.unwatched, LimitKind::CgroupObjects), pid < 9 ? 1 : 0);
+    EXPECT_THAT(call.unwatched, Not(Contains(LimitKind::Memlock)));
+    EXPECT_EQ(calls.releases.value() - call.releases.value(), pid < 9 ? 42U : 40U);
+  }
 }
 
 TEST_F(SamplerOfFailures, AFailureWakesTheLoopAndNamesItsDevice) {
@@ -152,13 +175,14 @@ TEST_F(SamplerOfFailures, TheKernelLogGivesOnlyRecentRefusalsThatMeanExhaustion)
            mlx5("0000:99:00.0", "ALLOC_UAR", "limits exceeded(0x8)"),
            "infiniband efa_0: Failed to process command CREATE_QP (opcode 1) comp_status 7 err -12",
            "infiniband efa_0: Failed to process command REG_MR (opcode 7) comp_status 5 err -22",
+           "efa 0000:02:00.0 efa_0: Failed to process command CREATE_CQ (opcode 9) comp_status 1 err -12",
            "infiniband efa_0: ERROR: Out of mr size: 0, max 68719476736",
            "nvme nvme0: failed to initialize MR pool sized 128 for QID 16"}) {
     log += "3,2,3600000000,-;" + line + "\n";
   }
   host.write("kmsg", log);
   const Snapshot snapshot = start();
-  EXPECT_THAT(refusals_in(snapshot), ElementsAre("mlx5_0 mr 2 ", "efa_0 qp 1 ", "efa_0 mr 1 ", " mr 1 "));
+  EXPECT_THAT(refusals_in(snapshot), ElementsAre("mlx5_0 mr 2 ", "efa_0 qp 1 ", "efa_0 cq 1 ", " mr 1 "));
   EXPECT_THAT(snapshot.refusals.at(0).log_line, StartsWith("CREATE_MKEY"));
   EXPECT_EQ(snapshot.refusals.at(0).thread, 241U);
   EXPECT_EQ(snapshot.refusals.at(0).time, snapshot.taken_at - 15);
