@@ -8,6 +8,8 @@ import pytest
 
 from tests.cli.node import Node
 
+LONGEST_GROUPS = ("test_cluster", "linux-6.12", "test_deb", "test_dashboard_incidents")
+
 
 @pytest.fixture
 def node(tmp_path: Path) -> Iterator[Node]:
@@ -22,13 +24,31 @@ def node(tmp_path: Path) -> Iterator[Node]:
         process.wait()
 
 
-# Before pytest-xdist's own hook, which reads the marks.
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Keeps the tests that share a guest in one process, when pytest-xdist spreads them over several."""
+def _group_of(item: pytest.Item) -> str | None:
+    """Names the guest, or the other costly fixtures, that the test shares with others."""
+    if item.path.parent.name == "deploy":
+        return item.path.stem
+    if item.path.parent.name != "lab" or "booted_guest" not in item.fixturenames:
+        return None
+    kernel = item.callspec.params["kernel"]
+    return f"{item.path.stem}-{kernel}" if hasattr(item.module, "booted_guest") else f"linux-{kernel}"
+
+
+def _rank_of(item: pytest.Item) -> tuple[int, str]:
+    group = _group_of(item) or ""
+    if group in LONGEST_GROUPS:
+        return LONGEST_GROUPS.index(group), group
+    return len(LONGEST_GROUPS) + (not group), group
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> Iterator[None]:
+    """Keeps the tests that share a guest in one process, when pytest-xdist spreads them over several.
+
+    The longest groups start first and single tests last, so that the processes end together.
+    """
     for item in items:
-        kernel = item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
-        if kernel is not None:
-            item.add_marker(pytest.mark.xdist_group(f"linux-{kernel}"))
-        elif item.path.parent.name == "deploy":
-            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        if group := _group_of(item):
+            item.add_marker(pytest.mark.xdist_group(group))
+    yield
+    items.sort(key=_rank_of)

@@ -37,16 +37,21 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "one_kernel(name): a lab test that runs only on that kernel, or on the last of LAB_KERNELS"
     )
+    config.addinivalue_line(
+        "markers", "also_on(name): a lab test that has a case for that one of LAB_CORE_KERNELS"
+    )
     config.addinivalue_line("markers", "arm64: a lab test that a release runs on arm64, besides the core")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Leaves out the tests that are not for a kernel, by the marks `one_kernel` and `core`."""
+    """Leaves out the tests that are not for a kernel, by the marks `one_kernel`, `also_on` and `core`."""
 
     def is_wanted(item: pytest.Item) -> bool:
         kernel = item.callspec.params.get("kernel") if hasattr(item, "callspec") else None
         if mark := item.get_closest_marker("one_kernel"):
             return kernel in (mark.args or FULL_KERNELS[-1:])
+        if any(kernel in mark.args for mark in item.iter_markers("also_on")):
+            return True
         return kernel not in CORE_KERNELS or item.get_closest_marker("core") is not None
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])

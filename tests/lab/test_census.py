@@ -81,6 +81,7 @@ def test_an_agent_sends_no_query_while_a_job_starts(scene, guest, agent):
 
 
 @pytest.mark.arm64
+@pytest.mark.also_on("6.1")
 def test_only_regions_of_host_memory_count_as_pinned(guest, agent, kernel):
     # Debian's 6.1 has no udmabuf.
     unpinned = f"+ -d mlx5_0 -m 2 -s {MIB} -u" + ("" if kernel == "6.1" else f" + -d mlx5_0 -m 4 -s {MIB} -b")

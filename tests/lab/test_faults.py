@@ -103,6 +103,7 @@ def test_a_reused_pid_is_a_new_process(guest, agent, cgroup):
     assert 'slurm_job_id="1"' not in server.wait_for("owner_used", 4, resource="qp", slurm_job_id="2").text
 
 
+@pytest.mark.also_on("6.1")
 def test_a_debugfs_counter_is_reset(guest, agent, kernel, afterwards):
     afterwards("\n".join(driver_scripts(guest, "mlx5_2")))  # Only a new binding mends the counters.
     idle = guest.ledger("mlx5_2")

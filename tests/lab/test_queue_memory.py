@@ -68,6 +68,7 @@ def test_many_unaligned_regions(guest, agent):
 
 
 @pytest.mark.parametrize("registered", [MIB, 64 * MIB], ids=["less-than-the-queues", "more"])
+@pytest.mark.also_on("6.1")
 def test_regions_that_pin_nothing(guest, agent, kernel, registered):
     guest.run("modprobe vgem")  # A driver for no hardware that has a GPU's device nodes.
     # Debian's 6.1 has no udmabuf, so there the regions are paged on demand.
