@@ -19,5 +19,7 @@ if(VERBSCOPE_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -D_GLIBCXX_ASSERTIONS")
   add_compile_options(-fsanitize=${VERBSCOPE_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${VERBSCOPE_SANITIZE})
+  # The sanitizers of g++ 12 and clang 14 cannot cope with the wider address randomization of newer kernels.
+  set(sanitizer_launcher setarch --addr-no-randomize)
 endif()
 set(CMAKE_C_FLAGS_RELEASE ${CMAKE_CXX_FLAGS_RELEASE})

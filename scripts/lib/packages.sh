@@ -24,7 +24,7 @@ release_packages=(mmdebstrap debian-archive-keyring buildah python3 curl patch x
 bench_packages=(prometheus-node-exporter wrk)
 fleet_bench_packages=(prometheus python3-pytest python3-yaml python3-snappy)
 lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed python3-yaml)
-fuzz_packages=(clang libclang-rt-14-dev)
+fuzz_packages=(clang libclang-rt-14-dev lld)
 
 # Debian starts these on installation. The tests start their own, so the host's are switched off again.
 daemon_packages=(prometheus prometheus-node-exporter containerd slurmctld slurmd munge)

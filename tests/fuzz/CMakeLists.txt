@@ -4,8 +4,10 @@ function(add_fuzzer name runs)
   target_link_libraries(fuzz_${name} PRIVATE verbscope_agent)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   # By default libFuzzer lengthens inputs so slowly that a short run with no seed input never passes a dozen bytes.
-  add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=${runs} -len_control=0 -timeout=120 ${ARGN})
-  set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
+  add_test(NAME fuzz_${name} COMMAND ${sanitizer_launcher} $<TARGET_FILE:fuzz_${name}>
+           -seed=1 -runs=${runs} -len_control=0 -timeout=120 ${ARGN})
+  # With a cost they start before the unit tests, which are shorter.
+  set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz COST 1)
 endfunction()
 
 add_fuzzer(config 2000 -seed_inputs=${PROJECT_SOURCE_DIR}/config/verbscope.yaml)

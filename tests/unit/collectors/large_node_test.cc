@@ -1,6 +1,3 @@
-// The sanitizers' own memory would swamp the figure.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-
 #include <fmt/core.h>
 #include <malloc.h>
 #include <filesystem>
@@ -108,5 +105,3 @@ TEST(LargeNode, TheyDoWithACensusToo) {
 
 }  // namespace
 }  // namespace verbscope
-
-#endif
