@@ -45,6 +45,7 @@ class Mlx5Source final : public Source {
   }
 
   void complete(Sample& sample, const Plan& plan) override {
+    if (sample.options.never_listed.contains(Resource::Qp)) return;
     for (const SampledDevice& device : sample.devices) {
       // The agent's own open has just freed a UAR, which must not count as one that a refused job held.
       State& state = device.tracked.state<State>();

@@ -228,6 +228,8 @@ class InventoryReader::Session {
     Dump& last = reader_.dumps_.at(resource);
     if (total(resource) == 0) {
       last.tally.store(pass_.now, key, {.value = Tally()});
+    } else if (pass_.never_listed.contains(resource)) {
+      return false;
     } else if (is_due(resource, key)) {
       if (!pass_.may_dump) {
         reading_.needs_dump = true;
@@ -343,7 +345,8 @@ class InventoryReader::Session {
       reading_.inventory.qp_method = CountMethod::Estimate;
     }
     const Fingerprint key = Fingerprint(cq_key_).add({total(Resource::Qp)});
-    if (pass_.may_dump && is_due(Resource::Qp, key) && !qps_hold_still()) return;
+    const bool may_dump = pass_.may_dump && !pass_.never_listed.contains(Resource::Qp);
+    if (may_dump && is_due(Resource::Qp, key) && !qps_hold_still()) return;
     if (!list_expensive(Resource::Qp, key)) return;
     reading_.inventory.qp_method = CountMethod::Dump;
     reader_.kernel_qps_ = kernel(Resource::Qp);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "collectors/netlink/nldev.h"
 #include "collectors/sampling/cached.h"
@@ -16,6 +17,7 @@ struct InventoryPass {
   uint64_t max_qp_dump = 0;  // On hardware each row is a firmware command.
   bool has_census = false;   // That gives the QPs, SRQs and MRs of user space.
   std::string driver;
+  std::set<Resource> never_listed;
 };
 
 struct InventoryReading {

@@ -52,7 +52,8 @@ class InventorySource final : public Source {
         .budget = sample.options.budget,
         .max_qp_dump = has_firmware ? sample.options.firmware_commands : std::numeric_limits<uint64_t>::max(),
         .has_census = tracked.has_census,
-        .driver = device.facts.identity.driver};
+        .driver = device.facts.identity.driver,
+        .never_listed = sample.options.never_listed};
     const auto ask = [reader = state_of(device).reader, pass](Netlink& netlink, uint32_t index) {
       return reader->read(netlink, index, pass);
     };

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "collectors/base/clock.h"
+#include "collectors/base/count.h"
 #include "collectors/snapshot/collector.h"
 
 namespace verbscope {
@@ -34,6 +35,9 @@ struct SamplerOptions {
   Duration budget = std::chrono::seconds(4);
   Duration timeout = std::chrono::seconds(3);
   uint64_t firmware_commands = 2000;
+  // Their totals are read, but the objects are never listed one by one. Who holds them is then known only as
+  // far as it follows from the contexts, PDs and CQs.
+  std::set<Resource> never_listed;
   Duration peak_window = std::chrono::minutes(5);
   bool hooks_writes = false;
   bool keeps_running = false;  // Only then is it worth while to watch for what happens between samples.

@@ -47,6 +47,18 @@ TEST_F(InventoryTest, APassThatMayNotDumpOnlySaysThatOneIsDue) {
   EXPECT_EQ(kernel.dumps[Resource::Mr], 0);
 }
 
+TEST_F(InventoryTest, WhatIsNeverListedStillGetsItsHoldersFromTheReferences) {
+  pass.never_listed = {Resource::Qp, Resource::Mr};
+  add_xrc_target();
+  const InventoryReading reading = sample();
+  EXPECT_EQ(kernel.dumps[Resource::Qp] + kernel.dumps[Resource::Mr], 0);
+  EXPECT_EQ(kernel.dumps[Resource::Cq], 1);
+  EXPECT_THAT(held(reading, Resource::Qp), ElementsAre(5, 7));
+  EXPECT_THAT(held(reading, Resource::Mr), ElementsAre(2, 0));
+  EXPECT_FALSE(reading.needs_dump);
+  EXPECT_THAT(reading.errors, IsEmpty());
+}
+
 TEST_F(InventoryTest, OnDemandMrsPinNothingAndAnImplicitOneHasNoLength) {
   kernel.objects[Resource::Mr][0].on_demand = true;
   kernel.objects[Resource::Mr][1].size = UINT64_MAX;
