@@ -34,6 +34,12 @@ bool raise_to(std::vector<JobPeak>& peaks, JobPeak now) {
 
 }  // namespace
 
+bool came_near(const JobPeak& peak, double near) {
+  if (peak.figure == name_of(Resource::Context) || peak.figure == name_of(LimitKind::CgroupHandles))
+    return false;
+  return LimitUse{.quota = quota_of(peak.most, peak.limit)}.ratio() >= near;
+}
+
 bool raise_job_peaks(std::vector<JobPeaks>& jobs, const Report& report) {
   const auto is_of_a_job = [](const ProcessReport& process) { return !process.owner.job_id().empty(); };
   const std::vector<OwnerReport> running = owners_of(report, is_of_a_job);

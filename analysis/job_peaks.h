@@ -18,6 +18,10 @@ struct JobPeak {
   bool operator==(const JobPeak&) const = default;
 };
 
+// Whether the job's own use took that share of the limit, or more. Contexts never count: a job takes all of
+// an Omni-Path adapter's by design, and a cgroup's `hca_handle` is usually set to just what the job needs.
+bool came_near(const JobPeak& peak, double near);
+
 struct JobPeaks {
   Owner owner;
   std::vector<JobPeak> peaks;

@@ -184,10 +184,9 @@ class Parser {
       add_filter_flags(*of[command]);
     add_fit_flags(*of[Command::Fit]);
     of[Command::Job]->add_option("ID", "The job's id")->required()->type_name("");
-    of[Command::Check]->add_flag(
-        "--pass-fail", invocation_.pass_or_fail,
-        "Exit with 1 if the node is critical and else with 0, for a checker that knows "
-        "only those two");
+    of[Command::Job]->add_flag("--hide-others", invocation_.hides_others,
+                               "Name no other job or program, for a report that goes to the job's user");
+    add_check_flags(*of[Command::Check]);
 
     CLI::App& calibrate = *of[Command::Calibrate];
     calibrate.add_option("DEVICE", invocation_.device, "Such as mlx5_0")->required()->type_name("");
@@ -213,6 +212,22 @@ class Parser {
     command.add_option("--pid", "Show only this process")->type_name("PID");
     command.add_option("--since", "Show only the failures since then: 10m, 14:00 or 2026-03-01T14:00")
         ->type_name("TIME");
+  }
+
+  void add_check_flags(CLI::App& check) {
+    check.add_flag(
+        "--pass-fail", invocation_.pass_or_fail,
+        "Exit with 1 if the node is critical and else with 0, for a checker that knows only those two");
+    CLI::Option* leftovers =
+        check.add_flag("--leftovers", invocation_.only_leftovers,
+                       "Be critical only if processes that are in no running job fill a device");
+    check
+        .add_option("--busy-user",
+                    "With --leftovers: this user has a running job, which may have started "
+                    "processes outside its cgroup")
+        ->type_name("NAME")
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->needs(leftovers);
   }
 
   void add_fit_flags(CLI::App& fit) {

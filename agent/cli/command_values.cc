@@ -23,7 +23,10 @@ class CommandValues {
     } else {
       apply_filter();
       take("--max-memory", parse_size, invocation_.max_memory_bytes);
+      take_all("--busy-user", parse_user, invocation_.busy_users);
     }
+    if (!invocation_.replay.empty() && invocation_.only_leftovers)
+      refuse("a snapshot does not tell which jobs were running; leave out --replay or --leftovers.");
     if (!invocation_.replay.empty() && invocation_.command == Command::Calibrate)
       refuse("calibrate measures the device itself; leave out --replay.");
     if (!invocation_.replay.empty() && invocation_.command == Command::Job)

@@ -38,7 +38,8 @@ inline constexpr auto kCommands = std::to_array<CommandHelp>({
      "the size of the whole job. It exits with 0 for yes, 1 for no, and 3 if it cannot tell."},
     {Command::Check, "check", "", "Print one line and an exit code, for NHC, Nagios or a prolog",
      "check --pass-fail",
-     "Only limits that all users of a device share count, so one user's own limit never drains a node. It "
+     "Only limits that all users of a device share count, so one user's own limit never drains a node. "
+     "With --leftovers, neither does a running job. It "
      "exits with 0 if all is well, 1 if a limit is near, 2 if one is all but reached, and 3 if it cannot "
      "tell."},
     {Command::Calibrate, "calibrate", " DEVICE", "Measure the real limits of a device that nobody uses",

@@ -33,7 +33,10 @@ struct Invocation {
   std::string text;                // For Print: the help or the version.
   std::string replay;              // Empty to read the host.
   bool json = false;
-  bool pass_or_fail = false;  // For Check.
+  bool pass_or_fail = false;         // For Check.
+  bool only_leftovers = false;       // For Check.
+  std::vector<uint32_t> busy_users;  // For Check: their processes outside of jobs are no leftovers.
+  bool hides_others = false;         // For Job.
   JobSelector like;
   std::vector<std::string> like_from;
   FitRequest fit;

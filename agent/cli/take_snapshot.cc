@@ -13,19 +13,6 @@
 namespace verbscope {
 namespace {
 
-// A command that runs once has no later sample to finish its work in, so it gets larger budgets.
-Snapshot read_host(const Settings& settings, const std::set<std::string>& other_cgroups) {
-  SamplerOptions options = settings.sampler;
-  options.budget *= 3;
-  options.firmware_commands *= 10;
-  Sampler sampler(options, host_platform());
-  Snapshot snapshot = sampler.read(other_cgroups);
-  add_known_maxima(snapshot, settings);
-  sampler.complete(snapshot, plan_follow_up(snapshot, settings.policy));
-  add_stored_record(snapshot, settings);
-  return snapshot;
-}
-
 Result<TakenSnapshot> take_from_best_origin(const Invocation& invocation,
                                             const std::set<std::string>& other_cgroups) {
   if (!invocation.replay.empty()) {
@@ -44,6 +31,19 @@ Result<TakenSnapshot> take_from_best_origin(const Invocation& invocation,
 }
 
 }  // namespace
+
+// A command that runs once has no later sample to finish its work in, so it gets larger budgets.
+Snapshot read_host(const Settings& settings, const std::set<std::string>& other_cgroups) {
+  SamplerOptions options = settings.sampler;
+  options.budget *= 3;
+  options.firmware_commands *= 10;
+  Sampler sampler(options, host_platform());
+  Snapshot snapshot = sampler.read(other_cgroups);
+  add_known_maxima(snapshot, settings);
+  sampler.complete(snapshot, plan_follow_up(snapshot, settings.policy));
+  add_stored_record(snapshot, settings);
+  return snapshot;
+}
 
 // `metrics` stands in for an agent, so it reports what it can read itself.
 bool prefers_agent(const Invocation& invocation) {

@@ -15,6 +15,9 @@ struct TakenSnapshot {
   Origin origin = Origin::Host;
 };
 
+// From the host, whether or not an agent runs.
+Snapshot read_host(const Settings& settings, const std::set<std::string>& other_cgroups = {});
+
 // Whether the running agent's figures are better than what this command could read: its user is not root, and
 // no flag says what to read.
 bool prefers_agent(const Invocation& invocation);

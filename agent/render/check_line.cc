@@ -29,10 +29,15 @@ std::string trouble_text(const NodeHealth& node, const Report& report) {
   std::string text = is_being_refused(worst) ? fmt::format("{} has lately refused {} below its known limit",
                                                            worst.device->name, subject_of(*worst.use))
                                              : fullness_text(worst);
-  if (const OwnerReport* largest = largest_holder(*worst.use, report)) {
+  if (const auto& leftover = worst.largest_leftover) {
+    text += fmt::format("; {} holds {} and {}", leftover->owner.describe(),
+                        amount_text(*worst.use, leftover->used),
+                        leftover->owner.job_id().empty() ? "is in no running job" : "has ended");
+  } else if (const OwnerReport* largest = largest_holder(*worst.use, report)) {
     text += fmt::format("; {} holds {}", largest->owner.describe(),
                         amount_text(*worst.use, held_by(*largest, *worst.use)));
   }
+  if (worst.may_be_outdated) text += ". That is from the last sample of the agent, and may have changed";
   const auto others = devices_that_are(node.health, node, worst.device);
   return others.empty() ? text + "." : fmt::format("{}. Likewise: {}.", text, list_text(others, 4));
 }

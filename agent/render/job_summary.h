@@ -10,6 +10,7 @@ struct JobSummary {
   std::string host;
   std::string job;
   std::vector<JobPeak> peaks;
+  bool came_near_limit = false;
   WhyAnswer why;
 };
 

@@ -281,7 +281,10 @@ std::string report_json(const Report& report) {
 std::string why_json(const WhyAnswer& answer) { return text_of(answer_json(answer)) + '\n'; }
 
 std::string job_json(const JobSummary& summary) {
-  Json json{{"hostname", summary.host}, {"job", summary.job}, {"peaks", list_of(summary.peaks, peak_json)}};
+  Json json{{"hostname", summary.host},
+            {"job", summary.job},
+            {"near_limit", summary.came_near_limit},
+            {"peaks", list_of(summary.peaks, peak_json)}};
   json.update(answer_json(summary.why));
   return text_of(json) + '\n';
 }

@@ -1,17 +1,55 @@
 #include "analysis/limits/node_health.h"
 
+#include "analysis/advice/device_limit_text.h"
 #include "analysis/advice/fixes.h"
 #include "analysis/limits/fullness.h"
+#include "analysis/selection.h"
 
 namespace verbscope {
 namespace {
 
-Health health_of(const SharedLimit& limit, double near) {
-  const LimitUse& use = *limit.use;
-  if (is_all_but_full(use, *limit.device)) return Health::Critical;
+// The largest of the leftovers, if the device would be all but full with only them and the kernel on it.
+//
+// What no process can be named for is left out, since it may be that of a job which is just ending. The
+// kernel's part is only what remains when the processes are subtracted, and so can be such a job's too. It
+// therefore counts only beside a larger part of the leftovers.
+std::optional<OwnerShare> leftover_that_fills(const SharedLimit& limit, const Report& report,
+                                              const std::set<Pid>& leftovers) {
+  LimitUse lasting = *limit.use;
+  if (!lasting.quota) return std::nullopt;
+  uint64_t of_leftovers = 0;
+  OwnerShare largest;
+  const auto is_leftover = [&](const ProcessReport& process) {
+    return leftovers.contains(process.facts.pid);
+  };
+  for (const OwnerReport& owner : owners_of(report, is_leftover)) {
+    const uint64_t held = held_by(owner, lasting);
+    of_leftovers += held;
+    if (held > largest.used) largest = {owner.owner, held};
+  }
+  uint64_t of_kernel = lasting.kind == LimitKind::Uar ? limit.device->uncounted_uars : 0;
+  for (const OwnerReport& owner : report.owners) {
+    if (owner.owner.scope == Scope::Kernel) of_kernel += held_by(owner, lasting);
+  }
+  lasting.quota->used = of_leftovers + of_kernel;
+  if (of_leftovers <= of_kernel || !is_all_but_full(lasting, *limit.device)) return std::nullopt;
+  return largest;
+}
+
+// For a limit that is all but reached.
+void judge_full_limit(SharedLimit& limit, const Report& report, const CriticalOnlyIf& conditions) {
+  limit.health = Health::Warning;
+  limit.may_be_outdated = conditions.is_current && !conditions.is_current(*limit.use);
+  if (limit.may_be_outdated) return;
+  if (conditions.leftovers)
+    limit.largest_leftover = leftover_that_fills(limit, report, *conditions.leftovers);
+  if (!conditions.leftovers || limit.largest_leftover) limit.health = Health::Critical;
+}
+
+Health health_with_room(const SharedLimit& limit, double near) {
   // A refusal that no limit explains may have been of one absurd request, so it is no reason to drain.
-  if (use.ratio() >= near || is_being_refused(limit)) return Health::Warning;
-  return use.quota ? Health::Ok : Health::Unknown;
+  if (limit.use->ratio() >= near || is_being_refused(limit)) return Health::Warning;
+  return limit.use->quota ? Health::Ok : Health::Unknown;
 }
 
 int rank_of(Health health) {
@@ -38,13 +76,33 @@ bool is_being_refused(const SharedLimit& limit) {
   return limit.use->resource && limit.device->resources[*limit.use->resource].is_refusing;
 }
 
-NodeHealth health_of(const Report& report) {
+bool still_holds(const Device& earlier, const Device& now, const LimitUse& use) {
+  // Netlink counts no UARs. They go when their context does.
+  const Resource counted =
+      use.kind == LimitKind::Uar ? Resource::Context : use.resource.value_or(Resource::Mr);
+  for (const Resource resource : {Resource::Context, counted}) {
+    const Count before = earlier.now.tracked[resource];
+    if (!before || now.now.tracked[resource] < before) return false;
+  }
+  // Another job may have opened as many in the meantime, but each open gets a new number.
+  std::set<std::optional<uint32_t>> open;
+  for (const Holding& holding : now.inventory.holdings) open.insert(holding.context);
+  return std::ranges::all_of(earlier.inventory.holdings, [&](const Holding& holding) {
+    return !holding.context || open.contains(holding.context);
+  });
+}
+
+NodeHealth health_of(const Report& report, const CriticalOnlyIf& conditions) {
   NodeHealth node;
   for (const DeviceReport& device : report.devices) {
     for (const LimitUse& use : device.limits) {
       if (is_by_design(use, device)) continue;
       SharedLimit& limit = node.limits.emplace_back(SharedLimit{&device, &use});
-      limit.health = health_of(limit, report.near);
+      if (is_all_but_full(use, device)) {
+        judge_full_limit(limit, report, conditions);
+      } else {
+        limit.health = health_with_room(limit, report.near);
+      }
     }
   }
   std::ranges::stable_sort(node.limits, std::greater(), [](const SharedLimit& limit) {

@@ -3,6 +3,8 @@
 // A limit of one process or one cgroup does not count: a user's `ulimit -l` must never drain a node.
 #pragma once
 
+#include <functional>
+
 #include "analysis/report.h"
 
 namespace verbscope {
@@ -10,11 +12,21 @@ namespace verbscope {
 // The values are the exit codes of a Nagios plugin.
 enum class Health { Ok = 0, Warning = 1, Critical = 2, Unknown = 3 };
 
+// What a limit must pass to be critical, besides being all but reached. One that fails is a warning.
+struct CriticalOnlyIf {
+  // For a report that is not of this moment: whether the device still holds what the report says.
+  std::function<bool(const LimitUse&)> is_current;
+  // Processes that no job's end will take away. If this is set, they must fill the device without the others.
+  std::optional<std::set<Pid>> leftovers;
+};
+
 // It points into its report.
 struct SharedLimit {
   const DeviceReport* device = nullptr;
   const LimitUse* use = nullptr;
   Health health = Health::Ok;
+  bool may_be_outdated = false;                // It would be critical if it were known to be current.
+  std::optional<OwnerShare> largest_leftover;  // Where leftovers make it critical.
 };
 
 struct NodeHealth {
@@ -23,7 +35,11 @@ struct NodeHealth {
   const Problem* cause = nullptr;   // Of an unknown health, if it is known.
 };
 
-NodeHealth health_of(const Report& report);
+NodeHealth health_of(const Report& report, const CriticalOnlyIf& conditions = {});
+
+// Whether every context of the earlier sample is still open, and the device has no fewer objects that count
+// against the limit. It takes only netlink's figures, which any user may read.
+bool still_holds(const Device& earlier, const Device& now, const LimitUse& use);
 
 bool is_being_refused(const SharedLimit& limit);
 

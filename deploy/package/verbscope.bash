@@ -34,7 +34,7 @@ _verbscope() {
         --config.file | --web.config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
         --state.dir) _filedir -d ;;
         --like | --pid) _pids ;;
-        --user) _verbscope_offer "$(compgen -u)" ;;
+        --user | --busy-user) _verbscope_offer "$(compgen -u)" ;;
         --log.format) _verbscope_offer 'logfmt json' ;;
         --log.level) _verbscope_offer 'debug info warn error' ;;
         --job | --pod | --max-memory | --owners.job-patterns) ;;

@@ -1,4 +1,5 @@
 // `verbscope job`
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <climits>
@@ -19,6 +20,29 @@ std::string host_name() {
   return printable(name.data());
 }
 
+// The list of a limit's holders ends before the first that is neither the job nor the kernel, so that the
+// first which remains is still the largest.
+void hide_others(WhyAnswer& answer, const std::string& job) {
+  const auto is_another = [&job](const OwnerShare& holder) {
+    return holder.owner.scope != Scope::Kernel && holder.owner.scope != Scope::Unknown &&
+           !is_of_job(holder.owner, job);
+  };
+  bool had_others = false;
+  for (RecordedFailure& failure : answer.failures) {
+    const auto first = std::ranges::find_if(failure.holders, is_another);
+    had_others |= first != failure.holders.end();
+    failure.holders.erase(first, failure.holders.end());
+    // A driver's line has a pid, and is matched with a call only by its time.
+    failure.log_line.clear();
+  }
+  if (had_others) {
+    answer.notes.push_back(
+        fmt::format("Other programs held a part of the device too. An administrator can see which, with "
+                    "`verbscope why --job {}` on this node.",
+                    printable(job)));
+  }
+}
+
 }  // namespace
 
 ExitCode run_job(const Invocation& invocation) {
@@ -29,8 +53,12 @@ ExitCode run_job(const Invocation& invocation) {
   if (summary.why.is_recording && summary.why.failures.empty())
     summary.why.notes.front() = "No RDMA call of this job was seen to fail.";
 
+  if (invocation.hides_others) hide_others(summary.why, id);
+
   const auto jobs = read_job_peaks(invocation.settings);
   if (jobs) summary.peaks = peaks_of_job(*jobs, id);
+  summary.came_near_limit = std::ranges::any_of(
+      summary.peaks, [&](const JobPeak& peak) { return came_near(peak, invocation.settings.policy.near); });
   if (!jobs) {
     summary.why.notes.push_back("Its peaks are not known: " + printable(jobs.error().message) + ".");
   } else if (summary.peaks.empty()) {

@@ -79,5 +79,79 @@ TEST(Check, NoNameBreaksOutOfAShellsQuotesOrIntoNagiosFigures) {
   EXPECT_THAT(checked(scene), testing::EndsWith("; ;a_(b)c_d__ holds 880.\n"));
 }
 
+Health health_beside(const Scene& scene, const std::set<Pid>& leftovers) {
+  const Report report = scene.report();
+  return health_of(report, {.leftovers = leftovers}).health;
+}
+
+TEST(Check, AnIdleDeviceIsNeverCritical) {
+  Scene scene;
+  scene.policy.limits.emplace_back().limits[Resource::Qp] = 1;
+  EXPECT_EQ(health_of(scene.report()).health, Health::Warning);
+  scene.open(1, "rxe0", {.idle = true});
+  EXPECT_EQ(health_of(scene.report()).health, Health::Critical);
+}
+
+TEST(Check, LeftoversMustFillTheDeviceWithoutTheRunningJobs) {
+  // With the kernel's 2, 850 UARs reach 95% of the 896.
+  Scene scene;
+  scene.open(1, "mlx4_0", {.idle = true}, 449);
+  scene.open(2, "mlx4_0", {.idle = true}, 400);
+  scene.open(3, "mlx4_0", {.idle = true}, 1);
+  scene.open(4, "mlx4_0", {.idle = true}, 40);
+  EXPECT_EQ(health_beside(scene, {}), Health::Warning);
+  EXPECT_EQ(health_beside(scene, {1, 2}), Health::Warning);
+  EXPECT_EQ(health_beside(scene, {1, 2, 3}), Health::Critical);
+}
+
+TEST(Check, TheLineNamesTheLeftoverAndNotALargerJob) {
+  Scene scene;
+  scene.open(1, "mlx4_0", {.idle = true}, 500);
+  scene.open(2, "mlx4_0", {.idle = true}, 390);
+  scene.policy.limits = {{.device = "mlx4_0", .uars_per_context = 600}};
+  const Report report = scene.report();
+  EXPECT_THAT(check_line(health_of(report, {.leftovers = std::set<Pid>{2}}), report),
+              AllOf(StartsWith("CRITICAL: "), HasSubstr("job2 holds 390")));
+}
+
+TEST(Check, WhatNoProcessIsKnownToHoldIsNoLeftover) {
+  Scene scene = with_idle_contexts(880);
+  scene.open(2, "mlx4_0", {.idle = true});
+  std::erase_if(scene.snapshot.processes, [](const Process& process) { return process.pid == 1; });
+  EXPECT_EQ(health_of(scene.report()).health, Health::Critical);
+  EXPECT_EQ(health_beside(scene, {1, 2}), Health::Warning);
+}
+
+TEST(Check, UarsThatAnEndingJobHasUnmappedDoNotMakeASmallLeftoverCritical) {
+  Scene scene;
+  scene.policy.limits.emplace_back().limits[Resource::Uar] = 100;
+  scene.open(1, "mlx5_0", {.idle = true});
+  scene.device("mlx5_0").now.firmware[Resource::Uar] = 100;
+  EXPECT_EQ(scene.usage_of("the kernel", "mlx5_0").used[Resource::Uar], 99U);
+  EXPECT_EQ(health_beside(scene, {1}), Health::Warning);
+}
+
+TEST(Check, AnEarlierSampleIsCriticalOnlyWhileItsHoldersLast) {
+  const auto health_by = [](Scene earlier, const std::function<void(Device&)>& change) {
+    Device now = earlier.device("mlx4_0");
+    change(now);
+    const auto is_current = [&](const LimitUse& use) {
+      return still_holds(earlier.device("mlx4_0"), now, use);
+    };
+    return health_of(earlier.report(), {.is_current = is_current}).health;
+  };
+  const Scene of_uars = with_idle_contexts(880);
+  EXPECT_EQ(health_by(of_uars, [](Device&) {}), Health::Critical);
+  EXPECT_EQ(health_by(of_uars, [](Device& now) { now.now.tracked[Resource::Context] = 0; }), Health::Warning);
+  EXPECT_EQ(health_by(of_uars, [](Device& now) { now.now.tracked = {}; }), Health::Warning);
+  EXPECT_EQ(health_by(of_uars, [](Device& now) { now.inventory.holdings.at(0).context = 900; }),
+            Health::Warning);
+
+  Scene of_qps;
+  of_qps.open(1, "mlx4_0", {.qps = 99'000});
+  EXPECT_EQ(health_by(of_qps, [](Device&) {}), Health::Critical);
+  EXPECT_EQ(health_by(of_qps, [](Device& now) { now.now.tracked[Resource::Qp] = 9; }), Health::Warning);
+}
+
 }  // namespace
 }  // namespace verbscope

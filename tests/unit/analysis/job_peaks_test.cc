@@ -51,5 +51,14 @@ TEST(JobPeaks, JobsThatEndedFirstGiveWayAndARunningOneNever) {
   EXPECT_EQ(peak_qps(jobs, "3"), 3U);
 }
 
+TEST(JobPeaks, APeakIsNearItsLimitUnlessJobsTakeAllOfThatByDesign) {
+  EXPECT_TRUE(came_near({"mlx4_0", "uar", 80, 100}, 0.8));
+  EXPECT_TRUE(came_near({"", "memlock", 80, 100}, 0.8));
+  EXPECT_FALSE(came_near({"mlx4_0", "uar", 79, 100}, 0.8));
+  EXPECT_FALSE(came_near({"mlx4_0", "uar", 80, std::nullopt}, 0.8));
+  EXPECT_FALSE(came_near({"hfi1_0", "context", 100, 100}, 0.8));
+  EXPECT_FALSE(came_near({"mlx4_0", "cgroup_handles", 100, 100}, 0.8));
+}
+
 }  // namespace
 }  // namespace verbscope
