@@ -1,8 +1,15 @@
 """`check` as health checkers run it: one line, and the exit codes of a Nagios plugin."""
 
+import json
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.cli.node import SNAPSHOT
+
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs/health-check.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -20,7 +27,10 @@ def test_the_word_and_the_exit_code_agree(node, uars, word, status, pass_or_fail
     assert (simple.returncode, simple.stdout) == (pass_or_fail, outcome.stdout)
 
 
-@pytest.mark.parametrize("flags", ["--job 42", "--walls.near 7", "--replay none.json", "--log.level"])
+@pytest.mark.parametrize(
+    "flags",
+    ["--job 42", "--walls.near 7", "--replay none.json", "--log.level", f"--leftovers --replay {SNAPSHOT}"],
+)
 def test_bad_usage_is_unknown_and_never_critical(node, flags):
     outcome = node.run(f"check {flags}")
     (line,) = outcome.stdout.splitlines()
@@ -37,3 +47,38 @@ def test_a_bad_config_file_is_unknown_too(node):
 
 def test_devices_whose_limits_cannot_be_read_are_unknown_and_still_pass(node):
     assert (node.run("check").returncode, node.run("check --pass-fail").returncode) == (3, 0)
+
+
+def test_the_line_names_a_holder_however_few_owners_the_metrics_may_have(node):
+    node.configure("limits: [{device: rxe0, mr: 2}]")
+    assert "storaged" in node.run(f"check --owners.max 1 --replay {SNAPSHOT}").stdout
+
+
+def test_the_manual_has_the_shipped_line_for_nhc_and_its_flags_exist(node):
+    line = (ROOT / "deploy/slurm/nhc.conf").read_text().splitlines()[-1]
+    assert f"\n{line}\n" in MANUAL
+    (arguments,) = re.findall(r"-e 'verbscope (.*)'$", line)
+    assert node.run(arguments).stdout == node.run("check").stdout
+
+
+def test_the_manuals_file_for_node_problem_detector_obeys_its_rules(node):
+    """It exits if `Validate` in its pkg/custompluginmonitor/types/config.go finds one broken."""
+
+    def seconds(duration):
+        return int(re.fullmatch(r"(\d+)s", duration)[1])
+
+    (text,) = re.findall(r"```json\n(.*?)```", MANUAL, flags=re.S)
+    config = json.loads(text)
+    (rule,) = config["rules"]
+    defaults = {"timeout": "5s", "invoke_interval": "30s", "max_output_length": 80}
+    common = defaults | config["pluginConfig"]
+    assert (config["plugin"], rule["type"]) == ("custom", "permanent")
+    assert seconds(rule["timeout"]) <= seconds(common["timeout"]) < seconds(common["invoke_interval"])
+    assert rule["condition"] in [condition["type"] for condition in config["conditions"]]
+
+    # It takes 0 for a healthy node and 1 for a problem, and cuts the message at that length.
+    for uars, status in ((11, 0), (9, 1)):
+        node.configure(f"limits: [{{device: mlx4_0, uar: {uars}}}]")
+        outcome = node.run(f"{' '.join(rule['args'])} --replay {SNAPSHOT}")
+        assert outcome.returncode == status
+        assert len(outcome.stdout) <= common["max_output_length"]

@@ -15,6 +15,7 @@ SlurmdSpoolDir={FOLDER}/spool
 SlurmctldPidFile={FOLDER}/slurmctld.pid
 SlurmdPidFile={FOLDER}/slurmd.pid
 ProctrackType=proctrack/cgroup
+SelectType=select/linear
 TaskPlugin=task/cgroup
 SlurmdParameters=config_overrides
 MessageTimeout=60
@@ -22,7 +23,7 @@ MailProg=/bin/true
 ReturnToService=2
 FirstJobId=4200
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=1
-PartitionName=main Nodes=localhost Default=YES State=UP
+PartitionName=main Nodes=localhost Default=YES State=UP OverSubscribe=FORCE:2
 """
 
 

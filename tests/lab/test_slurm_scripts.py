@@ -1,6 +1,8 @@
 """The prolog and the epilog that are shipped, under a real Slurm."""
 
+import json
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ pytestmark = pytest.mark.one_kernel
 
 SCRIPTS = Path(__file__).parents[2] / "deploy/slurm"
 MANUAL = Path(__file__).parents[2] / "docs/slurm.md"
+SETTINGS = "/var/tmp/slurm.env"  # The guest's /etc cannot be written.
 
 
 @pytest.fixture
@@ -25,8 +28,10 @@ def cluster(scene, guest):
         "mount -t tmpfs -o mode=755 none /usr/local/sbin; ln -s $(command -v verbscope) /usr/local/sbin"
     )
     for name in ("prolog", "epilog"):
-        guest.write(f"/usr/local/sbin/{name}", (SCRIPTS / name).read_text())
+        script = (SCRIPTS / name).read_text().replace("/etc/verbscope/slurm.env", SETTINGS)
+        guest.write(f"/usr/local/sbin/{name}", script)
         guest.run(f"chmod +x /usr/local/sbin/{name}")
+    guest.run(f"echo EPILOG_SECONDS=300 >{SETTINGS}")
     settings = "".join(
         re.findall(r"^((?:Prolog|Epilog|SchedulerParameters)=.*\n)", MANUAL.read_text(), flags=re.M)
     )
@@ -39,37 +44,47 @@ def submit(cluster, script, output):
     return cluster(f"ulimit -l 32768; {AS_NOBODY} sbatch --parsable --output {output} --wrap '{script}'")
 
 
+def is_drained(cluster):
+    return cluster("sinfo -ho %T").startswith("drain")
+
+
 def wait_for_the_end(cluster):
     wait_until(lambda: not cluster("squeue -h"), "the job and its epilog to end")
     assert cluster("sinfo -ho %T") == "idle"
 
 
-def test_the_epilog_appends_failures_and_peaks_as_the_user(guest, agent, cluster):
+def test_the_epilog_reports_a_failure_as_the_user_and_leaves_a_healthy_job_alone(guest, agent, cluster):
     server = agent.serve_with_defaults("--sample.interval 2s")
-    script = f"""hog -p 2 -d mlx4_1 -c 3 -q 5 >/dev/null &
-        until [ -e go ]; do sleep 1; done; exec hog -x -d mlx5_0 -m 1 -s {38 * MIB}"""
-    job = submit(cluster, script, "dies.out")
-    server.wait_for("owner_used", 30, slurm_job_id=job, resource="qp")
-    guest.run("touch /var/tmp/go")
-    wait_for_the_end(cluster)
 
-    own, _, appended = " ".join(guest.read("/var/tmp/dies.out").split()).partition("verbscope: ")
-    assert '"failed":"ibv_reg_mr"' in own
-    assert f"ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0 in Slurm job {job} (user nobody)" in appended
-    assert "LimitMEMLOCK=infinity" in appended
-    assert "doorbell pages (UARs) mlx4_1 6 128 4%" in appended
-    assert " QPs mlx4_1 30 " in appended
+    def run_after_a_sample(name, holder, qps, ending):
+        """Returns the job's id, its StdOut and its StdErr."""
+        script = f"{holder} >/dev/null & until [ -e {name}.go ]; do sleep 1; done; {ending}"
+        job = submit(cluster, script, f"{name}.out --error {name}.err")
+        server.wait_for("owner_used", qps, slurm_job_id=job, resource="qp")
+        guest.run(f"touch /var/tmp/{name}.go")
+        wait_for_the_end(cluster)
+        return job, guest.read(f"/var/tmp/{name}.out"), guest.read(f"/var/tmp/{name}.err")
 
-    job = submit(cluster, "hog -d rxe0 -q 7 >/dev/null & until [ -e done ]; do sleep 1; done", "well.out")
-    server.wait_for("owner_used", 7, slurm_job_id=job, resource="qp")
-    guest.run("touch /var/tmp/done")
-    wait_for_the_end(cluster)
-    summary = " ".join(guest.read("/var/tmp/well.out").split())
-    assert "No RDMA call of this job was seen to fail." in summary and " QPs rxe0 7 " in summary
+    job, output, errors = run_after_a_sample(
+        "dies", "hog -p 2 -d mlx4_1 -c 3 -q 5", 30, f"exec hog -x -d mlx5_0 -m 1 -s {38 * MIB}"
+    )
+    assert json.loads(output)["failed"] == "ibv_reg_mr"
+    report = " ".join(errors.split())
+    assert f"ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0 in Slurm job {job} (user nobody)" in report
+    assert "LimitMEMLOCK=infinity" in report
+    assert "doorbell pages (UARs) mlx4_1 6 128 4%" in report
+    assert " QPs mlx4_1 30 " in report
 
-    submit(cluster, "echo no RDMA", "plain.out")
-    wait_for_the_end(cluster)
-    assert guest.read("/var/tmp/plain.out") == "no RDMA\n"
+    # As a library does that looks for the deepest queue.
+    healthy = ("hog -d rxe0 -q 7", 7, "hog -x -q 1 -D 100000000 >/dev/null; printf result; printf remark >&2")
+    job, output, errors = run_after_a_sample("well", *healthy)
+    assert [failure["errno"] for failure in agent.wait_for_failures(f"--job {job}")] == ["EINVAL"]
+    assert (output, errors) == ("result", "remark")
+
+    guest.run(f"echo EPILOG_REPORT=always >>{SETTINGS}")
+    _, output, errors = run_after_a_sample("asked", *healthy)
+    assert output == "result"
+    assert errors.startswith("remark\n") and " QPs rxe0 7 " in " ".join(errors.split())
 
     guest.run("install -m 644 /dev/null /var/tmp/roots")
     job = submit(cluster, f"ln -sf roots turned.out; hog -x -d mlx5_0 -m 1 -s {38 * MIB}", "turned.out")
@@ -88,25 +103,56 @@ def test_each_task_of_an_array_gets_its_own_report(guest, agent, cluster):
         assert re.findall(r"ibv_reg_mr of (\d+) MiB", output) == [str(task)]
 
 
-def test_the_prolog_drains_for_a_full_device_and_not_for_a_users_own_limit(scene, guest, cluster):
+def test_the_prolog_drains_only_for_leftovers(scene, guest, agent, cluster):
+    def assert_that_a_job_runs(name):
+        job = submit(cluster, "echo ran", f"{name}.out")
+        wait_until(lambda: is_drained(cluster) or job not in cluster("squeue -ho %A"), "the job to end")
+        assert not is_drained(cluster), cluster("sinfo -ho %E")
+        assert guest.read(f"/var/tmp/{name}.out") == "ran\n"
+
+    def reason_for_which_a_job_is_kept_off(name):
+        job = submit(cluster, "echo ran", f"{name}.out")
+        wait_until(lambda: is_drained(cluster), "the node to be drained")
+        wait_until(lambda: cluster("squeue -ho %T") == "PENDING", "the job to be requeued")
+        assert "ran" not in guest.run(f"cat /var/tmp/{name}.out || true")
+        return job, cluster("sinfo -ho %E")
+
+    # A user's own limit is reached. An oversized job has come and gone between two samples of the agent.
     join = scene.cgroup("cramped", {"rdma.max": "mlx4_1 hca_handle=4"})
     assert hog(guest, "-d mlx4_1 -c 5 -i", setup=join, may_fail=True).got.failed
-    submit(cluster, "echo ran", "first.out")
+    ranks = guest.compile(Path(__file__).parent / "programs/ranks.c", "-libverbs")
+    server = agent.serve_with_defaults()
+    server.process.signal(signal.SIGSTOP)
+    oversized = submit(cluster, f"{ranks} mlx5_1 40", "oversized.out")
     wait_for_the_end(cluster)
-    assert guest.read("/var/tmp/first.out") == "ran\n"
+    server.process.signal(signal.SIGCONT)
+    assert "JobState=FAILED" in cluster(f"scontrol show job {oversized}")
+    assert "mlx5_1" in {failure["device"] for failure in agent.wait_for_failures(f"--job {oversized}")}
+    assert guest.attempt("verbscope check").status != 2
+    assert_that_a_job_runs("after-oversized")
 
-    leaky = hog(guest, "-n leaky -d mlx4_1 -c 120 -i")
-    job = submit(cluster, "echo ran", "second.out")
-    wait_until(lambda: cluster("sinfo -ho %T").startswith("drain"), "the node to be drained")
-    wait_until(lambda: cluster("squeue -ho %T") == "PENDING", "the job to be requeued")
-    reason = (
-        "verbscope CRITICAL: mlx4_1 has 126 of its 128 doorbell pages (UARs) in use (98%); leaky holds 120."
-    )
-    assert reason in cluster("scontrol show node")
-    assert "ran" not in guest.run("cat /var/tmp/second.out || true")
+    # A running job fills a device, with a process that has left its parent.
+    script = "echo $PPID >stepd; (hog -d mlx4_1 -c 118 -i >filled &); sleep 3600"
+    neighbour = submit(cluster, script, "neighbour.out")
+    filler = json.loads(wait_until(lambda: guest.run("cat /var/tmp/filled || true"), "the device to fill"))
+    assert guest.attempt("verbscope check").status == 2
+    assert_that_a_job_runs("beside")
 
-    leaky.stop()
+    # That process outlives its job, in the job's cgroup.
+    cluster(f"kill -9 $(cat stepd); scancel {neighbour}")
+    wait_for_the_end(cluster)
+    job, reason = reason_for_which_a_job_is_kept_off("kept-off")
+    assert reason.startswith("verbscope CRITICAL: mlx4_1 ") and f"Slurm job {neighbour} holds 118" in reason
+
     # Slurm makes a requeued job wait two minutes.
+    guest.run(f"kill {filler['pid']}")
+    wait_until(lambda: guest.attempt("verbscope check").status != 2, "the device to be released")
     cluster(f"scontrol update NodeName=localhost State=RESUME; scontrol update JobId={job} StartTime=now")
     wait_for_the_end(cluster)
-    assert guest.read("/var/tmp/second.out") == "ran\n"
+    assert guest.read("/var/tmp/kept-off.out") == "ran\n"
+
+    # A process that never was a job's, and no agent.
+    server.process.stop()
+    hog(guest, "-n leaky -d mlx4_1 -c 120 -i")
+    _, reason = reason_for_which_a_job_is_kept_off("beside-leaky")
+    assert f"\n{reason}\n" in MANUAL.read_text()

@@ -1,0 +1,205 @@
+"""The shipped prolog and epilog, with stand-ins for Slurm's commands. The lab has a real Slurm."""
+
+import json
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SCRIPTS = Path(__file__).parents[2] / "deploy/slurm"
+RESULT = '{"ok": 1}'
+SLUID = "s5K1KKYAYG5D00"
+MEMLOCK = {"call": "ibv_reg_mr", "resource": "mr", "errno": "ENOMEM", "wall": "memlock"}
+BAD_ARGUMENT = {"call": "ibv_create_ah", "resource": "ah", "errno": "EINVAL"}
+HIDDEN_ADAPTER = {"call": "ibv_open_device", "resource": "context", "errno": "EPERM"}
+NO_ACCESS = HIDDEN_ADAPTER | {"errno": "EACCES"}
+
+
+class Cluster:
+    """Job 7 has ended. All of its nodes have the same record, and share its files."""
+
+    def __init__(self, node):
+        self.node = node
+        self.folder = node.folder
+        for name, text in (("out", RESULT), ("err", ""), ("requests", "")):
+            (self.folder / name).write_text(text)
+        self.describe_job(f"JobId=7 JobName=a\n   StdErr={self.folder}/err\n   StdOut={self.folder}/out")
+        self.stand_in("sleep", "")
+        self.stand_in("setpriv", 'echo "$1 $2" >user; shift 3; exec "$@"')
+        self.stand_in("verbscope", f'exec {shlex.join(node.command("--state.dir=state"))} "$@"')
+        self.stand_in(
+            "scontrol",
+            """[ "$2" != hostnames ] || exec seq -f node%g "${3#node:}"
+            echo "$*" >>requests; cat job""",
+        )
+
+    def stand_in(self, command, script):
+        self.node.write(f"bin/{command}", f"#!/bin/sh\n{script}")
+        (self.folder / "bin" / command).chmod(0o755)
+
+    def describe_job(self, text):
+        self.node.write("job", text)
+
+    def record(self, failure, job="7"):
+        common = {"time": 1.7e9, "last_time": 1.7e9, "count": 1, "source": "call", "device": "mlx5_0"}
+        failures = [common | {"owner": {"scope": "process", "slurm_job_id": job}} | failure]
+        self.node.write("state/failures.jsonl", json.dumps({"verbscope_record": 1, "failures": failures}))
+
+    def keep_peak(self, uars):
+        peaks = [{"device": "mlx5_0", "figure": "uar", "most": uars, "limit": 100}]
+        job = {"verbscope_job_peaks": 1, "slurm_job_id": "7", "batch_job_id": "", "peaks": peaks}
+        self.node.write("peak.json.jobs", json.dumps(job))
+
+    def read(self, name):
+        return (self.folder / name).read_text()
+
+    def run(self, name, place=1, nodes=2, **variables):
+        """Returns the script's exit status."""
+        script = (SCRIPTS / name).read_text().replace("export PATH=", f"export PATH={self.folder}/bin:")
+        for path, own in (("/etc/verbscope/", "./"), ("/sys/", "sys/")):
+            script = script.replace(path, own)
+        self.node.write(name, script)
+        environment = {
+            "SLURMD_NODENAME": f"node{place}",
+            "SLURM_JOB_NODELIST": f"node:{nodes}",
+            "SLURM_JOB_ID": "7",
+            "SLURM_JOB_UID": "1000",
+            "SLURM_JOB_GID": "100",
+        }
+        # With pipes it also waits, as Slurm does, for every process that keeps the script's output open.
+        return subprocess.run(
+            ["/bin/sh", name], cwd=self.folder, env=environment | variables, capture_output=True, timeout=120
+        ).returncode
+
+    def report(self, **how):
+        """What the epilog adds to StdErr."""
+        (self.folder / "err").write_text("")
+        assert self.run("epilog", **how) == 0
+        assert self.read("out") == RESULT
+        return self.read("err")
+
+
+@pytest.fixture
+def cluster(node):
+    return Cluster(node)
+
+
+@pytest.mark.parametrize("probe", [BAD_ARGUMENT, HIDDEN_ADAPTER], ids=["bad-argument", "hidden-adapter"])
+def test_a_call_that_may_be_a_probe_is_reported_only_if_the_job_failed(cluster, probe):
+    cluster.record(probe)
+    cluster.keep_peak(79)
+    assert cluster.report() == cluster.report(SLURM_JOB_EXIT_CODE="0", SLURM_JOB_DERIVED_EC="0") == ""
+    assert cluster.read("requests") == ""
+    assert probe["errno"] in cluster.report(SLURM_JOB_EXIT_CODE="256", SLURM_JOB_DERIVED_EC="0")
+    assert probe["errno"] in cluster.report(SLURM_JOB_EXIT_CODE="0", SLURM_JOB_DERIVED_EC="256")
+
+
+def test_a_job_that_failed_of_something_else_gets_no_report(cluster):
+    cluster.record(MEMLOCK, job="8")
+    cluster.keep_peak(1)
+    assert cluster.report(SLURM_JOB_EXIT_CODE="256") == ""
+
+
+@pytest.mark.parametrize("failure", [MEMLOCK, NO_ACCESS], ids=["memlock", "no-access"])
+def test_a_second_node_reports_its_failure_as_the_user(cluster, failure):
+    cluster.record(failure)
+    assert failure["errno"] in cluster.report(place=2)
+    assert cluster.read("user") == "--reuid=1000 --regid=100\n"
+
+
+def test_a_job_that_came_near_a_limit_gets_its_peaks(cluster):
+    cluster.keep_peak(80)
+    assert "80%" in cluster.report()
+
+
+def test_a_site_can_have_the_first_node_report_every_job_that_used_rdma(cluster):
+    cluster.node.write("slurm.env", "EPILOG_REPORT=always")
+    assert cluster.report() == ""
+    cluster.keep_peak(12)
+    assert "12%" in cluster.report()
+    assert cluster.report(place=2) == ""
+
+
+def test_of_a_thousand_nodes_that_fail_alike_only_the_first_few_report_or_ask_slurmctld(cluster):
+    cluster.record(MEMLOCK)
+    reports = {place: cluster.report(place=place, nodes=1000) for place in (1, 4, 5, 10, 41, 1000)}
+    assert [place for place, report in reports.items() if report] == [1, 4]
+    assert cluster.read("requests") == "show job 7\n" * 2
+    assert "1000" in reports[1].splitlines()[-1]
+
+
+@pytest.mark.parametrize("name_of_cgroup", [SLUID, "7"])
+def test_a_job_with_a_sluid_is_found_by_either_id(cluster, name_of_cgroup):
+    cluster.record(MEMLOCK, job=name_of_cgroup)
+    assert cluster.report(SLURM_JOB_SLUID=SLUID).count("ENOMEM") == 1
+
+
+def test_the_report_names_no_other_job_or_program(cluster):
+    owners = [{"slurm_job_id": "7"}, {"comm": "secret"}, {"slurm_job_id": "4100"}]
+    holders = [
+        {"owner": {"scope": "process"} | owner, "used": 333 - index} for index, owner in enumerate(owners)
+    ]
+    cluster.record(
+        NO_ACCESS | {"errno": "ENOMEM", "wall": "uar", "holders": holders, "log_line": "(pid 9876)"}
+    )
+    of_others = {"secret", "4100", "9876"}
+    whole, report = cluster.node.run("--state.dir=state job 7").stdout, cluster.report()
+    assert {word for word in of_others if word in whole} == of_others
+    assert {word for word in of_others if word in report.split("\n", 2)[2]} == set()
+    assert "333" in report
+
+
+def test_a_job_whose_errors_go_to_its_output_gets_the_report_there(cluster):
+    cluster.record(MEMLOCK)
+    name = "a 'b' $(c) node1"
+    cluster.node.write(name, "")
+    cluster.describe_job(f"JobId=7\n   StdErr=\n   StdOut={cluster.folder}/{name.replace('node1', '%N')}")
+    assert cluster.report(place=2) == ""
+    assert "ENOMEM" in cluster.read(name)
+
+
+def test_a_job_that_discards_its_errors_gets_no_report_in_its_output(cluster):
+    cluster.record(MEMLOCK)
+    cluster.describe_job(f"JobId=7\n   StdErr=/dev/null\n   StdOut={cluster.folder}/out")
+    assert cluster.report() == ""
+
+
+def test_the_epilog_gives_up_on_a_command_that_hangs(cluster):
+    cluster.node.write("slurm.env", "EPILOG_SECONDS=0.2")
+    cluster.stand_in("scontrol", "exec tail -f /dev/null")
+    assert cluster.run("epilog") == 0
+
+
+@pytest.mark.parametrize("script", ["prolog", "epilog"])
+def test_a_mistake_in_the_settings_drains_no_node(cluster, script):
+    cluster.node.write("slurm.env", "echo hello; EPILOG_REPORT='always")
+    assert cluster.run(script) == 0
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status"),
+    [
+        ("OK: a", "CRITICAL: b", 0),
+        ("WARNING: a", "CRITICAL: b", 0),
+        ("UNKNOWN: a", "CRITICAL: b", 0),
+        ("", "CRITICAL: b", 0),
+        ("CRITICAL: a", "OK: b", 0),
+        ("CRITICAL: a", "CRITICAL: b", 1),
+    ],
+)
+def test_the_prolog_drains_only_if_two_looks_are_critical(cluster, first, second, status):
+    cluster.stand_in("verbscope", f"[ -e looked ] && echo '{second}' || echo '{first}'; touch looked")
+    cluster.stand_in("squeue", "")
+    assert cluster.run("prolog") == status
+    drain = "update NodeName=node1 State=DRAIN Reason=verbscope CRITICAL: b\n"
+    assert cluster.read("requests") == (drain if status else "")
+
+
+def test_the_prolog_spares_the_users_of_the_nodes_other_jobs(cluster):
+    cluster.stand_in("verbscope", 'echo "$*" >arguments; echo CRITICAL: a')
+    cluster.stand_in("squeue", r"printf '5 1005\n7 1000\n6 1006\n'")
+    cluster.run("prolog")
+    arguments = cluster.read("arguments")
+    assert arguments == "check --leftovers --busy-user=1005 --busy-user=1006\n"
+    assert cluster.node.run(arguments).stdout == cluster.node.run("check").stdout
