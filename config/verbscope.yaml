@@ -42,7 +42,7 @@ state:
   dir: /var/lib/verbscope
 
 failures:
-  # How long a failure, and a limit that was learnt from one, is kept.
+  # How long a failure, and a limit that was learnt from one, is kept. Only time in which an agent runs counts.
   keep: 7d
   # Also hook write(), which rdma_cm and libibverbs before about 2019 use. It slows every write on the node.
   write_abi: false

@@ -30,10 +30,9 @@ void add_notes_on_recording(WhyAnswer& answer, const StoredRecord& stored) {
     answer.notes.push_back(fmt::format("No agent is recording. {}", kStartAnAgent));
   } else if (!recording->why_blind.empty()) {
     answer.notes.push_back(
-        fmt::format("The agent cannot see calls fail: {}. That takes the failures collector, Linux 5.8 or "
-                    "later with BTF, "
-                    "CAP_BPF and CAP_PERFMON. The agent records only the refusals that the firmware, the "
-                    "kernel log and rdma.events tell of.",
+        fmt::format("The agent cannot see calls fail: {}. That takes the failures collector, Linux 5.12 "
+                    "or 5.10.28 with BTF, CAP_BPF and CAP_PERFMON. The agent records only the refusals that "
+                    "the firmware, the kernel log and rdma.events tell of.",
                     recording->why_blind));
   } else if (answer.failures.empty()) {
     answer.notes.push_back(

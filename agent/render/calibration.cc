@@ -24,9 +24,8 @@ std::string trial_text(const Trial& trial, const Calibration& calibration) {
   if (!trial.stopped_by) {
     return fmt::format(
         "With {} in use, {} failed with {}, but nothing shows that the device refused it, so its limit is "
-        "not "
-        "known. The cause may be a limit of this command's, such as `ulimit -v`. Run it as root, outside any "
-        "job.{}",
+        "not known. The cause may be a limit of this command's, such as `ulimit -v`. Run it as root, outside "
+        "any job.{}",
         used, trial.call, trial.error, assumed);
   }
   if (trial.stopped_by == LimitKind::Memory) {

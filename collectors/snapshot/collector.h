@@ -76,7 +76,7 @@ inline constexpr auto kCollectors = std::to_array<CollectorInfo>({
   {Collector::Counters, "counters", Presence::OptIn, "port and hardware counters"},
   {Collector::QpStates, "qp_states", Presence::OptIn, "QPs by state and type"},
   {Collector::Failures, "failures", Presence::OnByDefault, "failed calls and their causes",
-   {"It needs Linux 5.8 or later with BTF, CAP_BPF and CAP_PERFMON, no lockdown for confidentiality, and a build "
+   {"It needs Linux 5.12 or 5.10.28 with BTF, CAP_BPF and CAP_PERFMON, no lockdown for confidentiality, and a build "
     "with clang. To do without it, pass --no-collector.failures."}},
   {Collector::Objects, "objects", Presence::OnByDefault, "exact queue sizes, DEVX queues and address handles",
    {"It needs Linux 5.13 or later, RDMA modules with BTF (vendor stacks have none), CAP_BPF and CAP_PERFMON, no "

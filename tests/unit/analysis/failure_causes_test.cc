@@ -167,7 +167,7 @@ TEST_F(FailureCauses, MrsThatAreRefusedFarBelowTheirMaximumHaveRunOutOfPages) {
   open_as_job(1, "mlx5_0", {.mrs = 150, .mr_bytes = 128 * kMiB});
   scene.snapshot.refusals = {{.time = 1000, .device = "mlx5_0", .resource = "mr", .wall = LimitKind::Device}};
   const RecordedFailure failure = only_failure();
-  EXPECT_EQ(std::tie(failure.is_of_registered_bytes, failure.used), std::tuple(true, 150 * 128 * kMiB));
+  EXPECT_EQ(std::tie(failure.is_of_registered_bytes, failure.used), std::tuple(true, kMiB * 128 * 150));
   EXPECT_THAT(scene.snapshot.record.limits, IsEmpty());
 }
 
