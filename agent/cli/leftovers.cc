@@ -68,6 +68,8 @@ std::set<Pid> find_leftovers(const Report& report, const std::string& procfs,
   if (!daemons) return {};
   std::set<Pid> leftovers;
   for (const ProcessReport& process : report.processes) {
+    // `calibrate` ends by itself, whoever runs it.
+    if (process.facts.comm == kCalibrateComm) continue;
     if (may_be_of_running_job(process, *daemons, busy_users)) continue;
     // It is read again after the daemons, because its job may have ended since the report was made.
     const auto now = read_process(procfs, process.facts.pid);

@@ -85,14 +85,19 @@ def cluster(node):
     return Cluster(node)
 
 
-@pytest.mark.parametrize("probe", [BAD_ARGUMENT, HIDDEN_ADAPTER], ids=["bad-argument", "hidden-adapter"])
+@pytest.mark.parametrize("probe", [BAD_ARGUMENT, HIDDEN_ADAPTER, NO_ACCESS], ids=lambda probe: probe["errno"])
 def test_a_call_that_may_be_a_probe_is_reported_only_if_the_job_failed(cluster, probe):
     cluster.record(probe)
     cluster.keep_peak(79)
-    assert cluster.report() == cluster.report(SLURM_JOB_EXIT_CODE="0", SLURM_JOB_DERIVED_EC="0") == ""
+    assert cluster.report(SLURM_JOB_EXIT_CODE="0", SLURM_JOB_DERIVED_EC="0") == ""
     assert cluster.read("requests") == ""
     assert probe["errno"] in cluster.report(SLURM_JOB_EXIT_CODE="256", SLURM_JOB_DERIVED_EC="0")
     assert probe["errno"] in cluster.report(SLURM_JOB_EXIT_CODE="0", SLURM_JOB_DERIVED_EC="256")
+
+
+def test_a_probe_is_not_reported_where_slurm_gives_no_exit_code(cluster):
+    cluster.record(BAD_ARGUMENT)
+    assert cluster.report() == ""
 
 
 def test_a_job_that_failed_of_something_else_gets_no_report(cluster):
@@ -102,7 +107,7 @@ def test_a_job_that_failed_of_something_else_gets_no_report(cluster):
 
 
 @pytest.mark.parametrize("failure", [MEMLOCK, NO_ACCESS], ids=["memlock", "no-access"])
-def test_a_second_node_reports_its_failure_as_the_user(cluster, failure):
+def test_a_second_node_that_is_not_told_how_the_job_ended_reports_its_failure_as_the_user(cluster, failure):
     cluster.record(failure)
     assert failure["errno"] in cluster.report(place=2)
     assert cluster.read("user") == "--reuid=1000 --regid=100\n"
@@ -196,10 +201,18 @@ def test_the_prolog_drains_only_if_two_looks_are_critical(cluster, first, second
     assert cluster.read("requests") == (drain if status else "")
 
 
-def test_the_prolog_spares_the_users_of_the_nodes_other_jobs(cluster):
+@pytest.mark.parametrize(("place", "spared"), [(1, [1005, 1006]), (2, [1005, 1000, 1006])])
+def test_the_prolog_spares_the_users_whose_jobs_may_have_ranks_on_the_node(cluster, place, spared):
     cluster.stand_in("verbscope", 'echo "$*" >arguments; echo CRITICAL: a')
-    cluster.stand_in("squeue", r"printf '5 1005\n7 1000\n6 1006\n'")
-    cluster.run("prolog")
+    cluster.stand_in("squeue", r"printf '5 1005 node1\n7 1000 node1\n6 1006 node2\n'")
+    cluster.run("prolog", place=place)
     arguments = cluster.read("arguments")
-    assert arguments == "check --leftovers --busy-user=1005 --busy-user=1006\n"
+    assert arguments.split() == ["check", "--leftovers", *(f"--busy-user={user}" for user in spared)]
     assert cluster.node.run(arguments).stdout == cluster.node.run("check").stdout
+
+
+def test_the_prolog_drains_no_node_whose_jobs_it_cannot_list(cluster):
+    cluster.stand_in("verbscope", "echo CRITICAL: a")
+    cluster.stand_in("squeue", "exit 1")
+    assert cluster.run("prolog") == 0
+    assert cluster.read("requests") == ""

@@ -47,6 +47,12 @@ TEST_F(Leftovers, AProcessInNoJobIsOneUnlessItsUserIsBusy) {
   EXPECT_FALSE(is_leftover({kUser + 1, kUser}));
 }
 
+TEST_F(Leftovers, ARunOfCalibrateIsNone) {
+  start_holder("/user.slice/user-1000.slice/session-4.scope");
+  report.processes.front().facts.comm = kCalibrateComm;
+  EXPECT_FALSE(is_leftover());
+}
+
 TEST_F(Leftovers, AJobHasEndedWhenItsLastSlurmstepdHas) {
   const std::pair<std::string, std::string> jobs[] = {
       {in_slurm("job_7/step_0/user/task_0"), in_slurm("job_7/step_extern/slurm")},
