@@ -76,7 +76,8 @@ std::string limit_item_warning(const LimitItem& item, const std::optional<LimitI
 
 class Loader {
  public:
-  explicit Loader(std::string file_name) : file_name_(std::move(file_name)) {}
+  Loader(std::string file_name, std::string_view text)
+      : file_name_(std::move(file_name)), ends_at_web_config_(trim(text).ends_with("config:")) {}
 
   Settings load(const YAML::Node& root) && {
     read_section(root, root, "");
@@ -96,7 +97,8 @@ class Loader {
   }
 
   void read_section(const YAML::Node& place, const YAML::Node& section, const std::string& prefix) {
-    if (section.IsNull() && prefix == "web.config.") {
+    // Where anything follows, the file is not cut here, and its `file` is only commented out.
+    if (section.IsNull() && prefix == "web.config." && ends_at_web_config_) {
       refuse(
           place,
           "web.config has nothing in it, as if the file were cut short. Give it a `file`, or remove the line "
@@ -149,6 +151,7 @@ class Loader {
   }
 
   std::string file_name_;
+  bool ends_at_web_config_;
   Settings settings_;
   std::set<std::string> seen_;
 };
@@ -157,7 +160,7 @@ class Loader {
 
 Result<Settings> parse_config(const std::string& text, const std::string& name) {
   Settings settings;
-  const auto read = [&](const YAML::Node& root) { settings = Loader(name).load(root); };
+  const auto read = [&](const YAML::Node& root) { settings = Loader(name, text).load(root); };
   return read_yaml(text, name, read).map([&] { return std::move(settings); });
 }
 

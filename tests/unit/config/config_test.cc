@@ -119,6 +119,11 @@ TEST(Config, AFaultGetsItsLineAndItsFix) {
     EXPECT_THAT(refusal(text), AllOf(HasSubstr(wanted.first), HasSubstr(wanted.second)));
 }
 
+TEST(Config, AWebConfigThatIsCommentedOutIsNoCut) {
+  for (const char* text : {"web:\n  config:\n    # file: web.yaml\n", "web:\n  config:\n  details: true\n"})
+    EXPECT_TRUE(parse_config(text, "my.yaml")) << text;
+}
+
 TEST(Config, WhatIsEndlessOrBottomlessIsRefused) {
   EXPECT_THAT(error_of(load_config("/dev/zero")), HasSubstr("the limit is 1 MiB"));
   EXPECT_THAT(refusal(std::string(100'000, '[')), StartsWith("malformed: my.yaml:1:"));
