@@ -150,7 +150,10 @@ static __noinline struct watched_context* context_of(const struct request* reque
   if (kind_of(file) != UVERBS_FILE) return NULL;
   bpf_map_update_elem(&vs_contexts_1, &key, &kEmpty, BPF_NOEXIST);
   context = bpf_map_lookup_elem(&vs_contexts_1, &key);
-  if (context == NULL) return NULL;
+  if (context == NULL) {
+    raise_count(&changes);  // The map is full, and only changes make the agent sweep it.
+    return NULL;
+  }
   context->first_seen_ns = bpf_ktime_get_boot_ns();
   context->device = device_of(file);
   context->is_whole = is_open;
