@@ -215,6 +215,8 @@ class Calibrator {
         refusals_when_idle && device_->resources[trial.resource].refusals > refusals_when_idle;
     if (trial.was_refused_by_device) return {};
     trial.stopped_by = own_limit_met(*self_, report_, trial.call, trial.error);
+    // Firmware that counts its refusals of UARs has just said that this was none.
+    if (trial.resource == Resource::Uar && refusals_when_idle) return {};
     // Thread domains are followed by contexts, whose refusal decides.
     if (!trial.stopped_by && step.add != &TrialLoad::add_thread_domain && may_be_a_full_device(trial.error))
       trial.was_refused_by_device = witness_.ask_for(trial.resource) == refused->error;
