@@ -127,7 +127,8 @@ struct Figure {
   Count stated_limit;  // The limit as it would be if none had been learnt.
   Count headroom;
   Count refusals;
-  bool is_refusing = false;  // It was refused lately with room to spare, so the headroom is unknown.
+  bool is_refusing = false;         // It was refused lately with room to spare, so the headroom is unknown.
+  bool is_refusing_kernel = false;  // And one of those refusals was of a kernel module's request.
 };
 
 // Why a port that is not active ought to be.

@@ -41,6 +41,7 @@ NodeHealth health_of(const Report& report, const CriticalOnlyIf& conditions = {}
 // against the limit. It takes only netlink's figures, which any user may read.
 bool still_holds(const Device& earlier, const Device& now, const LimitUse& use);
 
+// A job's refusal is no verdict on a device that every program has left, though the headroom stays unknown.
 bool is_being_refused(const SharedLimit& limit);
 
 }  // namespace verbscope

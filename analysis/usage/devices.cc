@@ -181,7 +181,9 @@ class Analysis {
           (figure.basis == Basis::Observed && std::ranges::any_of(record_.limits, was_learnt_since)) ||
           (!failure.is_of_registered_bytes && reaches(failure.used, figure.limit, kFullRatio));
       const bool has_eased = used && failure.used && !reaches(used, failure.used, kFullRatio);
-      figure.is_refusing |= !is_accounted_for && !has_eased;
+      if (is_accounted_for || has_eased) continue;
+      figure.is_refusing = true;
+      figure.is_refusing_kernel |= failure.owner.scope == Scope::Kernel;
     }
   }
 

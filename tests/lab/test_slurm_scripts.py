@@ -128,7 +128,7 @@ def test_the_prolog_drains_only_for_leftovers(scene, guest, agent, cluster):
     server.process.signal(signal.SIGCONT)
     assert "JobState=FAILED" in cluster(f"scontrol show job {oversized}")
     assert "mlx5_1" in {failure["device"] for failure in agent.wait_for_failures(f"--job {oversized}")}
-    assert guest.attempt("verbscope check").status != 2
+    assert guest.attempt("verbscope check").status == 0
     assert_that_a_job_runs("after-oversized")
 
     # A running job fills a device, with a process that has left its parent.

@@ -41,10 +41,16 @@ TEST(Check, NoLimitOfOneUserCountsNorDoesAFailureAtOne) {
   EXPECT_THAT(checked(scene), StartsWith("OK: "));
 }
 
-TEST(Check, ARefusalThatNoLimitExplainsIsOnlyAWarning) {
-  Scene scene;
-  scene.snapshot.record.failures = {{.device = "rxe0", .resource = "qp", .error = "ENOMEM"}};
-  EXPECT_THAT(checked(scene), StartsWith("WARNING: rxe0 has lately refused QPs"));
+TEST(Check, ARefusalThatNoLimitExplainsIsOnlyAWarningAndEndsWithTheJobs) {
+  Scene idle;
+  idle.snapshot.record.failures = {{.device = "rxe0", .resource = "qp", .error = "ENOMEM"}};
+  EXPECT_THAT(checked(idle), StartsWith("OK: "));
+
+  Scene in_use = idle;
+  in_use.open(1, "rxe0");
+  EXPECT_THAT(checked(in_use), StartsWith("WARNING: rxe0 has lately refused QPs"));
+  idle.snapshot.record.failures[0].owner.scope = Scope::Kernel;
+  EXPECT_THAT(checked(idle), StartsWith("WARNING: rxe0 has lately refused QPs"));
 }
 
 TEST(Check, ALimitThatCouldNotBeReadIsUnknownUnlessAnotherIsNear) {

@@ -65,6 +65,7 @@ class WatchedAdapter {
     meanwhile();
 
     Scene scene;
+    scene.policy = policy;
     for (const Rank& rank : ranks_) {
       scene.open(rank.pid, "mlx5_0", {.idle = true}, static_cast<int>(rank.uars));
       scene.join(rank.pid, cgroup_of(rank));
@@ -82,6 +83,7 @@ class WatchedAdapter {
     return scene.report();
   }
 
+  Policy policy;
   Count learnt;
 
  private:
@@ -181,9 +183,13 @@ TEST_F(LearntLimits, NoneIsBelowTheTrueOneAndNoIdleDeviceIsCritical) {
       ASSERT_NE(health_of(report).health, Health::Critical);
     }
     for (uint32_t job = 1; job <= kJobs; ++job) adapter.kill_job(job);
-    ASSERT_NE(health_of(adapter.sample()).health, Health::Critical);
+    ASSERT_EQ(health_of(adapter.sample()).health, Health::Ok);
     ASSERT_GE(adapter.learnt.value_or(capacity), capacity);
     runs_that_learnt += adapter.learnt == capacity ? 1 : 0;
+
+    // Not even under a limit from the config that the kernel alone all but fills.
+    adapter.policy.limits.emplace_back().limits[Resource::Uar] = WatchedAdapter::kKernelsUars + run % 2;
+    ASSERT_NE(health_of(adapter.sample()).health, Health::Critical);
   }
   EXPECT_GT(runs_that_learnt, kRuns / 2);
 }
