@@ -5,6 +5,7 @@ from tests.lab.scene import CGROUPS, Scene
 
 FOLDER = "/var/tmp/slurm"
 ENVIRONMENT = f"export SLURM_CONF={FOLDER}/slurm.conf"
+# squeue takes a node called localhost to mean the host name.
 SETTINGS = f"""
 ClusterName=lab
 SlurmctldHost=localhost(127.0.0.1)
@@ -22,8 +23,8 @@ MessageTimeout=60
 MailProg=/bin/true
 ReturnToService=2
 FirstJobId=4200
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=1
-PartitionName=main Nodes=localhost Default=YES State=UP OverSubscribe=FORCE:2
+NodeName=node1 NodeAddr=127.0.0.1 CPUs=1
+PartitionName=main Nodes=node1 Default=YES State=UP OverSubscribe=FORCE:2
 """
 
 
@@ -52,7 +53,7 @@ def start_slurm(scene: Scene, more_settings: str = "") -> None:
     wait_until(lambda: guest.attempt(f"test -S {FOLDER}/munge.socket").status == 0, "munged")
     daemons = [
         guest.start(f"{ENVIRONMENT}; exec slurmctld -D -i"),
-        guest.start(f"{ENVIRONMENT}; {join}; ulimit -l unlimited; exec slurmd -D -N localhost"),
+        guest.start(f"{ENVIRONMENT}; {join}; ulimit -l unlimited; exec slurmd -D -N node1"),
     ]
 
     def is_idle() -> bool:

@@ -147,12 +147,18 @@ def test_the_prolog_drains_only_for_leftovers(scene, guest, agent, cluster):
     # Slurm makes a requeued job wait two minutes.
     guest.run(f"kill {filler['pid']}")
     wait_until(lambda: guest.attempt("verbscope check").status != 2, "the device to be released")
-    cluster(f"scontrol update NodeName=localhost State=RESUME; scontrol update JobId={job} StartTime=now")
+    cluster(f"scontrol update NodeName=node1 State=RESUME; scontrol update JobId={job} StartTime=now")
     wait_for_the_end(cluster)
     assert guest.read("/var/tmp/kept-off.out") == "ran\n"
 
-    # A process that never was a job's, and no agent.
+    # With no agent. A process in no job's cgroup may be a rank of its user's job, for as long as that runs.
     server.process.stop()
-    hog(guest, "-n leaky -d mlx4_1 -c 120 -i")
+    running = submit(cluster, "echo ran; sleep 3600", "running.out")
+    wait_until(lambda: guest.run("cat /var/tmp/running.out || true"), "the job to start")
+    hog(guest, "-n leaky -d mlx4_1 -c 120 -i", wrapper=AS_NOBODY)
+    assert guest.attempt("verbscope check --leftovers").status == 2
+    assert_that_a_job_runs("beside-rank")
+    cluster(f"scancel {running}")
+    wait_for_the_end(cluster)
     _, reason = reason_for_which_a_job_is_kept_off("beside-leaky")
     assert f"\n{reason}\n" in MANUAL.read_text()
