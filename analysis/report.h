@@ -166,6 +166,9 @@ struct DeviceReport {
   std::vector<PortOutage> outages;  // Without the ports that nobody uses.
   std::vector<Counter> counters;
   std::vector<QpState> qp_states;
+
+  // No program has it open. That is false where its contexts could not be counted.
+  bool is_idle() const { return resources[Resource::Context].used == 0U; }
 };
 
 struct FailureKind {

@@ -125,7 +125,7 @@ class Calibrator {
     if (auto taken = take_sample(); !taken) return taken;
     if (const std::string why = why_device_is_in_use(*device_, report_); !why.empty())
       return fail(Cause::Deferred, why + ". Filling it would make their calls fail. Drain the node first.");
-    if (device_->resources[Resource::Context].used != 0U)
+    if (!device_->is_idle())
       return fail(Cause::Denied,
                   fmt::format("cannot tell whether {} is in use. Run as root.", request_.device));
     utsname system{};

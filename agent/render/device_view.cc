@@ -143,7 +143,7 @@ bool is_idle(const DeviceReport& device, const Report& report) {
     return !comes_with_the_device(owner.owner) && owner.usage.contains(device.name);
   };
   const LimitUse* fullest = fullest_limit_of(device);
-  return device.resources[Resource::Context].used == 0U && std::ranges::none_of(report.owners, uses_it) &&
+  return device.is_idle() && std::ranges::none_of(report.owners, uses_it) &&
          (fullest == nullptr || fullest->ratio() < report.near) &&
          find_by(report.record.failures, &RecordedFailure::device, device.name) == nullptr;
 }

@@ -12,7 +12,7 @@ bool is_by_design(const LimitUse& use, const DeviceReport& device) {
 }
 
 bool is_all_but_full(LimitUse use, const DeviceReport& device) {
-  if (device.resources[Resource::Context].used == 0U || device.seconds_since_calibration == 0.0) return false;
+  if (device.is_idle() || device.seconds_since_calibration == 0.0) return false;
   if (use.quota && use.resource)
     use.quota = quota_of(use.quota->used, device.resources[*use.resource].stated_limit);
   // Where a context takes several UARs, a small BAR has room for no more well below the critical ratio.

@@ -75,8 +75,7 @@ const Problem* fault_behind(const DeviceReport* device, const Report& report) {
 bool is_being_refused(const SharedLimit& limit) {
   if (!limit.use->resource) return false;
   const Figure& figure = limit.device->resources[*limit.use->resource];
-  const bool is_idle = limit.device->resources[Resource::Context].used == 0U;
-  return is_idle ? figure.is_refusing_kernel : figure.is_refusing;
+  return limit.device->is_idle() ? figure.is_refusing_kernel : figure.is_refusing;
 }
 
 bool still_holds(const Device& earlier, const Device& now, const LimitUse& use) {
