@@ -95,8 +95,9 @@ def test_a_call_that_may_be_a_probe_is_reported_only_if_the_job_failed(cluster, 
     assert probe["errno"] in cluster.report(SLURM_JOB_EXIT_CODE="0", SLURM_JOB_DERIVED_EC="256")
 
 
-def test_a_probe_is_not_reported_where_slurm_gives_no_exit_code(cluster):
-    cluster.record(BAD_ARGUMENT)
+@pytest.mark.parametrize("probe", [BAD_ARGUMENT, HIDDEN_ADAPTER], ids=lambda probe: probe["errno"])
+def test_a_probe_is_not_reported_where_slurm_gives_no_exit_code(cluster, probe):
+    cluster.record(probe)
     assert cluster.report() == ""
 
 

@@ -86,6 +86,13 @@ def test_the_epilog_reports_a_failure_as_the_user_and_leaves_a_healthy_job_alone
     assert output == "result"
     assert errors.startswith("remark\n") and " QPs rxe0 7 " in " ".join(errors.split())
 
+    _, _, errors = run_after_a_sample("flawless", "hog -d rxe0 -q 7", 7, "true")
+    assert "No RDMA call of this job was seen to fail." in errors
+
+    submit(cluster, "echo no RDMA", "plain.out")
+    wait_for_the_end(cluster)
+    assert guest.read("/var/tmp/plain.out") == "no RDMA\n"
+
     guest.run("install -m 644 /dev/null /var/tmp/roots")
     job = submit(cluster, f"ln -sf roots turned.out; hog -x -d mlx5_0 -m 1 -s {38 * MIB}", "turned.out")
     wait_for_the_end(cluster)
