@@ -20,6 +20,7 @@ std::vector<SourceType> all_sources() {
       debug_switch_source(),  // Needs the log's rates.
       qp_state_source(),
       port_source(),
+      surroundings_source(),  // Needs the ports' GIDs.
       counter_source(),
   };
   // clang-format on

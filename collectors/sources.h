@@ -17,6 +17,7 @@ SourceType psm_source();
 
 // failures/
 SourceType failed_call_source();
+SourceType surroundings_source();
 
 // host/
 SourceType cgroup_source();

@@ -1,12 +1,14 @@
-// Failures as a sample saw them. history.h has them as they are remembered, with their causes.
+// Failures as a sample saw them. event.h has them as they are remembered, with their causes.
 //
 // A `resource` here is the name of a Resource, or "other". An `error` is an errno's name.
 #pragma once
 
+#include <csignal>
 #include <string>
 #include <vector>
 
 #include "base/count.h"
+#include "model/connection.h"
 #include "model/identity.h"
 #include "model/limit_kind.h"
 #include "model/owner.h"
@@ -19,6 +21,9 @@ inline constexpr std::string_view kRegisterCall = "ibv_reg_mr";
 inline constexpr std::string_view kAllocUarCall = "alloc_uar";
 inline constexpr std::string_view kDevxCreateCall = "mlx5dv_devx_obj_create";
 inline constexpr std::string_view kMapCall = "mmap";
+inline constexpr std::string_view kRegisterDmabufCall = "ibv_reg_dmabuf_mr";
+inline constexpr std::string_view kCreateAhCall = "ibv_create_ah";
+inline constexpr std::string_view kListDevicesCall = "ibv_get_device_list";
 
 // The name that `calibrate` gives its processes.
 inline constexpr std::string_view kCalibrateComm = "verbscope";
@@ -28,8 +33,40 @@ constexpr bool means_exhaustion(uint64_t firmware_status) {
   return firmware_status == 0x8 || firmware_status == 0xf;
 }
 
-// All of it was read in the kernel, as the call returned.
+// Only stored events have the source Cgroup.
+enum class EventSource { Call, KernelLog, Firmware, Cgroup, Completion, Exit };
+
+inline constexpr std::array kEventSourceNames{"call",   "kernel_log", "firmware",
+                                              "cgroup", "completion", "exit"};
+constexpr std::string_view name_of(EventSource source) {
+  return kEventSourceNames.at(static_cast<size_t>(source));
+}
+
+// One of the two is set.
+struct ProcessEnd {
+  Pid pid = 0;
+  Count exit_code;
+  Count signal;
+
+  // These are the signals with which people and schedulers end a job.
+  bool was_cancelled() const {
+    return signal && (*signal == SIGKILL || *signal == SIGTERM || *signal == SIGINT || *signal == SIGHUP);
+  }
+  bool is_failure() const { return signal ? !was_cancelled() : exit_code > 0U; }
+};
+
+// What a sample read of the surroundings of a failure, where its cause may lie there.
+struct Surroundings {
+  std::vector<Route> routes;    // From each GID that could reach the peer, as far as that could be asked.
+  std::string interface;        // The one that has the address, or by which it is reached.
+  std::optional<Pid> listener;  // The process that listens on the port of rdma_cm.
+  std::optional<bool> has_peer_memory_module;
+};
+
+// A call or a work request that failed. But for `surroundings`, all of it was read in the kernel at that
+// time.
 struct FailedCall {
+  EventSource source = EventSource::Call;
   double time = 0;
   uint64_t count = 1;
   bool is_repeat = false;  // Then only `time` and `count` are new, and the rest is of the first call.
@@ -40,6 +77,17 @@ struct FailedCall {
   std::string error;
   Count requested_bytes;
   Count firmware_status;
+
+  // In place of an errno: "IBV_WC_RETRY_EXC_ERR" of a completion, or "RDMA_CM_EVENT_REJECTED" of rdma_cm.
+  std::string status;
+  Count vendor_error;          // Of a completion. Of a rejection, its reason.
+  bool had_succeeded = false;  // A good completion came before it on its ring.
+  std::optional<Connection> connection;
+  std::string own_address;  // That it gave rdma_cm.
+  Count service_port;       // Of rdma_cm: the peer's, or else its own.
+  bool has_gpu_open = false;
+  bool has_device_files = false;  // Of a process that listed the devices and opened none.
+  Surroundings surroundings;
 
   Pid pid = 0;
   uint32_t uid = 0;
@@ -65,30 +113,26 @@ struct FailedCall {
 // A process went on to make what it had been refused, and has not been refused again.
 struct Recovery {
   Pid pid = 0;
-  std::string device;  // These four are as in its FailedCall.
+  std::string device;  // These five are as in its FailedCall.
   std::string call;
   std::string resource;
   std::string error;
+  std::string peer;
   bool is_retry = false;  // It got no less than it had asked for, and on the same device.
 };
 
 struct CallWatch {
   std::vector<FailedCall> failed;    // Since the last sample.
   std::vector<Recovery> recoveries;  // Of those, or of earlier ones.
-  double since = 0;                  // When the hooks were attached.
-  uint64_t dropped = 0;              // Since then. Each skipped hook counts as one.
-  uint64_t lost = 0;      // Those of `dropped` that may be a whole failure, and not only its cause.
-  Count releases;         // As in a FailedCall, but once this sample had counted everything.
-  bool has_more = false;  // More have failed while this sample was taken.
+  std::vector<ProcessEnd> ends;      // Of the processes whose connections have failed.
+  bool sees_rdma_cm = false;
+  bool sees_running_rings = false;  // Else a ring is read only when a queue or its process ends.
+  double since = 0;                 // When the hooks were attached.
+  uint64_t dropped = 0;             // Since then. Each skipped hook counts as one.
+  uint64_t lost = 0;                // Those of `dropped` that may be a whole failure, and not only its cause.
+  Count releases;                   // As in a FailedCall, but once this sample had counted everything.
+  bool has_more = false;            // More have failed while this sample was taken.
 };
-
-// Only stored events have the source Cgroup.
-enum class EventSource { Call, KernelLog, Firmware, Cgroup };
-
-inline constexpr std::array kEventSourceNames{"call", "kernel_log", "firmware", "cgroup"};
-constexpr std::string_view name_of(EventSource source) {
-  return kEventSourceNames.at(static_cast<size_t>(source));
-}
 
 // An allocation that was refused, known from a log line or a counter and not from its call.
 struct Refusal {

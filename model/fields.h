@@ -2,19 +2,10 @@
 // The names are the keys of the file format, so they never change. A test fails if a field is missing here.
 #pragma once
 
-#include <concepts>
-#include <type_traits>
-
+#include "model/failure_fields.h"
 #include "model/history.h"
 
 namespace verbscope {
-
-template <class Seen, class Wanted>
-concept Is = std::same_as<std::remove_const_t<Seen>, Wanted>;
-
-// A third argument of `visit`. Unknown figures and empty lists are never written to the file, and such a
-// field is also left out while it is 0 or "", which a reader takes a missing one to be.
-enum class Written { Always, UnlessBlank };
 
 void for_each_field(Is<SeenQueues> auto& it, auto&& visit) {
   visit("source", it.source);
@@ -115,6 +106,13 @@ void for_each_field(Is<PortHistory> auto& it, auto&& visit) {
   visit("link_downs", it.link_downs);
 }
 
+void for_each_field(Is<Gid> auto& it, auto&& visit) {
+  visit("index", it.index);
+  visit("address", it.address);
+  visit("type", it.type, Written::UnlessBlank);
+  visit("interface", it.interface, Written::UnlessBlank);
+}
+
 void for_each_field(Is<Port> auto& it, auto&& visit) {
   visit("number", it.number);
   visit("link_layer", it.link_layer);
@@ -123,6 +121,7 @@ void for_each_field(Is<Port> auto& it, auto&& visit) {
   visit("bytes_per_second", it.bytes_per_second);
   visit("interface", it.interface);
   visit("history", it.history);
+  visit("gids", it.gids);
 }
 
 void for_each_field(Is<Counter> auto& it, auto&& visit) {
@@ -281,123 +280,6 @@ void for_each_field(Is<CollectorRun> auto& it, auto&& visit) {
   visit("seconds", it.seconds);
 }
 
-void for_each_field(Is<Owner> auto& it, auto&& visit) {
-  visit("scope", it.scope);
-  visit("pod_namespace", it.pod_namespace, Written::UnlessBlank);
-  visit("pod_name", it.pod_name, Written::UnlessBlank);
-  visit("pod_uid", it.pod_uid, Written::UnlessBlank);
-  visit("container_name", it.container_name, Written::UnlessBlank);
-  visit("slurm_job_id", it.slurm_job_id, Written::UnlessBlank);
-  visit("batch_job_id", it.batch_job_id, Written::UnlessBlank);
-  visit("unit", it.unit, Written::UnlessBlank);
-  visit("comm", it.comm, Written::UnlessBlank);
-}
-
-void for_each_field(Is<FailedCall> auto& it, auto&& visit) {
-  visit("time", it.time);
-  visit("count", it.count);
-  visit("is_repeat", it.is_repeat, Written::UnlessBlank);
-  visit("device", it.device, Written::UnlessBlank);
-  visit("call", it.call);
-  visit("resource", it.resource);
-  visit("errno", it.error);
-  visit("requested_bytes", it.requested_bytes);
-  visit("firmware_status", it.firmware_status);
-  visit("pid", it.pid);
-  visit("uid", it.uid);
-  visit("comm", it.comm);
-  visit("cgroups", it.cgroups);
-  visit("cgroups_are_cut", it.cgroups_are_cut, Written::UnlessBlank);
-  visit("memory_cgroup", it.memory_cgroup, Written::UnlessBlank);
-  visit("device_was_removed", it.device_was_removed, Written::UnlessBlank);
-  visit("was_oom_killed", it.was_oom_killed, Written::UnlessBlank);
-  visit("memlock_hard_limit", it.memlock_hard_limit);
-  visit("context_is_inherited", it.context_is_inherited, Written::UnlessBlank);
-  visit("open_files_limit", it.open_files_limit);
-  visit("mappings", it.mappings);
-  visit("held", it.held);
-  visit("releases", it.releases);
-  visit("unwatched", it.unwatched);
-  visit("refused_by", it.refused_by);
-  visit("quota", it.quota);
-  visit("limiting_cgroup", it.limiting_cgroup, Written::UnlessBlank);
-}
-
-void for_each_field(Is<Recovery> auto& it, auto&& visit) {
-  visit("pid", it.pid);
-  visit("device", it.device, Written::UnlessBlank);
-  visit("call", it.call);
-  visit("resource", it.resource);
-  visit("errno", it.error);
-  visit("is_retry", it.is_retry, Written::UnlessBlank);
-}
-
-void for_each_field(Is<CallWatch> auto& it, auto&& visit) {
-  visit("failed", it.failed);
-  visit("recoveries", it.recoveries);
-  visit("since", it.since, Written::UnlessBlank);
-  visit("dropped", it.dropped);
-  visit("lost", it.lost, Written::UnlessBlank);
-  visit("releases", it.releases);
-  visit("has_more", it.has_more, Written::UnlessBlank);
-}
-
-void for_each_field(Is<Refusal> auto& it, auto&& visit) {
-  visit("source", it.source);
-  visit("time", it.time);
-  visit("count", it.count);
-  visit("device", it.device, Written::UnlessBlank);
-  visit("resource", it.resource);
-  visit("wall", it.limit);
-  visit("log_line", it.log_line, Written::UnlessBlank);
-  visit("is_kernels", it.caller_is_kernel, Written::UnlessBlank);
-  visit("thread", it.thread);
-}
-
-void for_each_field(Is<OwnerUse> auto& it, auto&& visit) {
-  visit("owner", it.owner);
-  visit("used", it.used);
-  visit("contexts", it.contexts);
-}
-
-void for_each_field(Is<Fact> auto& it, auto&& visit) {
-  visit("name", it.name);
-  visit("number", it.number);
-  visit("text", it.text, Written::UnlessBlank);
-}
-
-void for_each_field(Is<Event> auto& it, auto&& visit) {
-  visit("time", it.time);
-  visit("last_time", it.last_time);
-  visit("count", it.count);
-  visit("source", it.source);
-  visit("pid", it.pid);
-  visit("uid", it.uid);
-  visit("comm", it.comm, Written::UnlessBlank);
-  visit("owner", it.owner);
-  visit("launcher", it.launcher);
-  visit("device", it.device, Written::UnlessBlank);
-  visit("call", it.call, Written::UnlessBlank);
-  visit("resource", it.resource);
-  visit("errno", it.error, Written::UnlessBlank);
-  visit("log_line", it.log_line, Written::UnlessBlank);
-  visit("requested_bytes", it.requested_bytes);
-  visit("wall", it.cause, Written::UnlessBlank);  // Format 1 began with limits as its only causes.
-  visit("evidence", it.evidence);
-  visit("used", it.used);
-  visit("limit", it.limit);
-  visit("cgroup", it.cgroup, Written::UnlessBlank);
-  visit("is_of_registered_bytes", it.limit_is_in_bytes, Written::UnlessBlank);
-  visit("limit_is_configured", it.limit_is_configured, Written::UnlessBlank);
-  visit("holders", it.holders);
-  visit("identity", it.identity);
-  visit("facts", it.facts);
-  visit("ruled_out", it.ruled_out);
-  visit("outcome", it.outcome, Written::UnlessBlank);
-  visit("node", it.node, Written::UnlessBlank);
-  visit("kept_seconds", it.kept_seconds, Written::UnlessBlank);
-}
-
 void for_each_field(Is<ObservedLimit> auto& it, auto&& visit) {
   visit("device", it.device);
   visit("identity", it.identity);
@@ -448,14 +330,26 @@ void for_each_field(Is<RecorderStatus> auto& it, auto&& visit) {
   visit("why_blind", it.why_blind, Written::UnlessBlank);
   visit("why_unsaved", it.why_unsaved, Written::UnlessBlank);
   visit("sees_writes", it.sees_writes, Written::UnlessBlank);
+  visit("sees_rdma_cm", it.sees_rdma_cm, Written::UnlessBlank);
+  visit("sees_running_rings", it.sees_running_rings, Written::UnlessBlank);
   visit("leaves_devices_out", it.leaves_devices_out, Written::UnlessBlank);
   visit("totals", it.totals);
   visit("dropped", it.dropped);
   visit("only_uid", it.only_uid);
 }
 
+void for_each_field(Is<DeviceEvent> auto& it, auto&& visit) {
+  visit("change", it.change);
+  visit("device", it.device);
+  visit("port", it.port, Written::UnlessBlank);
+  visit("since", it.since);
+  visit("until", it.until);
+  visit("log_line", it.log_line, Written::UnlessBlank);
+}
+
 void for_each_field(Is<History> auto& it, auto&& visit) {
   visit("failures", it.events);
+  visit("device_events", it.device_events);
   visit("limits", it.limits);
   visit("workloads", it.workloads);
   visit("cgroups_listed_at", it.cgroups_listed_at, Written::UnlessBlank);

@@ -2,97 +2,11 @@
 // and so that a file can never put a command before the reader. A new field also goes into fields.h.
 #pragma once
 
-#include <cmath>
-
+#include "model/device_event.h"
+#include "model/event.h"
 #include "model/snapshot.h"
 
 namespace verbscope {
-
-// How long an event counts as recent: it is in every saved state, in `status` and in the metrics.
-inline constexpr double kRecentSeconds = 15 * 60;
-
-// --- Events.
-
-enum class Evidence { Proven, Inferred };
-inline constexpr std::array kEvidenceNames{"proven", "inferred"};
-constexpr std::string_view name_of(Evidence evidence) {
-  return kEvidenceNames.at(static_cast<size_t>(evidence));
-}
-
-enum class EventOutcome {
-  Failure,
-  Pending,  // Nothing explains it, and its process has had too little time to show whether it can go on.
-  Probe,    // Its process got past it, as a library does that tries one size after another.
-};
-inline constexpr std::array kOutcomeNames{"failure", "pending", "probe"};
-constexpr std::string_view name_of(EventOutcome outcome) {
-  return kOutcomeNames.at(static_cast<size_t>(outcome));
-}
-
-struct OwnerUse {
-  Owner owner;
-  uint64_t used = 0;
-  Count contexts;  // Of a holder of UARs, if known.
-};
-
-// A value that only some causes have. The outputs show it under its name, without knowing what it means.
-struct Fact {
-  std::string name;
-  Count number;
-  std::string text;  // Where there is no number.
-};
-
-// A call that failed, a line in the kernel's log or a counter's rise, with its repeats.
-struct Event {
-  double time = 0;  // Of the first.
-  double last_time = 0;
-  uint64_t count = 1;
-  EventSource source = EventSource::Call;
-  EventOutcome outcome = EventOutcome::Failure;
-  std::string node;
-
-  std::optional<Pid> pid;
-  std::optional<uint32_t> uid;
-  std::string comm;
-  Owner owner;
-  std::optional<Launcher> launcher;
-
-  std::string device;
-  std::string call;
-  std::string resource;
-  std::string error;
-  std::string log_line;
-  Count requested_bytes;
-
-  std::string
-      cause;  // The name of a rule in analysis/causes/, perhaps of a later release. Empty if none fits.
-  std::optional<Evidence> evidence;
-  Count used;
-  Count limit;
-  std::string cgroup;              // The one that sets the limit.
-  bool limit_is_in_bytes = false;  // The device's limit is on registered bytes, not on a number of objects.
-  bool limit_is_configured = false;
-  std::vector<OwnerUse> holders;     // Of a shared limit, the largest first.
-  std::optional<Identity> identity;  // For the advice on a shared limit.
-  std::vector<Fact> facts;
-  std::vector<LimitKind> ruled_out;  // Where there is no cause.
-
-  double kept_seconds = 0;  // Since the last, on the steady clock of the agents that have kept it.
-
-  // Empty unless the cause is a limit.
-  std::optional<LimitKind> limit_kind() const { return limit_kind_named(cause); }
-  const Fact* fact(std::string_view name) const { return find_by(facts, &Fact::name, name); }
-
-  // Under a clock that is behind, as at boot before NTP has set it, an event seems to be from the future.
-  bool is_recent(double now) const { return std::abs(now - last_time) < kRecentSeconds; }
-};
-
-// A new event has no node yet, and an earlier release stored none.
-inline void fill_in_node(std::vector<Event>& events, const std::string& node) {
-  for (Event& event : events) {
-    if (event.node.empty()) event.node = node;
-  }
-}
 
 // --- Learnt limits.
 
@@ -176,6 +90,8 @@ struct RecorderStatus {
   std::string why_blind;    // Empty if it sees calls fail.
   std::string why_unsaved;  // Empty unless the history is in its memory only.
   bool sees_writes = false;
+  bool sees_rdma_cm = false;  // These two are as in CallWatch.
+  bool sees_running_rings = false;
   bool leaves_devices_out = false;
   std::vector<FailureTotal> totals;
   uint64_t dropped = 0;
@@ -185,6 +101,7 @@ struct RecorderStatus {
 
 struct History {
   std::vector<Event> events;  // The oldest first.
+  std::vector<DeviceEvent> device_events;
   std::vector<ObservedLimit> limits;
   std::vector<WorkloadHistory> workloads;  // Those that have ended come first, in the order of their ends.
   double cgroups_listed_at = 0;            // A workload that is not among them is newer than this.

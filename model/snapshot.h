@@ -171,6 +171,7 @@ struct Port {
   Count bytes_per_second;
   std::optional<PortInterface> interface;
   std::optional<PortHistory> history;
+  std::vector<Gid> gids;
 
   bool is_active() const { return state == kPortActive; }
   bool is_switched_off() const { return interface && !interface->is_up; }

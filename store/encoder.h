@@ -21,7 +21,11 @@ bool is_left_out(const T& value, Written written) {
   } else if constexpr (PerResource<T>) {
     return value == T();
   } else if constexpr (HasFields<const T>) {
-    return false;
+    bool is_blank = written == Written::UnlessBlank;
+    for_each_field(value, [&](std::string_view, const auto& field, auto...) {
+      is_blank = is_blank && is_left_out(field, Written::UnlessBlank);
+    });
+    return is_blank;
   } else {
     return written == Written::UnlessBlank && value == T();
   }

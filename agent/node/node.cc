@@ -30,7 +30,7 @@ Sampled Node::sample(const Extras& extras) {
       device.probe = known->probe;
   }
   Plan plan = plan_follow_up(snapshot, policy);
-  plan.rereads_ports = extras.ports;
+  plan.rereads_ports |= extras.ports;
   plan.lists_cgroups = extras.workloads;
   sampler_.complete(snapshot, plan);
   if (stop_.stop_requested()) return {};
@@ -58,6 +58,8 @@ Step Node::step_for(const Snapshot& snapshot) {
     step.recorder = {.why_blind = why_hooks_are_missing(snapshot, options),
                      .why_unsaved = why_unsaved,
                      .sees_writes = options.hooks_writes,
+                     .sees_rdma_cm = snapshot.calls && snapshot.calls->sees_rdma_cm,
+                     .sees_running_rings = snapshot.calls && snapshot.calls->sees_running_rings,
                      .leaves_devices_out = !options.include.empty() || !options.exclude.empty()};
   }
   return step;

@@ -166,6 +166,26 @@ Json finding_json(const Finding& finding) {
   return json;
 }
 
+Json peer_json(const Connection& connection) {
+  Json json = Json::object();
+  put_text(json, "peer", connection.peer);
+  put(json, "qpn", connection.qpn);
+  put(json, "peer_qpn", connection.peer_qpn);
+  return json;
+}
+
+void put_connections(Json& json, const std::vector<Connection>& connections) {
+  if (connections.empty()) return;
+  const Connection& first = connections.front();
+  put(json, "port", first.port);
+  put(json, "gid_index", first.gid_index);
+  put(json, "path_mtu", first.path_mtu);
+  json.update(peer_json(first));
+  for (const Connection& connection : connections) {
+    if (!connection.peer.empty()) json["peers"].push_back(peer_json(connection));
+  }
+}
+
 Json failure_json(const Event& failure) {
   Json json{{"time", failure.time},
             {"last_time", failure.last_time},
@@ -180,6 +200,13 @@ Json failure_json(const Event& failure) {
   put_text(json, "call", failure.call);
   put_text(json, "resource", failure.resource);
   put_text(json, "errno", failure.error);
+  put_text(json, "status", failure.status);
+  put(json, "vendor_error", failure.vendor_error);
+  put_connections(json, failure.connections);
+  if (failure.end) {
+    put(json, "exit_code", failure.end->exit_code);
+    put(json, "signal", failure.end->signal);
+  }
   put_text(json, "cause", failure.cause);
   if (failure.limit_kind()) json["wall"] = failure.cause;
   if (failure.evidence) json["evidence"] = name_of(*failure.evidence);

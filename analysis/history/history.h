@@ -7,9 +7,6 @@ namespace verbscope {
 
 // --- advance.cc
 
-// How long a failure that nothing explains is held back, in case its process gets past it.
-inline constexpr double kPendingSeconds = 3;
-
 // What a step needs to know besides its sample.
 struct Step {
   double elapsed_seconds = 0;  // Since the last one, on the steady clock.
@@ -36,6 +33,31 @@ struct Advanced {
 // that were watched, and prunes.
 Advanced advance(History history, const Snapshot& snapshot, const Measurement& now,
                  const EarlierSample& earlier, const Step& step);
+
+// --- new_events.cc
+
+struct FoundEvents {
+  std::vector<Event> events;
+  std::vector<ObservedLimit> limits;
+};
+
+// Refusals that are held back are evidence about the sample's calls, but no events yet.
+FoundEvents find_events(const History& history, const Snapshot& snapshot, const Measurement& now,
+                        const EarlierSample& earlier, std::span<const Refusal> refusals,
+                        bool holds_refusals_back);
+
+// --- outcomes.cc
+
+// How long a failure that nothing explains is held back, in case its process gets past it.
+inline constexpr double kPendingSeconds = 3;
+
+struct Settled {
+  std::vector<Event> new_failures;
+  bool has_revised = false;  // An earlier failure was withdrawn, or has proved fatal.
+};
+
+// Adds a sample's events, and applies what its processes did next.
+Settled record_events(History& history, const std::vector<Event>& events, const Snapshot& snapshot);
 
 // Adds an event, or merges it with the one that it repeats. Returns the entry that has it.
 Event& add_event(History& history, Event event);

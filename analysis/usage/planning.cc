@@ -120,6 +120,10 @@ Plan plan_follow_up(const Snapshot& snapshot, const Policy& policy) {
     if (!device.probe && OpenCheck(snapshot, device, policy).is_safe()) plan.safe_to_open.insert(device.name);
   }
   if (std::ranges::any_of(snapshot.devices, can_size_queues)) add_queues_to_size(snapshot, plan);
+  plan.rereads_ports =
+      snapshot.calls && std::ranges::any_of(snapshot.calls->failed, [](const FailedCall& call) {
+        return call.connection && !call.is_repeat;
+      });
   return plan;
 }
 

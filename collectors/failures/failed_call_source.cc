@@ -121,7 +121,7 @@ class FailedCallSource final : public Source {
       const FailedCall& call = seen.call;
       if (const auto place = nodes_.place_of(seen))
         watch->recoveries.push_back(
-            {call.pid, place->device, call.call, call.resource, call.error, is_retry});
+            {call.pid, place->device, call.call, call.resource, call.error, "", is_retry});
     }
     watch->has_more = watcher_->has_new_calls();
     FailureHooks& hooks = watcher_->hooks();

@@ -96,8 +96,9 @@ class Sample {
   // From BPF, and empty without it.
   Count changes;          // Rises whenever an object of user space comes or goes.
   bool is_quiet = false;  // `changes` has not risen since the last poll or sample, and no call failed.
-  FindWatchedContext watched_context;      // For the sampler's thread only.
-  std::map<Pid, uint64_t> mapping_counts;  // By the census, which spares reading /proc/PID/maps.
+  FindWatchedContext watched_context;       // For the sampler's thread only.
+  std::function<bool(Pid)> reads_rings_of;  // Whether each failed work request of that process would be seen.
+  std::map<Pid, uint64_t> mapping_counts;   // By the census, which spares reading /proc/PID/maps.
 
   // From /proc, once the sources have read. The hooks know a context by its descriptor.
   std::map<Pid, std::span<const OpenUverbs>> open_uverbs;

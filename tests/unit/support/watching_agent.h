@@ -25,7 +25,7 @@ struct WatchingAgent {
   }
 
   void get_past(Pid pid, bool is_retry) {
-    calls.recoveries.push_back({pid, "rxe0", "ibv_create_qp", "qp", "EINVAL", is_retry});
+    calls.recoveries.push_back({pid, "rxe0", "ibv_create_qp", "qp", "EINVAL", "", is_retry});
   }
 
   // `jobs` are those whose cgroups exist. Without it the sample has no list of cgroups.

@@ -1,0 +1,92 @@
+// Merges an event with its repeats, and settles whether it is a failure or something that its process got
+// past.
+
+#include "analysis/history/history.h"
+
+namespace verbscope {
+
+namespace {
+
+// An inferred cause may differ between two repeats, as the figures do. A process that goes on failing gets a
+// new entry every quarter of an hour, so that the count of the recent failures stays near the truth.
+bool is_repeat_of(const Event& known, const Event& next) {
+  const auto kind_of = [](const Event& it) {
+    return std::tie(it.pid, it.source, it.device, it.call, it.resource, it.error, it.owner);
+  };
+  const bool is_proven = known.evidence == Evidence::Proven || next.evidence == Evidence::Proven;
+  return kind_of(known) == kind_of(next) && (!is_proven || known.cause == next.cause) &&
+         known.outcome != EventOutcome::Probe && std::abs(next.time - known.time) < kRecentSeconds;
+}
+
+void add_to_totals(History& history, const Event& event, uint64_t count) {
+  if (!history.recorder || event.source != EventSource::Call) return;
+  auto& totals = history.recorder->totals;
+  const auto same = std::ranges::find_if(totals, [&](const FailureTotal& total) {
+    return total.device == event.device && total.resource == event.resource;
+  });
+  (same != totals.end() ? *same : totals.emplace_back(FailureTotal{event.device, event.resource})).count +=
+      count;
+}
+
+// Any later success shows that a call which nothing explains was a probe. But a call that met a limit, and
+// any registration, counts as got past only if the very same request went through. A rank that is refused 1
+// GiB of a GPU's memory, and then registers a page for its last message, has still failed.
+bool withdraw_probes(History& history, const CallWatch& calls, double now) {
+  bool has_withdrawn = false;
+  for (const Recovery& recovery : calls.recoveries) {
+    for (Event& event : history.events) {
+      const bool is_its_failure =
+          event.pid == recovery.pid && event.is_recent(now) &&
+          std::tie(event.device, event.call, event.resource, event.error) ==
+              std::tie(recovery.device, recovery.call, recovery.resource, recovery.error);
+      const bool takes_a_retry = !event.cause.empty() || event.requested_bytes;
+      if (!is_its_failure || (takes_a_retry && !recovery.is_retry)) continue;
+      has_withdrawn |= std::exchange(event.outcome, EventOutcome::Probe) == EventOutcome::Failure;
+    }
+  }
+  return has_withdrawn;
+}
+
+// Returns the events that have now become failures.
+std::vector<Event> settle_pending(History& history, double now) {
+  std::vector<Event> settled;
+  for (Event& event : history.events) {
+    const bool may_be_got_past = event.source == EventSource::Call && event.cause.empty();
+    if (event.outcome != EventOutcome::Pending ||
+        (may_be_got_past && std::abs(now - event.time) < kPendingSeconds))
+      continue;
+    event.outcome = EventOutcome::Failure;
+    add_to_totals(history, event, event.count);
+    settled.push_back(event);
+  }
+  return settled;
+}
+
+}  // namespace
+
+Event& add_event(History& history, Event event) {
+  auto& events = history.events;
+  const auto known = std::find_if(events.rbegin(), events.rend(),
+                                  [&](const Event& each) { return is_repeat_of(each, event); });
+  if (known == events.rend())
+    return *events.insert(std::ranges::upper_bound(events, event.time, {}, &Event::time), std::move(event));
+
+  const auto merged =
+      std::tuple(known->count + event.count, known->time, std::max(known->last_time, event.last_time),
+                 known->outcome, event.kept_seconds);
+  if (known->cause.empty() && !event.cause.empty()) *known = std::move(event);
+  std::tie(known->count, known->time, known->last_time, known->outcome, known->kept_seconds) = merged;
+  return *known;
+}
+
+Settled record_events(History& history, const std::vector<Event>& events, const Snapshot& snapshot) {
+  for (const Event& event : events) {
+    const Event& entry = add_event(history, event);
+    if (entry.outcome == EventOutcome::Failure) add_to_totals(history, entry, event.count);
+  }
+  fill_in_node(history.events, snapshot.host.name);
+  const bool has_withdrawn = snapshot.calls && withdraw_probes(history, *snapshot.calls, snapshot.taken_at);
+  return {settle_pending(history, snapshot.taken_at), has_withdrawn};
+}
+
+}  // namespace verbscope
