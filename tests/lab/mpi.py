@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Iterator
 
 from tests.lab.acts import alone_with
-from tests.lab.harness import Guest, wait_until
 from tests.lab.harness.guest import LAB
-from tests.lab.scene import CGROUPS, Scene, job_cgroup
+from tests.lab.scene import Scene, job_cgroup
 
 # hwloc's plugins would load X11 and libxml2 into every rank, which takes time.
 # Without the last three, UCX drops every UD packet of Soft-RoCE, and RC's wire-up needs UD too.
@@ -16,13 +15,6 @@ ENVIRONMENT = """export PMIX_MCA_gds=hash HWLOC_PLUGINS_PATH=/nonexistent
 MPIRUN = """mpirun --allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 \
     --mca plm isolated --mca pml ucx --mca btl self --mca osc ^ucx --mca mtl ^ofi,psm,psm2 \
     --mca pml_ucx_tls any --mca pml_ucx_devices any"""
-
-
-def _kill_all(guest: Guest, job: int) -> bool:
-    """Whether the job is gone. Each rank has a process group of its own, and so would outlive mpirun's."""
-    cgroup = CGROUPS / job_cgroup(job)
-    guest.attempt(f"kill -KILL $(<{cgroup}/cgroup.procs)")
-    return "populated 0" in guest.read(f"{cgroup}/cgroup.events")
 
 
 @contextlib.contextmanager
@@ -43,4 +35,4 @@ def running_alltoall(scene: Scene, job: int, ranks: int) -> Iterator[list[int]]:
         yield [pids[rank] for rank in range(ranks)]
     finally:
         mpirun.stop()
-        wait_until(lambda: _kill_all(guest, job), f"job {job} to end", pause=0.05)
+        scene.kill_job(job)

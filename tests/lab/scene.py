@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 
 from tests.lab.acts import AS_USER, STATE_FOLDER
-from tests.lab.harness import Guest, Hog, Tally, hog
+from tests.lab.harness import Guest, Hog, Process, Tally, hog, wait_until
 from tests.lab.harness.guest import Outcome
 
 CGROUPS = PurePosixPath("/sys/fs/cgroup")
@@ -52,6 +52,20 @@ class Scene:
     def lasting_job(self, job: int, flags: str, may_fail: bool = False) -> Hog:
         """hog in a Slurm job's cgroup. It keeps what it got."""
         return hog(self.guest, flags, setup=self.cgroup(job_cgroup(job)), may_fail=may_fail)
+
+    def start_job(self, job: int, command: str) -> Process:
+        """Starts a command in a Slurm job's cgroup."""
+        return self.guest.start(f"{self.cgroup(job_cgroup(job))}; exec {command}")
+
+    def kill_job(self, job: int) -> None:
+        """Kills all that is in its cgroup, also in process groups of its own, as MPI's ranks are."""
+        cgroup = CGROUPS / job_cgroup(job)
+
+        def is_gone() -> bool:
+            self.guest.attempt(f"kill -KILL $(<{cgroup}/cgroup.procs)")
+            return "populated 0" in self.guest.read(f"{cgroup}/cgroup.events")
+
+        wait_until(is_gone, f"job {job} to end", pause=0.05)
 
     def run_in(self, cgroup: str, command: str) -> Outcome:
         """Runs a command to its end, and leaves its cgroup in place, as a job with further steps does."""

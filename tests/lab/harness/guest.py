@@ -153,6 +153,10 @@ class Guest:
         self.run(f"cp /mnt/{source.stem} /var/tmp/")
         return f"/var/tmp/{source.stem}"
 
+    def add_program(self, source: Path, *flags: str, compiler: str = "gcc") -> None:
+        """The same for a program that outlasts the test. It is on the PATH, in /run/lab/bin."""
+        self.run(f"mv {self.compile(source, *flags, compiler=compiler)} /run/lab/bin/")
+
     def install(self, package: Path) -> None:
         """Installs a .deb. Only an arm64 guest has a root that it can change."""
         shutil.copy(package, self.work / "package.deb")
