@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "collectors/ports/gids.h"
 #include "collectors/sampling/schedule.h"
 #include "collectors/sources.h"
 #include "model/device_use.h"
@@ -140,7 +141,8 @@ std::optional<PortInterface> read_interface(const std::string& folder) {
 class PortReader {
  public:
   // `folder` is the device's, in class/infiniband.
-  Partial<std::vector<Port>> read(const std::string& folder, const Identity& identity, TimePoint now) {
+  Partial<std::vector<Port>> read(const std::string& folder, const Identity& identity, TimePoint now,
+                                  bool reads_all_gids) {
     Partial<std::vector<Port>> reading;
     for (const auto& entry : list_ports(folder, profile_of(identity.driver), reading.errors)) {
       const std::string prefix = folder + "/ports/" + entry.name + "/";
@@ -163,6 +165,9 @@ class PortReader {
                 .physical_state = figure("phys_state", file("phys_state"), parse_port_state),
                 .bytes_per_second = figure("rate", file("rate"), parse_port_rate)};
       port.interface = read_interface(find_interface(folder, port, identity));
+      const auto [gids, is_first] = gids_.try_emplace(entry.name);
+      gids->second = is_first || reads_all_gids ? read_gids(prefix) : refresh_gids(prefix, gids->second);
+      port.gids = gids->second;
       reading.value.push_back(std::move(port));
     }
     return reading;
@@ -171,6 +176,7 @@ class PortReader {
  private:
   PortFiles files_;
   std::map<std::string, std::string> states_;  // By port.
+  std::map<std::string, std::vector<Gid>> gids_;
 };
 
 class PortSource final : public Source {
@@ -188,9 +194,8 @@ class PortSource final : public Source {
       if (plan.rereads_ports) state.ports.make_due();
       sample.refresh(
           {.device = &tracked}, state.ports, key,
-          [reader = state.reader, folder, identity = facts.identity, now = sample.now] {
-            return reader->read(folder, identity, now);
-          },
+          [reader = state.reader, folder, identity = facts.identity, now = sample.now,
+           all = plan.rereads_ports] { return reader->read(folder, identity, now, all); },
           [&watch = state.watch, &device = facts,
            is_fresh = state.ports.is_due(sample.now, key)](const std::vector<Port>& ports) {
             device.ports = ports;

@@ -196,6 +196,22 @@ TEST_F(SamplerOfPorts, AllPortsOfAnInfiniBandDeviceAreRead) {
   EXPECT_THAT(port_numbers(), ElementsAre("1", "2", "3", "4"));
 }
 
+TEST_F(SamplerOfPorts, TheGidsThatAreSetAreListedAndFollowed) {
+  const auto set_gid = [&](int index, const char* gid) {
+    host.write(fmt::format("{}/ports/1/gids/{}", device, index), gid);
+    host.write(fmt::format("{}/ports/1/gid_attrs/types/{}", device, index), "RoCE v2");
+    host.write(fmt::format("{}/ports/1/gid_attrs/ndevs/{}", device, index), "net0");
+  };
+  const auto gids = [&] { return next_report().devices.at(0).ports.at(0).gids; };
+  for (int index = 0; index < 16; ++index) set_gid(index, "0000:0000:0000:0000:0000:0000:0000:0000");
+  set_gid(0, "fe80:0000:0000:0000:0202:c9ff:fe00:0001");
+  set_gid(2, "fe80:0000:0000:0000:0000:0000:0000:0000");
+  const Gid first{0, "fe80::202:c9ff:fe00:1", "RoCE v2", "net0"};
+  EXPECT_THAT(gids(), ElementsAre(first));
+  set_gid(1, "0000:0000:0000:0000:0000:ffff:cb00:7102");
+  EXPECT_THAT(gids(), ElementsAre(first, Gid{1, "203.0.113.2", "RoCE v2", "net0"}));
+}
+
 TEST_F(SamplerOfPorts, ARefusedRateIsNoFaultButAStateThatCannotBeReadIs) {
   host.remove(device + "/ports/1/rate");
   EXPECT_THAT(report_metrics(next_report()), HasSubstr("verbscope_collector_success{collector=\"ports\"} 1"));
