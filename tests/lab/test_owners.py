@@ -94,7 +94,7 @@ def test_verbs_example_programs_match_rdma_resource(guest, agent):
 
 def test_connected_perftest_programs_match_rdma_resource(guest, agent):
     commands = [
-        "ib_write_bw -F -d mlx5_0 -p 20001 -q 3",
+        "ib_atomic_bw -F -d mlx5_0 -p 20001 -q 3",
         "ib_send_bw -F -d mlx5_0 -p 20002 -q 2 --use-srq",
         "ib_read_bw -F -d mlx5_0 -p 20003 -c XRC",
     ]

@@ -1,4 +1,4 @@
-"""Real UCX on the mlx5 model, where it makes all its queues and then waits for a send that never ends."""
+"""Real UCX on the mlx5 model, where it makes all its queues and then sends what never arrives."""
 
 import itertools
 import signal
@@ -9,7 +9,7 @@ from tests.lab.acts import alone_with
 from tests.lab.harness import Process, wait_until
 from tests.lab.harness.guest import LAB, GuestError
 from tests.lab.oracles import growth
-from tests.lab.scene import Scene, job_cgroup
+from tests.lab.scene import Scene
 
 BUILDS = ("debian", "conda-forge")
 
@@ -42,23 +42,32 @@ def _must_run(*processes: Process) -> None:
             raise GuestError(f"ucx_perftest has ended: {outcome}")
 
 
-def stalled_perftest(
-    scene: Scene, build: str, devx: bool, device: str = "mlx5_0", jobs: tuple[int, int] = (1, 2)
-) -> Perftest:
-    """Runs ucx_perftest's server and its client as two Slurm jobs, and stops both once they are connected."""
-    guest, port = scene.guest, next(_ports)
+def start_perftest(
+    scene: Scene, build: str, devx: bool, device: str, jobs: tuple[int, int]
+) -> tuple[Process, Process]:
+    """Starts ucx_perftest's server and its client as two Slurm jobs. The server sends first."""
+    port = next(_ports)
     environment = (
         f"UCX_TLS=rc_mlx5,ud_verbs UCX_NET_DEVICES={device}:1 UCX_IB_MLX5_DEVX={'y' if devx else 'n'}"
     )
     # The newer server does not take the transport and the device from its client.
-    command = f"{alone_with(device)} {_prefix(build)}/bin/ucx_perftest -p {port} -x rc_mlx5 -d {device}:1"
-
-    def start(job: int, arguments: str = "") -> Process:
-        return guest.start(f"{scene.cgroup(job_cgroup(job))}; {environment} exec {command} {arguments}")
+    perftest = f"{_prefix(build)}/bin/ucx_perftest -p {port} -x rc_mlx5 -d {device}:1"
+    command = f"env {environment} UCX_HANDLE_ERRORS=none {alone_with(device)} {perftest}"
 
     def server_listens() -> bool:
         _must_run(server)
-        return bool(guest.run(f"ss -Hltn 'sport = {port}'"))
+        return bool(scene.guest.run(f"ss -Hltn 'sport = {port}'"))
+
+    server = scene.start_job(jobs[0], command)
+    wait_until(server_listens, "ucx_perftest to listen")
+    return server, scene.start_job(jobs[1], f"{command} 127.0.0.1 -t am_lat")
+
+
+def stalled_perftest(
+    scene: Scene, build: str, devx: bool, device: str = "mlx5_0", jobs: tuple[int, int] = (1, 2)
+) -> Perftest:
+    """Stops both once they are connected."""
+    guest = scene.guest
 
     def both_are_connected() -> bool:
         _must_run(server, client)
@@ -67,9 +76,7 @@ def stalled_perftest(
     # Newer kernels make queues of their own for the first QP and the first MR, which are not the jobs'.
     guest.run(f"hog -d {device} -q 1 -m 1 -x")
     before = guest.ledger(device)
-    server = start(jobs[0])
-    wait_until(server_listens, "ucx_perftest to listen")
-    client = start(jobs[1], "127.0.0.1 -t am_lat")
+    server, client = start_perftest(scene, build, devx, device, jobs)
     wait_until(both_are_connected, "ucx_perftest to connect its QPs")
     for process in (server, client):
         process.signal(signal.SIGSTOP)

@@ -1,5 +1,5 @@
 // The firmware command interface of a ConnectX-3, as much of it as mlx4_core, mlx4_ib and libmlx4 need to
-// manage objects. No packet moves. docs/lab.md says which answers are invented.
+// manage objects, and to fail a send. No packet moves. docs/lab.md says which answers are invented.
 #pragma once
 
 #include "qemu/osdep.h"
@@ -42,6 +42,8 @@ typedef enum { CQ, QP, SRQ, EQ, KINDS } Kind;
 typedef struct {
   uint8_t context[CONTEXT_BYTES];
   uint32_t produced;  // entries written so far, for a CQ or an EQ
+  uint32_t consumed;  // a QP's sends
+  uint16_t flushed_receives;
 } Queue;
 
 typedef struct {
@@ -74,6 +76,7 @@ typedef struct {
 #define KEY(n) GSIZE_TO_POINTER(n)
 
 // queues.c
+uint64_t work_queue_bytes(uint8_t logs);
 Queue* find(Adapter* a, Kind kind, uint32_t number);
 Queue* adopt(Adapter* a, Kind kind, uint32_t number, const uint8_t* context);
 int release(Adapter* a, Kind kind, uint32_t number);
@@ -83,12 +86,19 @@ void write_ledger(Adapter* a);
 
 // rings.c
 uint32_t ring_entries(const Queue* ring);
+uint64_t buffer_address(Adapter* a, const uint8_t* pages, uint64_t offset);
+void post_completion(Adapter* a, Queue* cq, const uint8_t entry[32]);
 void ring_mark(Adapter* a, const Queue* ring, unsigned stride, uint32_t n, bool is_new, uint8_t opcode);
 void ring_empty(Adapter* a, const Queue* ring, unsigned stride);
 void announce_completion(Adapter* a, uint16_t token, uint8_t status, uint64_t out_param);
 void map_icm(Adapter* a, const uint8_t* entry, unsigned entries);
 
+// transport.c
+void run_sends(Adapter* a, uint32_t qpn);
+void flush_receives(Adapter* a, uint32_t qpn);
+
 // identity.c
+uint16_t own_lid(const Adapter* a);
 void query_firmware(uint8_t* out);
 void query_capabilities(Adapter* a, uint8_t* out);
 void answer_mad(Adapter* a, const uint8_t* in, uint8_t* out);

@@ -111,6 +111,7 @@ static int execute(Adapter* a, Command* c) {
         adopt(a, QP, number, c->in + 8);
       else
         return BAD_QP_STATE;
+      if (c->op == TOERR_QP) flush_receives(a, number);
       return OK;
     case QUERY_QP:
       outbox(c, 8 + CONTEXT_BYTES);

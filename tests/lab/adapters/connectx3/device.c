@@ -28,11 +28,19 @@ static void write_register(void* opaque, hwaddr at, uint64_t value, unsigned siz
 }
 
 static uint64_t read_uar(void* opaque, hwaddr at, unsigned size) { return 0; }
-static void ignore_doorbell(void* opaque, hwaddr at, uint64_t value, unsigned size) {}
+
+// A program writes its QP's number to the send doorbell, or copies its request to a BlueFlame register of 256
+// bytes. The copy has that number at the same place in its second word.
+static void write_uar(void* opaque, hwaddr at, uint64_t value, unsigned size) {
+  enum { SEND_DOORBELL = 0x14 };
+  Adapter* a = opaque;
+  if (at < a->uar_mib * MiB ? at % PAGE == SEND_DOORBELL : at % 256 == 4) run_sends(a, value >> 8);
+}
 
 static const MemoryRegionOps register_ops = {
     .read = read_register, .write = write_register, .endianness = DEVICE_BIG_ENDIAN, .valid = {4, 4}};
-static const MemoryRegionOps uar_ops = {.read = read_uar, .write = ignore_doorbell, .valid = {1, 8}};
+static const MemoryRegionOps uar_ops = {
+    .read = read_uar, .write = write_uar, .endianness = DEVICE_BIG_ENDIAN, .valid = {1, 8}, .impl = {4, 4}};
 
 static void realize(PCIDevice* pci, Error** error) {
   Adapter* a = (Adapter*)pci;

@@ -43,6 +43,8 @@ void query_capabilities(Adapter* a, uint8_t* out) {
   stq_be_p(out + 0xa0, 1ull << 40);  // context memory it can address
 }
 
+uint16_t own_lid(const Adapter* a) { return a->pci.devfn; }
+
 // Answers as if a subnet manager had brought the port up. Whatever is not named here, counters included, is
 // zero.
 void answer_mad(Adapter* a, const uint8_t* in, uint8_t* out) {
@@ -81,7 +83,7 @@ void answer_mad(Adapter* a, const uint8_t* in, uint8_t* out) {
       stw_be_p(data + 30, a->part), stl_be_p(data + 36, 1 << 24 | 0x02c9);  // port 1, vendor
       break;
     case PORT_INFO:
-      stq_be_p(data + 8, 0xfe80ull << 48), stw_be_p(data + 16, 2),
+      stq_be_p(data + 8, 0xfe80ull << 48), stw_be_p(data + 16, own_lid(a)),
           stw_be_p(data + 18, 1);  // prefix, LID, SM's LID
       stl_be_p(data + 20, a->port_capabilities | 1 << 14);
       data[31] = 2, data[35] = 4 << 4,

@@ -1,7 +1,7 @@
 // The queues that the firmware holds, each as the context that the driver gave it.
 #include "adapter.h"
 
-static uint64_t work_queue_bytes(uint8_t logs) {
+uint64_t work_queue_bytes(uint8_t logs) {
   return 16ull << ((logs >> 3 & 15) + (logs & 7)); /* entries, stride */
 }
 

@@ -7,13 +7,17 @@
 uint32_t ring_entries(const Queue* ring) { return 1u << (ring->context[12] & 31); }
 
 // The driver writes page tables (MTTs) straight into context memory, which is the only reason we track that.
-static uint64_t ring_address(Adapter* a, const Queue* ring, uint64_t offset) {
-  unsigned shift = 12 + (ring->context[24] & 31);
-  uint64_t mtt = a->mtt_base + (ldq_be_p(ring->context + 24) & 0xfffffffff8) + 8 * (offset >> shift),
-           page = 0;
+// `pages` is the eight bytes of a context that give the size of the buffer's pages and its first MTT.
+uint64_t buffer_address(Adapter* a, const uint8_t* pages, uint64_t offset) {
+  unsigned shift = 12 + (pages[0] & 31);
+  uint64_t mtt = a->mtt_base + (ldq_be_p(pages) & 0xfffffffff8) + 8 * (offset >> shift), page = 0;
   pci_dma_read(&a->pci, GPOINTER_TO_SIZE(g_hash_table_lookup(a->icm, KEY(mtt / PAGE))) + mtt % PAGE, &page,
                8);
   return (be64_to_cpu(page) & -PAGE) + (offset & ((1ull << shift) - 1));
+}
+
+static uint64_t ring_address(Adapter* a, const Queue* ring, uint64_t offset) {
+  return buffer_address(a, ring->context + 24, offset);
 }
 
 // Software takes entry n as new once the top bit of its last byte equals the parity of n's lap.
@@ -26,6 +30,13 @@ void ring_mark(Adapter* a, const Queue* ring, unsigned stride, uint32_t n, bool 
 // A zeroed buffer would read as full of new entries.
 void ring_empty(Adapter* a, const Queue* ring, unsigned stride) {
   for (uint32_t i = 0; i < ring_entries(ring); i++) ring_mark(a, ring, stride, ring->produced + i, false, 0);
+}
+
+// An entry of 64 bytes has its fields in the second half. No event follows, so a program must poll.
+void post_completion(Adapter* a, Queue* cq, const uint8_t entry[32]) {
+  uint64_t end = (cq->produced % ring_entries(cq) + 1ull) * a->cqe_stride;
+  pci_dma_write(&a->pci, ring_address(a, cq, end - 32), entry, 31);
+  ring_mark(a, cq, a->cqe_stride, cq->produced++, true, entry[31]);
 }
 
 // Arming and overrun are ignored: a spare interrupt is harmless, and the EQ outsizes the commands in flight.

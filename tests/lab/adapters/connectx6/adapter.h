@@ -1,5 +1,6 @@
 // A ConnectX-6 with one active InfiniBand port, modelled as far as mlx5_core, mlx5_ib and libmlx5 need to
-// create and destroy resources. No packet moves. docs/lab.md says which answers are invented.
+// create and destroy resources, and to fail a send. No packet moves. docs/lab.md says which answers are
+// invented.
 #pragma once
 
 #include "fields.h"
@@ -13,7 +14,8 @@ enum { NO_USER_INDEX = 0xffffff };
 enum { CAP_GENERAL, CAP_ATOMIC = 3, CAP_DEBUG = 13 };
 
 enum { EVENT_COMPLETION, EVENT_COMMAND = 10, EVENT_PAGES };
-enum { CQE_SEND = 0, CQE_RESIZE = 5, WQE_NOP = 0, WQE_UMR = 0x25 };
+enum { CQE_SEND = 0, CQE_RESIZE = 5, CQE_SEND_ERROR = 13, CQE_RECEIVE_ERROR };
+enum { WQE_NOP = 0, WQE_WRITE = 8, WQE_UMR = 0x25 };
 
 enum { PAGE = 4096, OWN_PAGES = 4, VECTORS = 64, CLOCK_KHZ = 156250, MAILBOX = 512 };
 
@@ -24,6 +26,8 @@ typedef enum { UAR, UCTX, PD, CQ, QP, SRQ, XRC_SRQ, MKEY, UMEM, SQ, EQ, XRCD, TD
 // kept.
 typedef struct {
   uint32_t id, position;  // entries written (EQ, CQ) or consumed (QP, SQ)
+  uint16_t flushed_receives;
+  uint32_t timeouts, exhausted, send_flushes, receive_flushes;  // a counter set's counts
   bool armed;
   size_t size;
   u8* box;
@@ -43,7 +47,7 @@ typedef struct {
   uint64_t bar_size;
   uint32_t reserved_uars, boot_pages, pages_per_qp;
   u8 log_max_qp, log_max_cq, log_max_mkey;
-  bool write_combining, umr;
+  bool write_combining, umr, loopback;
   char* ledger_path;
 
   Ledger ledger;
@@ -55,6 +59,12 @@ typedef struct {
   uint32_t command_eq, page_eq, health, doorbell, port_capabilities;
   char description[64];
 } Adapter;
+
+typedef struct {
+  u8 type, opcode, syndrome, vendor_error;
+  uint32_t number, user_index;  // of the queue
+  uint16_t wqe;
+} Completion;
 
 // Both boxes are at least a page long, so fixed layouts need no length checks.
 typedef struct {
@@ -73,6 +83,7 @@ void init_pools(Adapter* a);
 void size_uar_pool(Adapter* a);
 void write_ledger(Adapter* a);
 Resource* find(Adapter* a, Kind kind, uint32_t id);
+bool is_devx(Kind kind, const u8* box);
 void keep(Resource* r, const Command* c);
 uint64_t receive_bytes(const u8* qpc);
 unsigned cqe_bytes(const u8* cqc);
@@ -82,9 +93,16 @@ Handler enable, create, destroy, query;
 // rings.c
 void hand_over(Adapter* a, uint64_t address, const u8 entry[64]);
 void post_event(Adapter* a, uint32_t eqn, u8 type, uint32_t value);
-void post_completion(Adapter* a, Resource* cq, u8 type, uint32_t opcode_and_qpn, uint16_t wqe);
+uint64_t locate_in_umem(Adapter* a, uint32_t id, uint64_t offset);
+uint64_t locate_in_qp(Adapter* a, const Resource* qp, uint64_t offset);
+void post_completion(Adapter* a, Resource* cq, Completion what);
 void arm_cq(Adapter* a, uint32_t cqn, uint32_t consumed);
 void ring_send_queue(Adapter* a, uint32_t number, uint16_t last);
+
+// transport.c
+void run_programs_sends(Adapter* a, Resource* qp, uint16_t last);
+void flush_receives(Adapter* a, Resource* qp);
+Handler query_counters;
 
 // pages.c
 void request_pages(Adapter* a);
@@ -94,6 +112,7 @@ Handler query_pages, manage_pages;
 Handler query_issi, query_keys, query_board, query_capabilities, set_capabilities;
 
 // port.c
+uint16_t own_lid(const Adapter* a);
 Handler query_port, query_nic_port, query_gid, query_pkey, modify_port;
 
 // modify.c

@@ -79,6 +79,7 @@ static Property properties[] = {
     DEFINE_PROP_UINT32("pages_per_qp", Adapter, pages_per_qp, 0),
     DEFINE_PROP_BOOL("write_combining", Adapter, write_combining, true),
     DEFINE_PROP_BOOL("umr", Adapter, umr, true),
+    DEFINE_PROP_BOOL("loopback", Adapter, loopback, true),
     DEFINE_PROP_STRING("ledger", Adapter, ledger_path),
     DEFINE_PROP_END_OF_LIST(),
 };

@@ -34,7 +34,8 @@ int modify_qp(Adapter* a, Command* c) {
   if (c->from != ANY && c->from != GET(qpc, QPC(qp->box), state)) return BAD_QP_STATE;
   merge(QPC(qp->box), QPC(c->in), qp_fields, c->opcode, GET(rst2init_qp_in, c->in, opt_param_mask));
   SET(qpc, QPC(qp->box), state, c->to);
-  if (c->to == RST) qp->position = 0;
+  if (c->to == RST) qp->position = qp->flushed_receives = 0;
+  if (c->to == ERR) flush_receives(a, qp);
   return OK;
 }
 
@@ -53,7 +54,7 @@ int modify_cq(Adapter* a, Command* c) {
           GET(modify_cq_in, c->in, modify_field_select_resize_field_select));
     return OK;
   }
-  post_completion(a, cq, CQE_RESIZE, 0, 0);  // tells the owner where the old buffer ends
+  post_completion(a, cq, (Completion){CQE_RESIZE});  // tells the owner where the old buffer ends
   a->pools[CQ].bytes += buffer_bytes(CQ, c->in) - buffer_bytes(CQ, cq->box);
   merge(CQC(cq->box), CQC(c->in), geometry, 0, 1);
   memcpy(c->in, cq->box, BYTES(create_cq_in));  // the merged context, in front of the new page list

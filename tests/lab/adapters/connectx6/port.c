@@ -3,6 +3,8 @@
 
 static uint64_t guid(Adapter* a) { return 0x0200000000c60000 | a->pci.devfn; }
 
+uint16_t own_lid(const Adapter* a) { return a->pci.devfn; }
+
 int query_port(Adapter* a, Command* c) {
   u8* port = PTR(query_hca_vport_context_out, c->out, hca_vport_context);
   SET(hca_vport_context, port, has_smi, 1);
@@ -14,7 +16,7 @@ int query_port(Adapter* a, Command* c) {
   SET(hca_vport_context, port, port_guid, guid(a));
   SET(hca_vport_context, port, cap_mask1, a->port_capabilities);
   SET(hca_vport_context, port, cap_mask1_field_select, UINT32_MAX);
-  SET(hca_vport_context, port, lid, a->pci.devfn);
+  SET(hca_vport_context, port, lid, own_lid(a));
   SET(hca_vport_context, port, sm_lid, 1);
   return OK;
 }

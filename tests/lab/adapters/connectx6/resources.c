@@ -48,7 +48,7 @@ uint64_t buffer_bytes(Kind kind, const u8* box) {
 }
 
 // The kernel marks a queue that comes through DEVX as lying in a umem. Others come with a list of pages.
-static bool is_devx(Kind kind, const u8* box) {
+bool is_devx(Kind kind, const u8* box) {
   return (kind == QP && GET(create_qp_in, box, wq_umem_valid)) ||
          (kind == CQ && GET(create_cq_in, box, cq_umem_valid)) ||
          (kind == SRQ && GET(wq, RMP_WQ(box), wq_umem_valid));

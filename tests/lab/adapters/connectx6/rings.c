@@ -7,7 +7,25 @@
 // nowhere.
 static uint64_t locate(const Resource* r, size_t list_bit, unsigned log_page, uint64_t offset) {
   size_t entry = list_bit / 8 + 8 * (offset >> (12 + log_page));
-  return entry + 8 > r->size ? 0 : ldq_be_p(r->box + entry) + offset % ((uint64_t)PAGE << log_page);
+  if (entry + 8 > r->size) return 0;
+  // A umem's list has access rights in the low bits.
+  return (ldq_be_p(r->box + entry) & -PAGE) + offset % ((uint64_t)PAGE << log_page);
+}
+
+uint64_t locate_in_umem(Adapter* a, uint32_t id, uint64_t offset) {
+  const Resource* umem = find(a, UMEM, id);
+  if (!umem) return 0;
+  return locate(umem, AT(create_umem_in, umem.mtt), GET(create_umem_in, umem->box, umem.log_page_size),
+                GET(create_umem_in, umem->box, umem.page_offset) + offset);
+}
+
+uint64_t locate_in_qp(Adapter* a, const Resource* qp, uint64_t offset) {
+  if (is_devx(QP, qp->box))
+    return locate_in_umem(a, GET(create_qp_in, qp->box, wq_umem_id),
+                          GET(create_qp_in, qp->box, wq_umem_offset) + offset);
+  const u8* qpc = QPC(qp->box);
+  unsigned log_page = GET(qpc, qpc, log_page_size);
+  return locate(qp, AT(create_qp_in, pas), log_page, (GET(qpc, qpc, page_offset) << (6 + log_page)) + offset);
 }
 
 // The last byte hands an entry to the driver, which may be polling on another CPU, so it goes last.
@@ -33,16 +51,26 @@ static void notify(Adapter* a, Resource* cq) {
   cq->armed = false;
 }
 
-void post_completion(Adapter* a, Resource* cq, u8 type, uint32_t opcode_and_qpn, uint16_t wqe) {
+// The kernel's mlx5_ifc.h leaves these two fields of CREATE_CQ unnamed. rdma-core's has them.
+enum { CQ_UMEM_OFFSET = 0x280 / 8, CQ_UMEM_ID = 0x2c0 / 8 };
+
+static uint64_t locate_in_cq(Adapter* a, const Resource* cq, uint64_t offset) {
+  if (is_devx(CQ, cq->box))
+    return locate_in_umem(a, ldl_be_p(cq->box + CQ_UMEM_ID), ldq_be_p(cq->box + CQ_UMEM_OFFSET) + offset);
   const u8* cqc = CQC(cq->box);
-  uint32_t entries = 1u << GET(cqc, cqc, log_cq_size), n = cq->position++,
-           log_page = GET(cqc, cqc, log_page_size);
-  uint64_t offset =
-      (GET(cqc, cqc, page_offset) << (6 + log_page)) + (n % entries + 1ull) * cqe_bytes(cqc) - 64;
-  u8 cqe[64] = {[63] = type << 4 | !!(n & entries)};
-  stl_be_p(cqe + 56, opcode_and_qpn);
-  stw_be_p(cqe + 60, wqe);
-  hand_over(a, locate(cq, AT(create_cq_in, pas), log_page, offset), cqe);
+  unsigned log_page = GET(cqc, cqc, log_page_size);
+  return locate(cq, AT(create_cq_in, pas), log_page, (GET(cqc, cqc, page_offset) << (6 + log_page)) + offset);
+}
+
+// The layout is struct mlx5_err_cqe of rdma-core's mlx5dv.h, in the last 64 bytes of an entry.
+void post_completion(Adapter* a, Resource* cq, Completion what) {
+  const u8* cqc = CQC(cq->box);
+  uint32_t entries = 1u << GET(cqc, cqc, log_cq_size), n = cq->position++;
+  u8 cqe[64] = {[54] = what.vendor_error, [55] = what.syndrome, [63] = what.type << 4 | !!(n & entries)};
+  stl_be_p(cqe + 32, what.user_index);
+  stl_be_p(cqe + 56, what.opcode << 24 | what.number);
+  stw_be_p(cqe + 60, what.wqe);
+  hand_over(a, locate_in_cq(a, cq, (n % entries + 1ull) * cqe_bytes(cqc) - 64), cqe);
   notify(a, cq);
 }
 
@@ -69,6 +97,7 @@ static bool is_the_kernels(const Resource* q, Kind kind) {
 // its write-combining test, whose result decides whether libmlx5 takes UARs for QPs. All others are dropped.
 void ring_send_queue(Adapter* a, uint32_t number, uint16_t last) {
   Resource *qp = find(a, QP, number), *q = qp ?: find(a, SQ, number);
+  if (qp && !is_the_kernels(qp, QP)) return run_programs_sends(a, qp, last);
   if (!q || !is_the_kernels(q, qp ? QP : SQ)) return;
   const u8 *qpc = QPC(q->box), *sqc = PTR(create_sq_in, q->box, ctx);
   Resource* cq = find(a, CQ, qp ? GET(qpc, qpc, cqn_snd) : GET(sqc, sqc, cqn));
@@ -88,7 +117,7 @@ void ring_send_queue(Adapter* a, uint32_t number, uint16_t last) {
             ldq_be_p(wqe + 24));
     // The test asks for a completion only in the copy of each NOP that it pushes through the UAR.
     if (opcode == WQE_NOP ? signalled || a->write_combining : opcode == WQE_UMR && signalled)
-      post_completion(a, cq, CQE_SEND, opcode << 24 | number, q->position);
+      post_completion(a, cq, (Completion){CQE_SEND, opcode, .number = number, .wqe = q->position});
     q->position += MAX(1, DIV_ROUND_UP(wqe[7] & 63, 4));
   }
 }
