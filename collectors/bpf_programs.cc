@@ -4,6 +4,8 @@
 #include "collectors/objects/bpf/census.h"
 // The skeletons name the types of their programs' variables.
 #include <census.skel.h>
+#include "collectors/failures/bpf/event.h"  // For the type of the settings.
+//
 #include <failures.skel.h>
 #endif
 

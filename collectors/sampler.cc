@@ -17,8 +17,7 @@ struct PastTotals {
 }  // namespace
 
 Platform host_platform() {
-  return {std::make_shared<Clock>(), open_netlink_socket, make_verbs_prober, attach_failure_hooks,
-          load_census};
+  return {std::make_shared<Clock>(), open_rdma_netlink, make_verbs_prober, attach_failure_hooks, load_census};
 }
 
 Sampler::Sampler(SamplerOptions options, Platform platform, const std::vector<SourceType>& sources,

@@ -126,7 +126,7 @@ std::vector<Key> make_keys() {
        kValue, assign(any_text, &Settings::state_dir)},
       {"failures.keep", "TIME", "How long failures and learnt limits are kept (7d)", kValue,
        assign(parse_duration, &Settings::failures_keep)},
-      {"failures.write_abi", "", "Also see calls fail that use write(): rdma_cm, old libraries (off)",
+      {"failures.write_abi", "", "Also see calls fail that use write(), as old libraries do (off)",
        Shape::Switch, assign(parse_switch, of_sampler(&SamplerOptions::hooks_writes))},
       {"owners.max", "N", "The most owners with metrics of their own; the rest are summed (50)", kValue,
        assign(count_from(1), of_policy(&Policy::max_owners))},

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "base/address.h"
 #include "base/count.h"
 
 namespace verbscope {
@@ -16,6 +17,11 @@ struct Gid {
   std::string type;       // "RoCE v2" or "IB/RoCE v1".
   std::string interface;  // Empty on InfiniBand.
   bool operator==(const Gid&) const = default;
+
+  // Whether it is of RoCE, and its packets can cross a router.
+  bool is_routable() const {
+    return type.ends_with("v2") && kind_of_address(address) != AddressKind::LinkLocal;
+  }
 };
 
 // Of a QP, an address handle or an id of rdma_cm. What the process had not set yet is empty.
@@ -31,8 +37,9 @@ struct Connection {
 
 // The kernel's way from one of a port's GIDs to a peer, in the network namespace that has that GID's address.
 struct Route {
-  uint64_t gid_index = 0;
+  Count gid_index;  // Empty for rdma_cm, whose route is that of the job's own namespace.
   bool exists = false;
+  std::string interface;
   std::string gateway;       // Empty if the peer is on the link.
   bool is_resolved = false;  // The neighbour table has the hardware address of the gateway, or else the peer.
   Count interface_mtu;

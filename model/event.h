@@ -30,7 +30,8 @@ constexpr std::string_view name_of(EventOutcome outcome) {
 struct OwnerUse {
   Owner owner;
   uint64_t used = 0;
-  Count contexts;  // Of a holder of UARs, if known.
+  Count contexts;          // Of a holder of UARs, if known.
+  std::optional<Pid> pid;  // Of the holder of a port of rdma_cm.
 };
 
 // A value that only some causes have. The outputs show it under its name, without knowing what it means.
@@ -38,6 +39,7 @@ struct Fact {
   std::string name;
   Count number;
   std::string text;  // Where there is no number.
+  bool operator==(const Fact&) const = default;
 };
 
 // A call or a work request that failed, a line in the kernel's log or a counter's rise, with its repeats.
@@ -84,6 +86,16 @@ struct Event {
   // Empty unless the cause is a limit.
   std::optional<LimitKind> limit_kind() const { return limit_kind_named(cause); }
   const Fact* fact(std::string_view name) const { return find_by(facts, &Fact::name, name); }
+  std::string fact_text(std::string_view name) const {
+    const Fact* known = fact(name);
+    return known == nullptr ? "" : known->number ? std::to_string(*known->number) : known->text;
+  }
+
+  // An empty text is not known, and is left out.
+  void add_fact(std::string_view name, std::string_view text) {
+    if (!text.empty()) facts.push_back({.name = std::string(name), .text = std::string(text)});
+  }
+  void add_fact(std::string_view name, uint64_t number) { facts.push_back({std::string(name), number}); }
 
   // A connection could not be set up, or broke. That says nothing against the node.
   bool is_of_a_connection() const { return !connections.empty(); }

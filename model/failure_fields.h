@@ -19,6 +19,7 @@ void for_each_field(Is<Connection> auto& it, auto&& visit) {
 void for_each_field(Is<Route> auto& it, auto&& visit) {
   visit("gid_index", it.gid_index);
   visit("exists", it.exists);
+  visit("interface", it.interface, Written::UnlessBlank);
   visit("gateway", it.gateway, Written::UnlessBlank);
   visit("is_resolved", it.is_resolved, Written::UnlessBlank);
   visit("interface_mtu", it.interface_mtu);
@@ -66,6 +67,7 @@ void for_each_field(Is<FailedCall> auto& it, auto&& visit) {
   visit("connection", it.connection);
   visit("own_address", it.own_address, Written::UnlessBlank);
   visit("service_port", it.service_port);
+  visit("network_namespace", it.network_namespace);
   visit("has_gpu_open", it.has_gpu_open, Written::UnlessBlank);
   visit("has_device_files", it.has_device_files, Written::UnlessBlank);
   visit("surroundings", it.surroundings, Written::UnlessBlank);
@@ -128,6 +130,7 @@ void for_each_field(Is<OwnerUse> auto& it, auto&& visit) {
   visit("owner", it.owner);
   visit("used", it.used);
   visit("contexts", it.contexts);
+  visit("pid", it.pid);
 }
 
 void for_each_field(Is<Fact> auto& it, auto&& visit) {

@@ -25,8 +25,16 @@ inline constexpr std::string_view kRegisterDmabufCall = "ibv_reg_dmabuf_mr";
 inline constexpr std::string_view kCreateAhCall = "ibv_create_ah";
 inline constexpr std::string_view kListDevicesCall = "ibv_get_device_list";
 
-// The name that `calibrate` gives its processes.
-inline constexpr std::string_view kCalibrateComm = "verbscope";
+// The statuses that more than one cause tests for.
+inline constexpr std::string_view kRetriesExceeded = "IBV_WC_RETRY_EXC_ERR";
+inline constexpr std::string_view kFlushed = "IBV_WC_WR_FLUSH_ERR";
+inline constexpr std::string_view kInvalidRequest = "IBV_WC_REM_INV_REQ_ERR";
+
+// IB_CM_REJ_CONSUMER_DEFINED, of the reasons for a rejection.
+inline constexpr uint64_t kRejectedByProgram = 28;
+
+// The name of verbscope's own processes, such as those of `calibrate`.
+inline constexpr std::string_view kOwnComm = "verbscope";
 
 // "Limits exceeded" and "no resources", of the statuses with which mlx5's firmware answers.
 constexpr bool means_exhaustion(uint64_t firmware_status) {
@@ -58,7 +66,7 @@ struct ProcessEnd {
 // What a sample read of the surroundings of a failure, where its cause may lie there.
 struct Surroundings {
   std::vector<Route> routes;    // From each GID that could reach the peer, as far as that could be asked.
-  std::string interface;        // The one that has the address, or by which it is reached.
+  std::string interface;        // The one that has the address which it gave rdma_cm.
   std::optional<Pid> listener;  // The process that listens on the port of rdma_cm.
   std::optional<bool> has_peer_memory_module;
 };
@@ -85,6 +93,7 @@ struct FailedCall {
   std::optional<Connection> connection;
   std::string own_address;  // That it gave rdma_cm.
   Count service_port;       // Of rdma_cm: the peer's, or else its own.
+  Count network_namespace;  // Its inode, in a call of rdma_cm.
   bool has_gpu_open = false;
   bool has_device_files = false;  // Of a process that listed the devices and opened none.
   Surroundings surroundings;

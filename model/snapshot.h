@@ -178,6 +178,11 @@ struct Port {
   bool is_ethernet() const { return link_layer == "Ethernet"; }
 };
 
+// Null if the connection names no port, or none of these.
+inline const Port* port_of(const Connection& connection, const std::vector<Port>& ports) {
+  return connection.port ? find_by(ports, &Port::number, std::to_string(*connection.port)) : nullptr;
+}
+
 struct Counter {
   std::string port;  // Empty for a counter of the whole device.
   bool hardware = false;

@@ -365,7 +365,7 @@ class Calibrator {
 
 Result<Calibration> calibrate(const Settings& settings, const CalibrationRequest& request) {
   raise_own_limits();
-  prctl(PR_SET_NAME, std::string(kCalibrateComm).c_str());
+  prctl(PR_SET_NAME, std::string(kOwnComm).c_str());
   SamplerOptions options = settings.sampler;
   options.budget *= 3;
   options.include = {request.device};

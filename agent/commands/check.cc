@@ -201,7 +201,7 @@ std::set<Pid> find_leftovers(const Report& report, const std::string& procfs,
   std::set<Pid> leftovers;
   for (const ProcessReport& process : report.processes) {
     // `calibrate` ends by itself, whoever runs it.
-    if (process.facts.comm == kCalibrateComm) continue;
+    if (process.facts.comm == kOwnComm) continue;
     if (may_be_of_running_job(process, *daemons, busy_users)) continue;
     // The process is read again after the daemons, because its job may have ended since the report.
     const auto now = read_process(procfs, process.facts.pid);

@@ -214,8 +214,10 @@ Json failure_json(const Event& failure) {
   put(json, "used", failure.used);
   put(json, "limit", failure.limit);
   put_text(json, "cgroup", failure.cgroup);
-  for (const OwnerUse& holder : failure.holders)
+  for (const OwnerUse& holder : failure.holders) {
     json["holders"].push_back({{"owner", labels_json(holder.owner)}, {"used", holder.used}});
+    put(json["holders"].back(), "pid", holder.pid);
+  }
   for (const LimitKind kind : failure.ruled_out) json["ruled_out"].push_back(name_of(kind));
   json["text"] = failure_heading(failure) + ". " + why_it_failed(failure);
   json["fix"] = failure_fix(failure).sentence();

@@ -81,8 +81,12 @@ std::string failure_heading(const Event& failure, const std::map<uint32_t, std::
     owner = with_remark(
         owner, name == user_names.end() ? fmt::format("uid {}", *failure.uid) : "user " + name->second);
   }
-  const std::string text = what_failed(failure) + " in " + owner;
-  return failure.pid ? fmt::format("{}, pid {}", text, *failure.pid) : text;
+  std::string text = what_failed(failure) + " in " + owner;
+  if (failure.pid) text += fmt::format(", pid {}", *failure.pid);
+  for (const OwnerUse& holder : failure.holders) {
+    if (holder.pid) text += fmt::format("; pid {} has the port", *holder.pid);
+  }
+  return text;
 }
 
 std::string local_time_text(double unix_time) {

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "analysis/causes/connection.h"
+
 namespace verbscope {
 
 // It also declares the function that the cause's file defines, so that no cause needs a header.
@@ -16,6 +18,20 @@ static std::span<const CauseRule> all_rules() {
   // clang-format off
   static const std::array kRules{
       RULE(device_removed),
+      RULE(firmware_fault),
+      RULE(no_device),
+      RULE(address_in_use),
+      RULE(rejected),
+      RULE(link_down),
+      RULE(gid_index),
+      RULE(peer_gid),
+      RULE(no_route),
+      RULE(peer_unreachable),
+      RULE(mtu),
+      RULE(retries_exceeded),
+      RULE(receiver_not_ready),
+      RULE(remote_error),
+      RULE(local_error),
       RULE(memlock),
       RULE(cgroup_handles),
       RULE(cgroup_objects),
@@ -23,6 +39,7 @@ static std::span<const CauseRule> all_rules() {
       RULE(map_count),
       RULE(uar),
       RULE(device),
+      RULE(gpu_memory),
       RULE(memory),
   };
   // clang-format on
@@ -33,7 +50,21 @@ namespace {
 
 bool was_not_permitted(const Event& event) { return event.error == "EACCES" || event.error == "EPERM"; }
 
+std::string unexplained_connection_text(const Event& event) {
+  if (event.status == kFlushed) {
+    return "The QP went into the error state without the job asking for it, and its completions do not say "
+           "why. The "
+           "peer may have sent it a bad request.";
+  }
+  if (event.source == EventSource::Completion)
+    return "The adapter reported this status, and no more is known.";
+  if (event.error == "EADDRNOTAVAIL")
+    return "No interface that the job can see has the address that it gave.";
+  return "Nothing that could be read of the port, its GIDs and its routes explains it.";
+}
+
 std::string no_cause_text(const Event& event) {
+  if (event.is_of_a_connection()) return unexplained_connection_text(event);
   std::string text =
       "No known limit fits, and the errno points to the call's arguments or to the device's state.";
   if (event.error.empty()) {
@@ -56,6 +87,9 @@ std::string no_cause_text(const Event& event) {
 }
 
 Fix no_cause_fix(const Event& event) {
+  if (event.source == EventSource::Completion)
+    return {look_at_peer_text(event) +
+            ". Then look in the program's own output, and in `dmesg` on this node."};
   if (was_not_permitted(event) && event.call == kOpenDeviceCall) {
     return {
         "Let the process read and write the device's file in /dev/infiniband. A container must be given "
@@ -71,12 +105,26 @@ Fix no_cause_fix(const Event& event) {
       "`dmesg`."};
 }
 
+// Each of these begins with a space. A status, and a device that is not there, speak for themselves.
+std::string_view evidence_text(const Event& event) {
+  if (event.cause.empty() || event.call == kListDevicesCall) return {};
+  if (event.evidence == Evidence::Proven)
+    return event.status.empty() ? " The kernel was seen to refuse the call for this reason." : "";
+  return event.is_of_a_connection() ? " This cause is inferred from the node's state just afterwards."
+                                    : " This cause is inferred from the figures of that moment.";
+}
+
+std::string end_text(const Event& event) {
+  if (!event.end) return {};
+  if (event.end->signal) return fmt::format(" The process was ended by signal {}.", *event.end->signal);
+  return fmt::format(" The process exited with code {}.", event.end->exit_code.value_or(0));
+}
+
 // "The cause is no_route (peer 203.0.113.2, port 1)."
 std::string unknown_cause_text(const Event& event) {
   std::vector<std::string> facts;
   facts.reserve(event.facts.size());
-  for (const Fact& fact : event.facts)
-    facts.push_back(fact.name + " " + (fact.number ? std::to_string(*fact.number) : fact.text));
+  for (const Fact& fact : event.facts) facts.push_back(fact.name + " " + event.fact_text(fact.name));
   return fmt::format("The cause is {}{}.", event.cause,
                      facts.empty() ? "" : fmt::format(" ({})", fmt::join(facts, ", ")));
 }
@@ -97,7 +145,7 @@ Event explain(const Event& event, const Inquiry& inquiry) {
     if (ruling == Ruling::ByElimination && !by_elimination) by_elimination = std::move(explained);
   }
   if (by_elimination) return *by_elimination;
-  if (inquiry.refusal != nullptr) return event;
+  if (inquiry.refusal != nullptr || event.is_of_a_connection()) return event;
 
   Event unexplained = event;
   unexplained.ruled_out = std::move(ruled_out);
@@ -118,17 +166,27 @@ Severity severity_of(const Event& event) {
 }
 
 std::string what_failed(const Event& event) {
-  const std::string place = event.device.empty() ? "" : " on " + event.device;
+  const Connection& connection = first_connection(event);
+  const std::string peer = connection.peer.empty() ? "" : " to " + connection.peer;
+  std::string place = event.device.empty() ? "" : " on " + event.device;
+  if (!place.empty() && connection.port) place += fmt::format(" port {}", *connection.port);
+  if (event.source == EventSource::Completion)
+    return fmt::format("A work request{} failed with {}{}", peer, event.status, place);
+  if (event.source == EventSource::Exit) return "A process that used RDMA ended in an error";
+  if (event.call == kListDevicesCall) return "A program looked for an RDMA device and got none";
   if (event.call.empty()) return fmt::format("An allocation of {} was refused{}", objects_of(event), place);
   std::string call = event.call == kAllocUarCall ? "Allocating a doorbell page (UAR)" : event.call;
   if (event.requested_bytes) call += " of " + bytes_text(*event.requested_bytes);
   if (event.call == kDevxCreateCall) call += fmt::format(" for {}", objects_of(event));
-  return fmt::format("{} failed with {}{}", call, event.error, place);
+  return fmt::format("{}{} failed with {}{}", call, peer, event.error.empty() ? event.status : event.error,
+                     place);
 }
 
 std::string short_cause_text(const Event& event) {
   if (const auto kind = event.limit_kind()) return std::string(short_limit_name(*kind));
-  std::string words = event.cause.empty() ? "no known limit" : event.cause;
+  std::string words = !event.cause.empty()         ? event.cause
+                      : event.is_of_a_connection() ? "no known cause"
+                                                   : "no known limit";
   std::ranges::replace(words, '_', ' ');
   return words;
 }
@@ -139,10 +197,7 @@ std::string why_it_failed(const Event& event) {
                      : event.cause.empty() ? no_cause_text(event)
                                            : unknown_cause_text(event);
   if (event.call == kAllocUarCall) text += " The program sees its next CQ, QP or DEVX UAR fail.";
-  if (!event.cause.empty()) {
-    text += event.evidence == Evidence::Proven ? " The kernel was seen to refuse the call for this reason."
-                                               : " This cause is inferred from the figures of that moment.";
-  }
+  text += connection_details_text(event) + std::string(evidence_text(event)) + end_text(event);
   if (!event.log_line.empty()) text += fmt::format(" The kernel's log has: {}", event.log_line);
   return text;
 }

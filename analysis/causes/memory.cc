@@ -14,7 +14,7 @@ constexpr std::string_view kKilledBy = "killed_by";
 // The kernel does not note which limit its OOM killer acted for, and by the time of the sample the victim has
 // freed its memory. So the smallest limit above the process is given as what it had, and not as the cause.
 Ruling blame_oom_kill(const std::vector<LimitUse>& limits, Event& event) {
-  event.facts.push_back({.name = std::string(kKilledBy), .text = "oom"});
+  event.add_fact(kKilledBy, "oom");
   for (const LimitUse& use : limits) {
     if (use.cgroup.empty() || !use.quota || (event.limit && *event.limit <= use.quota->limit)) continue;
     event.limit = use.quota->limit;
@@ -23,24 +23,19 @@ Ruling blame_oom_kill(const std::vector<LimitUse>& limits, Event& event) {
   return Ruling::Proven;
 }
 
-// Registering makes every page resident. What the process has resident already may be that very buffer, so
-// 40 GiB that it has filled need nothing of the 20 GiB that are free.
 Ruling test_memory(const Inquiry& inquiry, Event& event) {
   const FailedCall& call = inquiry.call;
-  const auto limits =
-      memory_limits({.memory_cgroup = call.memory_cgroup}, inquiry.now.cgroups, inquiry.now.host);
-  if (call.was_oom_killed) return blame_oom_kill(limits, event);
+  if (call.was_oom_killed)
+    return blame_oom_kill(
+        memory_limits({.memory_cgroup = call.memory_cgroup}, inquiry.now.cgroups, inquiry.now.host), event);
   if (call.call != kRegisterCall || call.error != "ENOMEM" || !call.requested_bytes ||
       inquiry.may_have_met_unwatched_limit())
     return Ruling::NoSign;
-
-  const uint64_t resident =
-      inquiry.process == nullptr ? 0 : inquiry.process->facts.anonymous_bytes.value_or(0);
-  for (const LimitUse& use : limits) {
-    if (!use.quota || minus(*call.requested_bytes, resident) <= use.room()) continue;
-    std::tie(event.used, event.limit, event.cgroup) = std::tie(use.quota->used, use.quota->limit, use.cgroup);
-  }
-  return event.limit ? Ruling::Inferred : Ruling::NoSign;
+  const auto use = inquiry.memory_limit_in_the_way();
+  if (!use || !use->quota) return Ruling::NoSign;
+  std::tie(event.used, event.limit, event.cgroup) =
+      std::tie(use->quota->used, use->quota->limit, use->cgroup);
+  return Ruling::Inferred;
 }
 
 std::string memory_text(const Event& event) {

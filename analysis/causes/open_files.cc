@@ -7,16 +7,19 @@ namespace verbscope {
 
 namespace {
 
-// The kernel gives EMFILE for no other reason.
+// The kernel gives EMFILE for no other reason. An end is told of only if the table of descriptors was full.
 Ruling test_open_files(const Inquiry& inquiry, Event& event) {
   event.used = event.limit = inquiry.call.open_files_limit;
+  if (inquiry.call.source == EventSource::Exit) return Ruling::Inferred;
   return inquiry.call.error == "EMFILE" ? Ruling::Proven : Ruling::RuledOut;
 }
 
 std::string open_files_text(const Event& event) {
-  return fmt::format(
-      "The process had reached its limit of {} open files (ulimit -n). Opening a device takes two.",
-      event.limit.value_or(0));
+  return fmt::format("The process had reached its limit of {} open files (ulimit -n). {}",
+                     event.limit.value_or(0),
+                     event.source == EventSource::Exit
+                         ? "The call that met it is not known, and may not have been one of RDMA."
+                         : "Opening a device takes two.");
 }
 
 Fix open_files_fix(const Event& event) {

@@ -1,6 +1,19 @@
 #include "analysis/causes/rule.h"
 
+#include "analysis/usage/process_limits.h"
+
 namespace verbscope {
+
+// Registering makes every page resident. What the process has resident already may be that very buffer, so
+// 40 GiB that it has filled need nothing of the 20 GiB that are free.
+std::optional<LimitUse> Inquiry::memory_limit_in_the_way() const {
+  const uint64_t resident = process == nullptr ? 0 : process->facts.anonymous_bytes.value_or(0);
+  std::optional<LimitUse> found;
+  for (const LimitUse& use : memory_limits({.memory_cgroup = call.memory_cgroup}, now.cgroups, now.host)) {
+    if (use.quota && minus(call.requested_bytes.value_or(0), resident) > use.room()) found = use;
+  }
+  return found;
+}
 
 bool Inquiry::is_unwatched_suspect(LimitKind kind) const {
   if (std::ranges::count(call.unwatched, kind) == 0) return false;

@@ -17,6 +17,8 @@ struct Inquiry {
   const ProcessReport* process;  // Null if it has exited.
   const Measurement& now;
   SharedLimits& shared;
+  std::span<const DeviceEvent> device_events;
+  double last_sample_time = 0;
 
   // Whether one of the process's own limits gives this errno, and the kernel skipped that limit's hook. A
   // cause that is inferred from the figures needs those limits to have had room, which only their hooks'
@@ -26,6 +28,9 @@ struct Inquiry {
            is_unwatched_suspect(LimitKind::CgroupHandles);
   }
   bool is_unwatched_suspect(LimitKind kind) const;
+
+  // The limit on the host's or the cgroup's memory that had no room for the registration.
+  std::optional<LimitUse> memory_limit_in_the_way() const;
 };
 
 enum class Ruling {
@@ -35,6 +40,9 @@ enum class Ruling {
   Inferred,       // The figures of that moment point to it.
   Proven,         // The kernel was seen to refuse the call for this reason.
 };
+
+// The fact that names what may be behind a cause, but was not seen to be.
+inline constexpr std::string_view kSuspectFact = "suspect";
 
 struct CauseRule {
   std::string_view name;  // As `cause` in the JSON and the metrics.

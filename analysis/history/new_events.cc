@@ -22,6 +22,8 @@ class NewEvents {
       : snapshot_(snapshot),
         now_(now),
         known_(history.events),
+        device_events_(history.device_events),
+        last_sample_time_(history.watched ? history.watched->until : now.taken_at),
         is_first_sample_(earlier.refusals.empty()),
         victims_(victims_of_sample()),
         shared_({snapshot, now, earlier, victims_, refusals, history.limits}) {}
@@ -29,11 +31,15 @@ class NewEvents {
   void add_calls() {
     for (const Victim& victim : victims_) {
       const FailedCall& call = *victim.call;
-      const bool is_calibrates =
-          is_being_calibrated(call.device) && call.uid == 0 && call.comm == kCalibrateComm;
-      if (is_calibrates || follows_a_refused_uar(call)) continue;
+      const bool is_calibrates = is_being_calibrated(call.device) && call.uid == 0 && call.comm == kOwnComm;
+      if (is_calibrates || follows_a_refused_uar(call) || tells_nothing_new(victim)) continue;
+      // An address handle that met a limit says nothing of the way to its peer.
+      std::vector<Connection> connections;
+      if (call.connection && !ran_out(call.error))
+        connections.emplace_back(*call.connection).failures = call.count;
       add({.time = call.time,
            .count = call.count,
+           .source = call.source,
            .pid = call.pid,
            .uid = call.uid,
            .comm = call.comm,
@@ -43,7 +49,10 @@ class NewEvents {
            .call = call.call,
            .resource = call.resource,
            .error = call.error,
-           .requested_bytes = call.requested_bytes},
+           .requested_bytes = call.requested_bytes,
+           .status = call.status,
+           .vendor_error = call.vendor_error,
+           .connections = std::move(connections)},
           call, nullptr, victim.process);
     }
   }
@@ -93,7 +102,8 @@ class NewEvents {
     event.outcome = EventOutcome::Pending;
     const DeviceReport* device =
         call.device_was_removed ? nullptr : find_by(now_.devices, &DeviceReport::name, event.device);
-    found_.push_back(explain(event, {call, refusal, device, process, now_, shared_}));
+    found_.push_back(
+        explain(event, {call, refusal, device, process, now_, shared_, device_events_, last_sample_time_}));
   }
 
   bool is_being_calibrated(const std::string& name) const {
@@ -110,6 +120,25 @@ class NewEvents {
     };
     return call.resource == name_of(Resource::Cq) && call.error == "EINVAL" &&
            (std::ranges::any_of(found_, is_its_uar) || std::ranges::any_of(known_, is_its_uar));
+  }
+
+  // These two are told of without a call that failed, and so only where nothing better explains the process.
+  bool tells_nothing_new(const Victim& victim) const {
+    const FailedCall& call = *victim.call;
+    const auto has_failure = [&](const auto& is_such) {
+      const auto is_its = [&](const Event& event) {
+        return event.pid == call.pid && event.is_recent(call.time) && is_such(event);
+      };
+      return std::ranges::any_of(found_, is_its) || std::ranges::any_of(known_, is_its);
+    };
+    if (call.source == EventSource::Exit)
+      return has_failure([](const Event& event) { return event.error == "EMFILE"; });
+    if (call.call != kListDevicesCall) return false;
+    // A launcher may list the devices for ranks that open them.
+    const OwnerReport* owner = find_by(now_.owners, &OwnerReport::owner, victim.owner);
+    const bool has_device = owner != nullptr && is_workload(victim.owner) && call.has_device_files;
+    return call.comm == kOwnComm || has_device ||
+           has_failure([](const Event& event) { return event.call == kOpenDeviceCall; });
   }
 
   bool is_known(const Refusal& refusal) const {
@@ -132,6 +161,8 @@ class NewEvents {
   const Snapshot& snapshot_;
   const Measurement& now_;
   const std::vector<Event>& known_;
+  std::span<const DeviceEvent> device_events_;
+  double last_sample_time_;
   bool is_first_sample_;
   std::vector<Victim> victims_;
   SharedLimits shared_;

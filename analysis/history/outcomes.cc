@@ -1,6 +1,7 @@
 // Merges an event with its repeats, and settles whether it is a failure or something that its process got
 // past.
 
+#include "analysis/causes/exhaustion.h"
 #include "analysis/history/history.h"
 
 namespace verbscope {
@@ -11,11 +12,43 @@ namespace {
 // new entry every quarter of an hour, so that the count of the recent failures stays near the truth.
 bool is_repeat_of(const Event& known, const Event& next) {
   const auto kind_of = [](const Event& it) {
-    return std::tie(it.pid, it.source, it.device, it.call, it.resource, it.error, it.owner);
+    return std::tie(it.source, it.device, it.call, it.resource, it.error, it.status, it.owner, it.uid);
   };
-  const bool is_proven = known.evidence == Evidence::Proven || next.evidence == Evidence::Proven;
-  return kind_of(known) == kind_of(next) && (!is_proven || known.cause == next.cause) &&
+  // Every process of a container lacks the same files.
+  const bool is_of_one_process =
+      known.pid == next.pid || (next.call == kListDevicesCall && known.facts == next.facts);
+  const bool may_differ =
+      known.evidence != Evidence::Proven && next.evidence != Evidence::Proven && !next.is_of_a_connection();
+  return kind_of(known) == kind_of(next) && is_of_one_process && (may_differ || known.cause == next.cause) &&
          known.outcome != EventOutcome::Probe && std::abs(next.time - known.time) < kRecentSeconds;
+}
+
+void add_connections(Event& known, const Event& repeat) {
+  constexpr size_t kMostKept = 16;
+  for (const Connection& connection : repeat.connections) {
+    const auto same = std::ranges::find(known.connections, connection.peer, &Connection::peer);
+    if (same != known.connections.end()) {
+      same->failures += connection.failures;
+    } else if (known.connections.size() < kMostKept) {
+      known.connections.push_back(connection);
+    }
+  }
+}
+
+// The other peers of the entry stay failures. Returns whether that was the last one, which is kept for its
+// name.
+bool withdraw_peer(Event& event, const std::string& peer) {
+  const auto reached = std::ranges::find(event.connections, peer, &Connection::peer);
+  if (reached == event.connections.end()) return false;
+  if (reached->failures >= event.count) {
+    reached->failures = 0;
+    return true;
+  }
+  if (event.connections.size() > 1) {
+    event.count -= reached->failures;
+    event.connections.erase(reached);
+  }
+  return false;
 }
 
 void add_to_totals(History& history, const Event& event, uint64_t count) {
@@ -41,17 +74,38 @@ bool withdraw_probes(History& history, const CallWatch& calls, double now) {
               std::tie(recovery.device, recovery.call, recovery.resource, recovery.error);
       const bool takes_a_retry = !event.cause.empty() || event.requested_bytes;
       if (!is_its_failure || (takes_a_retry && !recovery.is_retry)) continue;
+      if (recovery.is_retry && event.is_of_a_connection() && !withdraw_peer(event, recovery.peer)) continue;
       has_withdrawn |= std::exchange(event.outcome, EventOutcome::Probe) == EventOutcome::Failure;
     }
   }
   return has_withdrawn;
 }
 
+// A rejection by the peer's program is held as a probe, and becomes a failure if its process soon ends in an
+// error. Returns whether a failure has proved fatal.
+bool note_ends(History& history, const CallWatch& calls, double now) {
+  bool is_any_fatal = false;
+  for (Event& event : history.events) {
+    const ProcessEnd* end = event.pid ? find_by(calls.ends, &ProcessEnd::pid, *event.pid) : nullptr;
+    if (end == nullptr || event.end || !event.is_recent(now) ||
+        (!event.is_of_a_connection() && event.source != EventSource::Exit))
+      continue;
+    event.end = *end;
+    const bool is_held = event.source == EventSource::Call && event.vendor_error == kRejectedByProgram &&
+                         event.connections.front().failures > 0 && is_near_in_time(event, now);
+    if (is_held && event.outcome == EventOutcome::Probe && event.was_fatal())
+      event.outcome = EventOutcome::Pending;
+    is_any_fatal |= event.was_fatal();
+  }
+  return is_any_fatal;
+}
+
 // Returns the events that have now become failures.
 std::vector<Event> settle_pending(History& history, double now) {
   std::vector<Event> settled;
   for (Event& event : history.events) {
-    const bool may_be_got_past = event.source == EventSource::Call && event.cause.empty();
+    const bool may_be_got_past = event.source == EventSource::Call && !event.end &&
+                                 (event.cause.empty() || event.is_of_a_connection());
     if (event.outcome != EventOutcome::Pending ||
         (may_be_got_past && std::abs(now - event.time) < kPendingSeconds))
       continue;
@@ -74,6 +128,7 @@ Event& add_event(History& history, Event event) {
   const auto merged =
       std::tuple(known->count + event.count, known->time, std::max(known->last_time, event.last_time),
                  known->outcome, event.kept_seconds);
+  add_connections(*known, event);
   if (known->cause.empty() && !event.cause.empty()) *known = std::move(event);
   std::tie(known->count, known->time, known->last_time, known->outcome, known->kept_seconds) = merged;
   return *known;
@@ -86,7 +141,8 @@ Settled record_events(History& history, const std::vector<Event>& events, const 
   }
   fill_in_node(history.events, snapshot.host.name);
   const bool has_withdrawn = snapshot.calls && withdraw_probes(history, *snapshot.calls, snapshot.taken_at);
-  return {settle_pending(history, snapshot.taken_at), has_withdrawn};
+  const bool is_any_fatal = snapshot.calls && note_ends(history, *snapshot.calls, snapshot.taken_at);
+  return {settle_pending(history, snapshot.taken_at), has_withdrawn || is_any_fatal};
 }
 
 }  // namespace verbscope

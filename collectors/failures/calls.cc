@@ -2,8 +2,10 @@
 
 #include <sys/resource.h>
 
+#include <bit>
 #include <cstring>
 
+#include "base/address.h"
 #include "base/find_by.h"
 #include "base/text.h"
 #include "collectors/bpf/devx_objects.h"
@@ -30,13 +32,13 @@ constexpr auto kCallNames = std::to_array<CallName>({
   {CALL_CREATE_QP,           "ibv_create_qp",             "qp"},
   {CALL_CREATE_SRQ,          "ibv_create_srq",            "srq"},
   {CALL_CREATE_WQ,           "ibv_create_wq",             "other"},
-  {CALL_CREATE_AH,           "ibv_create_ah",             "ah"},
+  {CALL_CREATE_AH,           kCreateAhCall,               "ah"},
   {CALL_CREATE_FLOW,         "ibv_create_flow",           "other"},
   {CALL_OPEN_XRCD,           "ibv_open_xrcd",             "other"},
   {CALL_ALLOC_MW,            "ibv_alloc_mw",              "other"},
   {CALL_REG_MR,              kRegisterCall,               "mr"},
   {CALL_REREG_MR,            "ibv_rereg_mr",              "mr"},
-  {CALL_REG_DMABUF_MR,       "ibv_reg_dmabuf_mr",         "mr"},
+  {CALL_REG_DMABUF_MR,       kRegisterDmabufCall,         "mr"},
   {CALL_MMAP,                kMapCall,                    "other"},
   {CALL_ALLOC_UAR,           kAllocUarCall,               "uar"},
   {CALL_DEVX_UMEM_REG,       "mlx5dv_devx_umem_reg",      "mr"},
@@ -48,6 +50,12 @@ constexpr auto kCallNames = std::to_array<CallName>({
   {CALL_CM_LISTEN,           "rdma_listen",               "cm_id"},
   {CALL_CM_CONNECT,          "rdma_connect",              "cm_id"},
   {CALL_CM_ACCEPT,           "rdma_accept",               "cm_id"},
+  {CALL_CM_RESOLVE_ROUTE,    "rdma_resolve_route",        "cm_id"},
+  {CALL_MODIFY_QP,           "ibv_modify_qp",             "other"},
+  {CALL_DEVX_MODIFY_QP,      "mlx5dv_devx_obj_modify",    "other"},
+  {CALL_LIST_DEVICES,        kListDevicesCall,            "other"},
+  {CALL_WORK_REQUEST,        "",                          "other"},
+  {CALL_EXIT,                "",                          "other"},
 });
 // clang-format on
 
@@ -119,6 +127,61 @@ void add_held(FailedCall& call, const failure_event& event) {
     call.held.values.at(kind) = static_cast<uint64_t>(std::max(event.held.counts[kind], 0));
 }
 
+// In the order of enum ibv_wc_status. libibverbs has only sentences for them.
+constexpr std::array kStatusNames{
+    "SUCCESS",          "LOC_LEN_ERR",       "LOC_QP_OP_ERR",     "LOC_EEC_OP_ERR",
+    "LOC_PROT_ERR",     "WR_FLUSH_ERR",      "MW_BIND_ERR",       "BAD_RESP_ERR",
+    "LOC_ACCESS_ERR",   "REM_INV_REQ_ERR",   "REM_ACCESS_ERR",    "REM_OP_ERR",
+    "RETRY_EXC_ERR",    "RNR_RETRY_EXC_ERR", "LOC_RDD_VIOL_ERR",  "REM_INV_RD_REQ_ERR",
+    "REM_ABORT_ERR",    "INV_EECN_ERR",      "INV_EEC_STATE_ERR", "FATAL_ERR",
+    "RESP_TIMEOUT_ERR", "GENERAL_ERR"};
+
+// In the order of enum rdma_cm_event_type. Those without a name are no errors.
+constexpr std::array kCmEventNames{
+    "", "ADDR_ERROR", "", "ROUTE_ERROR", "", "", "CONNECT_ERROR", "UNREACHABLE", "REJECTED"};
+
+std::string text_of(const address& address) { return address_text(std::bit_cast<in6_addr>(address)); }
+
+Connection connection_of(const connection& asked) {
+  Connection found;
+  if (asked.port != 0) found.port = asked.port;
+  if (asked.has_qpn != 0) found.qpn = asked.qpn;
+  if (asked.peer_qpn != 0) found.peer_qpn = asked.peer_qpn;
+  if (asked.mtu >= 1 && asked.mtu <= 5) found.path_mtu = 128U << asked.mtu;
+  if (asked.has_peer == 0) return found;
+  if (asked.has_gid != 0) found.gid_index = asked.gid_index;
+  found.peer = asked.has_gid != 0 ? text_of(asked.peer) : "LID " + std::to_string(asked.peer_lid);
+  return found;
+}
+
+void add_completion(FailedCall& call, const failure_event& event) {
+  const failure_key& key = event.key;
+  call.source = EventSource::Completion;
+  call.status =
+      std::string("IBV_WC_") + kStatusNames.at(std::min<size_t>(key.status, kStatusNames.size() - 1));
+  call.vendor_error = key.vendor_error;
+  call.had_succeeded = event.had_succeeded != 0;
+  call.connection = connection_of(event.connection);
+  // A DC initiator is given a path too, but names its peer with each request.
+  if (!call.connection->peer_qpn) call.connection->peer.clear();
+}
+
+void add_cm_request(FailedCall& call, const failure_event& event) {
+  const failure_key& key = event.key;
+  if (key.call == CALL_CM_OPEN_FILE || key.call == CALL_CM_CREATE_ID) return;
+  if (key.status != 0 && key.status < kCmEventNames.size())
+    call.status = std::string("RDMA_CM_EVENT_") + kCmEventNames.at(key.status);
+  if (key.vendor_error != 0) call.vendor_error = key.vendor_error;
+  const auto unless_any = [](const address& it) {
+    const std::string text = text_of(it);
+    return text == "::" || text == "0.0.0.0" ? "" : text;
+  };
+  call.connection = Connection{.peer = unless_any(event.cm.peer)};
+  call.own_address = unless_any(event.cm.own);
+  if (event.cm.service_port != 0) call.service_port = event.cm.service_port;
+  call.network_namespace = event.network_namespace;
+}
+
 }  // namespace
 
 std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t page_bytes) {
@@ -130,7 +193,7 @@ std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t 
   const CallName* name = find_by(kCallNames, &CallName::id, key.call);
   if (name == nullptr) return std::nullopt;
 
-  const char* error = strerrorname_np(key.error);
+  const char* error = key.error == 0 ? "" : strerrorname_np(key.error);
   SeenCall seen{.key = key, .time_ns = event.time_ns};
   FailedCall& call = seen.call = {.call = std::string(name->call),
                                   .resource = std::string(resource_of_call(key, *name)),
@@ -149,9 +212,17 @@ std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t 
   add_memlock(call, event, page_bytes);
   add_held(call, event);
 
+  call.has_gpu_open = event.has_gpu_open != 0;
+  call.has_device_files = event.has_device_files != 0;
+  if (key.call == CALL_EXIT) call.source = EventSource::Exit;
+  if (key.call == CALL_WORK_REQUEST) add_completion(call, event);
+  if (family_of(key.call) == CALL_MODIFY_QP) call.connection = connection_of(event.connection);
+
   if (key.call == CALL_OPEN_FILE) {
     seen.uverbs_name = "uverbs" + std::to_string(key.device);
-  } else if (name->resource != "cm_id") {
+  } else if (name->resource == name_of(Resource::CmId)) {
+    add_cm_request(call, event);
+  } else if (key.call != CALL_LIST_DEVICES && key.call != CALL_EXIT) {
     seen.uverbs_number = device_number_of(key.device);
   }
   return seen;

@@ -15,10 +15,13 @@ struct SeenCall {
   FailedCall call;       // Without `time` and `device`.
   uint64_t time_ns = 0;  // On the steady clock.
 
-  // One of these tells the device, unless the call is rdma_cm's.
+  // One of these tells the device, unless the call is of none, as rdma_cm's are.
   std::optional<dev_t> uverbs_number;
   std::string uverbs_name;
 };
+
+// A key, as a BPF map takes it.
+std::span<const std::byte> bytes_of(const auto& key) { return std::as_bytes(std::span(&key, 1)); }
 
 // Empty if the bytes are no event.
 std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t page_bytes);

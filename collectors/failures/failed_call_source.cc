@@ -1,4 +1,6 @@
-// The failures collector: the verbs calls that have failed since the last sample.
+// The failures collector: the calls and work requests that have failed since the last sample.
+#include <sys/wait.h>
+
 #include "collectors/failures/watcher.h"
 #include "collectors/sources.h"
 
@@ -72,6 +74,11 @@ std::vector<LimitKind> limits_unwatched_between(const SkippedHooks& before, cons
   return limits;
 }
 
+ProcessEnd end_of(Pid pid, int status) {
+  if (WIFSIGNALED(status)) return {.pid = pid, .signal = WTERMSIG(status)};
+  return {.pid = pid, .exit_code = WEXITSTATUS(status)};
+}
+
 class FailedCallSource final : public Source {
  public:
   explicit FailedCallSource(const SourceContext& context) : wakeup_(context.wakeup) {}
@@ -89,6 +96,12 @@ class FailedCallSource final : public Source {
     Snapshot& snapshot = sample.snapshot;
     if (!attached_at_) attached_at_ = sample.platform.clock->unix_time();
     CallWatch& watch = snapshot.calls.emplace(CallWatch{.since = *attached_at_});
+    sample.reads_rings_of = [&hooks](Pid pid) { return hooks.reads_rings_of(pid); };
+    watch.sees_rdma_cm = hooks.watch_rdma_cm();
+    if (auto look = hooks.look_at_running_rings()) {
+      sample.read({.what = "rings"}, std::move(look), into(watch.sees_running_rings));
+      sample.run();
+    }
     nodes_.update(sample);
     std::vector<SeenCall> calls = watcher_->take_new_calls();
     const SkippedHooks skipped = hooks.skipped();
@@ -117,11 +130,15 @@ class FailedCallSource final : public Source {
     std::optional<CallWatch>& watch = sample.snapshot.calls;
     if (!watch) return;
     // As late as can be, to give a process the most time to get past its failure.
-    for (const auto& [seen, is_retry] : watcher_->take_recoveries()) {
+    for (const auto& [seen, goes_on, is_retry, exit_status] : watcher_->take_sequels()) {
       const FailedCall& call = seen.call;
-      if (const auto place = nodes_.place_of(seen))
-        watch->recoveries.push_back(
-            {call.pid, place->device, call.call, call.resource, call.error, "", is_retry});
+      const auto place = nodes_.place_of(seen);
+      if (place && goes_on) {
+        watch->recoveries.push_back({call.pid, place->device, call.call, call.resource, call.error,
+                                     call.connection ? call.connection->peer : "", is_retry});
+      }
+      if (exit_status && find_by(watch->ends, &ProcessEnd::pid, call.pid) == nullptr)
+        watch->ends.push_back(end_of(call.pid, *exit_status));
     }
     watch->has_more = watcher_->has_new_calls();
     FailureHooks& hooks = watcher_->hooks();
@@ -130,7 +147,10 @@ class FailedCallSource final : public Source {
 
   // An object is charged a moment before it can be counted, so a change is followed by two polls.
   void poll(Sample& sample) override {
-    if (is_attached_) watcher_->hooks().forget_ended_processes();
+    if (is_attached_) {
+      watcher_->hooks().forget_ended_processes();
+      watcher_->hooks().watch_rdma_cm();
+    }
     const Count changes = is_attached_ ? watcher_->hooks().changes() : std::nullopt;
     sample.is_quiet = changes && changes == changes_two_polls_ago_;
     changes_two_polls_ago_ = std::exchange(changes_at_last_poll_, changes);

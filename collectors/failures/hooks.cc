@@ -4,16 +4,21 @@
 #include <bpf/btf.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <cstring>
 
 #include "base/files.h"
 #include "collectors/bpf/loading.h"
 #include "collectors/bpf/programs.h"
-#include "collectors/failures/bpf/event.h"
+#include "collectors/failures/calls.h"
 
 namespace verbscope {
 namespace {
+
+using Link = std::unique_ptr<bpf_link, Release<bpf_link__destroy>>;
+
+constexpr std::string_view kRingReader = "look_at_running";
 
 // Removes each entry for which `is_stale` holds, given the start of its value too. A batch takes whole
 // buckets, so no entry is missed, whatever the hooks add or remove meanwhile.
@@ -64,7 +69,7 @@ std::optional<WatchedContext> look_up_context(int map_descriptor, Pid pid, int d
 
 class BpfHooks final : public FailureHooks {
  public:
-  explicit BpfHooks(std::string procfs) : procfs_(std::move(procfs)) {}
+  explicit BpfHooks(Paths paths) : paths_(std::move(paths)) {}
 
   // `left_out` are programs of failures.bpf.c, by name.
   Result<void> attach(const std::set<std::string_view>& left_out) {
@@ -73,8 +78,9 @@ class BpfHooks final : public FailureHooks {
     object_ = std::move(*opened);
     sees_changes_ = !left_out.contains("on_cgroup_charge");
     size_maps_for_cpus();
-    const uint64_t page = page_bytes();
-    if (bpf_map__set_initial_value(map(".rodata.page"), &page, sizeof page) != 0)
+    sees_exits_ = !left_out.contains("on_exit");
+    const hook_settings settings{page_bytes(), left_out.contains(kRingReader) ? 0U : 1U};
+    if (bpf_map__set_initial_value(map(".rodata.settings"), &settings, sizeof settings) != 0)
       return fail_errno(errno, "prepare", "the BPF program");
     bpf_program* program = nullptr;
     bpf_object__for_each_program(program, object_.get()) {
@@ -85,9 +91,17 @@ class BpfHooks final : public FailureHooks {
     ring_.reset(ring_buffer__new(bpf_map__fd(map("events")), hand_over, this, nullptr));
     if (!ring_ || stopped_.get() < 0) return fail_errno(errno, "read", "the BPF program's events");
     bpf_object__for_each_program(program, object_.get()) {
-      if (!bpf_program__autoload(program)) continue;
-      if (!links_.emplace_back(bpf_program__attach(program))) return hooks_refused(errno, "attach");
+      if (!bpf_program__autoload(program) || bpf_program__type(program) == BPF_PROG_TYPE_KPROBE) continue;
+      Link link(bpf_program__attach(program));
+      if (!link) return hooks_refused(errno, "attach");
+      if (bpf_program__name(program) == kRingReader) {
+        ring_reader_ = std::move(link);
+      } else {
+        links_.push_back(std::move(link));
+      }
     }
+    attached_at_ = time_on(CLOCK_MONOTONIC);
+    watch_rdma_cm();
     return {};
   }
 
@@ -115,9 +129,50 @@ class BpfHooks final : public FailureHooks {
   Progress progress_since(std::span<const std::byte> key) override {
     failure_key failure{};
     std::memcpy(&failure, key.data(), std::min(key.size(), sizeof failure));
-    const setback_key family{failure.start_ns, failure.pid, family_of(failure.call), failure.devx_opcode};
-    const auto known = look_up<setback>("setbacks", std::as_bytes(std::span(&family, 1)));
-    return {known.went_on_ns, known.retried_ns};
+    const auto setback_of = [&](uint16_t call, uint16_t opcode, uint32_t peers) {
+      const setback_key family{failure.start_ns, failure.pid, family_of(call), opcode, peers};
+      return look_up<setback>("setbacks", bytes_of(family));
+    };
+    const setback end = setback_of(CALL_EXIT, 0, 0);
+    return {setback_of(failure.call, failure.devx_opcode, 0).went_on_ns,
+            setback_of(failure.call, failure.devx_opcode, failure.peers).retried_ns,
+            end.went_on_ns == 0 ? std::nullopt : std::optional(static_cast<int>(end.exit_status))};
+  }
+
+  std::function<Result<bool>()> look_at_running_rings() override {
+    if (!ring_reader_) return {};
+    Pid first = 0;
+    const bool has_processes = bpf_map_get_next_key(bpf_map__fd(map("processes")), nullptr, &first) == 0;
+    return [reader = ring_reader_, has_processes]() -> Result<bool> {
+      if (!has_processes) return true;
+      // The program writes nothing, so one read takes it through all tasks.
+      const Descriptor tasks(bpf_iter_create(bpf_link__fd(reader.get())));
+      char nothing = 0;
+      if (tasks.get() < 0 || ::read(tasks.get(), &nothing, 1) < 0)
+        return fail_errno(errno, "read", "the completion rings of running jobs");
+      return true;
+    };
+  }
+
+  // A process that is older than the hooks may have older queues.
+  bool reads_rings_of(Pid pid) override {
+    const auto process = look_up<rdma_process>("processes", bytes_of(pid));
+    return sees_exits_ && process.has_opened != 0 && process.has_unread_ring == 0 &&
+           std::chrono::nanoseconds(process.start_ns) > attached_at_;
+  }
+
+  bool watch_rdma_cm() override {
+    const Count device = inode_of(paths_.sysfs + "/class/misc/rdma_cm");
+    if (std::exchange(cm_device_, device) != device) {
+      cm_links_.clear();
+      // The return comes first, or a request could be noted and never taken up.
+      for (const char* name : {"on_cm_return", "on_cm_write"}) {
+        if (Link link{device ? bpf_program__attach(program_named(name)) : nullptr})
+          cm_links_.push_back(std::move(link));
+      }
+      if (cm_links_.size() < 2) cm_links_.clear();
+    }
+    return !device || !cm_links_.empty();
   }
 
   void forget(std::span<const std::byte> key) override {
@@ -127,8 +182,8 @@ class BpfHooks final : public FailureHooks {
   uint64_t dropped() override { return only_count_in("dropped"); }
 
   SkippedHooks skipped() override {
-    return {.system_calls =
-                skips_of("on_ioctl") + skips_of("on_open") + skips_of("on_mmap") + skips_of("on_write"),
+    return {.system_calls = skips_of("on_ioctl") + skips_of("on_open") + skips_of("on_mmap") +
+                            skips_of("on_write") + skips_of("on_exit"),
             .memlock_checks = skips_of("on_capable"),
             .cgroup_charges = skips_of("on_cgroup_charge"),
             .releases = skips_of("on_cgroup_uncharge")};
@@ -151,11 +206,14 @@ class BpfHooks final : public FailureHooks {
     std::map<Pid, bool> ended;
     const auto has_ended = [&](Pid pid) {
       const auto [known, is_new] = ended.try_emplace(pid);
-      if (is_new) known->second = !exists(procfs_ + "/" + std::to_string(pid));
+      if (is_new) known->second = !exists(paths_.procfs + "/" + std::to_string(pid));
       return known->second;
     };
     remove_entries<holder_key>(map("holdings"),
                                [&](const holder_key& key, char) { return has_ended(key.pid); });
+
+    remove_entries<Pid>(map("processes"), [&](Pid pid, char) { return has_ended(pid); });
+    remove_entries<object_key>(map("rings"), [&](const object_key& key, char) { return has_ended(key.pid); });
 
     // A context that is opened during the sweep may be missing from `live`, so the newest queues all stay.
     const Seconds settled = time_on(CLOCK_BOOTTIME) - std::chrono::seconds(1);
@@ -166,10 +224,12 @@ class BpfHooks final : public FailureHooks {
           return has_ended(key.pid);
         });
     if (!saw_all) return;
-    remove_entries<object_key>(map("mlx5_queues"), [&](const object_key& key, char) {
+    const auto is_of_a_closed_context = [&](const object_key& key, char) {
       const bool is_new = std::chrono::nanoseconds(key.context_first_seen_ns) > settled;
       return !live.contains({key.pid, key.context_first_seen_ns}) && (!is_new || has_ended(key.pid));
-    });
+    };
+    for (const char* name : {"queues", "queue_pairs", "mlx5_numbers"})
+      remove_entries<object_key>(map(name), is_of_a_closed_context);
   }
 
  private:
@@ -177,15 +237,16 @@ class BpfHooks final : public FailureHooks {
   // Each CPU reserves 128 of the setbacks, whose list is common to all.
   void size_maps_for_cpus() const {
     const auto cpus = static_cast<uint32_t>(std::max(libbpf_num_possible_cpus(), 1));
-    for (const auto& [name, entries_per_cpu] : {std::pair("contexts", 32U), std::pair("holdings", 16U),
-                                                std::pair("notes", 32U), std::pair("setbacks", 160U)}) {
+    for (const auto& [name, entries_per_cpu] :
+         {std::pair("contexts", 32U), std::pair("holdings", 16U), std::pair("notes", 32U),
+          std::pair("setbacks", 160U), std::pair("cm_writes", 16U), std::pair("cm_ids", 32U)}) {
       bpf_map__set_max_entries(map(name), std::max(bpf_map__max_entries(map(name)), cpus * entries_per_cpu));
     }
   }
 
   // Before Linux 5.12 the kernel skips none, and leaves the field at 0.
   uint64_t skips_of(const char* name) const {
-    const bpf_program* program = bpf_object__find_program_by_name(object_.get(), name);
+    const bpf_program* program = program_named(name);
     bpf_prog_info info{};
     uint32_t bytes = sizeof info;
     if (bpf_program__autoload(program)) bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &bytes);
@@ -197,6 +258,9 @@ class BpfHooks final : public FailureHooks {
     return 0;
   }
 
+  bpf_program* program_named(const char* name) const {
+    return bpf_object__find_program_by_name(object_.get(), name);
+  }
   bpf_map* map(const char* name) const { return bpf_object__find_map_by_name(object_.get(), name); }
 
   // Zeros for a key that is not there.
@@ -209,15 +273,20 @@ class BpfHooks final : public FailureHooks {
 
   uint64_t only_count_in(const char* name) const {
     const uint32_t only = 0;
-    return look_up<uint64_t>(name, std::as_bytes(std::span(&only, 1)));
+    return look_up<uint64_t>(name, bytes_of(only));
   }
 
-  std::string procfs_;
+  Paths paths_;
   BpfObject object_;
   bool sees_changes_ = false;
+  bool sees_exits_ = false;
   uint64_t changes_at_sweep_ = 0;
   std::unique_ptr<ring_buffer, Release<ring_buffer__free>> ring_;
-  std::vector<std::unique_ptr<bpf_link, Release<bpf_link__destroy>>> links_;
+  std::vector<Link> links_;
+  std::shared_ptr<bpf_link> ring_reader_;
+  Seconds attached_at_{};
+  Count cm_device_;  // The inode of its folder in sysfs, which is new with each load of rdma_ucm.
+  std::vector<Link> cm_links_;
   Descriptor stopped_{eventfd(0, EFD_CLOEXEC)};
   std::mutex ring_mutex_;
   const Take* take_ = nullptr;
@@ -238,8 +307,14 @@ Result<std::set<std::string_view>> programs_to_leave_out(const SamplerOptions& o
   }
   std::set<std::string_view> left_out;
   if (!options.hooks_writes) left_out.insert("on_write");
-  if (btf__find_by_name_kind(types.get(), "rdmacg_try_charge", BTF_KIND_FUNC) < 0)
-    left_out.insert({"on_cgroup_charge", "on_cgroup_uncharge"});
+  const auto lacks = [&](const char* function) {
+    return btf__find_by_name_kind(types.get(), function, BTF_KIND_FUNC) < 0;
+  };
+  if (lacks("rdmacg_try_charge")) left_out.insert({"on_cgroup_charge", "on_cgroup_uncharge"});
+  if (lacks("taskstats_exit")) left_out.insert("on_exit");
+  if (lacks("netlink_create")) left_out.insert("on_netlink");
+  // A program that sleeps may use a map that grows only since the allocator of Linux 6.1.
+  if (lacks("bpf_copy_from_user_task") || lacks("bpf_mem_cache_alloc")) left_out.insert(kRingReader);
   return left_out;
 }
 
@@ -247,7 +322,7 @@ Result<std::set<std::string_view>> programs_to_leave_out(const SamplerOptions& o
 
 Result<std::unique_ptr<FailureHooks>> attach_failure_hooks(const SamplerOptions& options) {
   if (!is_kernels_sysfs(options.paths.sysfs)) return nullptr;
-  auto hooks = std::make_unique<BpfHooks>(options.paths.procfs);
+  auto hooks = std::make_unique<BpfHooks>(options.paths);
   const auto attached =
       programs_to_leave_out(options).and_then([&](const auto& left_out) { return hooks->attach(left_out); });
   if (!attached) return bpf_unavailable(attached.error(), options.paths.sysfs);

@@ -5,11 +5,6 @@
 #include "base/files.h"
 
 namespace verbscope {
-namespace {
-
-std::span<const std::byte> bytes_of(const failure_key& key) { return std::as_bytes(std::span(&key, 1)); }
-
-}  // namespace
 
 CallWatcher::CallWatcher(const HookAttacher& attach, const SamplerOptions& options, Wakeup& wakeup)
     : queue_(wakeup, kMostWaiting) {
@@ -100,22 +95,25 @@ void CallWatcher::follow(const SeenCall& call, uint64_t last_ns) {
   setback.call.time_ns = last_ns;
 }
 
-std::vector<std::pair<SeenCall, bool>> CallWatcher::take_recoveries() {
-  constexpr std::chrono::minutes kPatience{5};
+std::vector<CallWatcher::Sequel> CallWatcher::take_sequels() {
   const Duration now = SteadyClock::now().time_since_epoch();
-  std::vector<std::pair<SeenCall, bool>> recoveries;
+  std::vector<Sequel> sequels;
   for (auto each = setbacks_.begin(); each != setbacks_.end();) {
-    auto& [call, went_on] = each->second;
+    auto& [call, had_gone_on] = each->second;
     // The repeats are read last, so that a failure between the two readings is not taken to be got past.
     const auto progress = hooks_->progress_since(bytes_of(call.key));
     const uint64_t failed_ns = std::max<uint64_t>(call.time_ns, hooks_->repeats(bytes_of(call.key)).last_ns);
     const bool is_retry = progress.retried_ns > failed_ns;
-    if (is_retry || (progress.went_on_ns > failed_ns && !std::exchange(went_on, true)))
-      recoveries.emplace_back(call, is_retry);
-    const bool is_over = is_retry || now - std::chrono::nanoseconds(failed_ns) > kPatience;
+    const bool goes_on = is_retry || (progress.went_on_ns > failed_ns && !std::exchange(had_gone_on, true));
+    // Only for these does it matter how the process ends. PyTorch waits ten minutes before it gives up.
+    const bool awaits_end = call.call.connection || call.call.source == EventSource::Exit;
+    const auto exit_status = awaits_end ? progress.exit_status : std::nullopt;
+    if (goes_on || exit_status) sequels.push_back({call, goes_on, is_retry, exit_status});
+    const std::chrono::minutes patience(awaits_end ? 15 : 5);
+    const bool is_over = is_retry || exit_status || now - std::chrono::nanoseconds(failed_ns) > patience;
     each = is_over ? setbacks_.erase(each) : std::next(each);
   }
-  return recoveries;
+  return sequels;
 }
 
 }  // namespace verbscope

@@ -24,8 +24,14 @@ class CallWatcher {
   // These need the hooks to be attached.
   std::vector<SeenCall> take_new_calls();
 
-  // The recent failures whose processes have since got past them, each with whether that was by a retry.
-  std::vector<std::pair<SeenCall, bool>> take_recoveries();
+  // What the process of a recent failure has done since.
+  struct Sequel {
+    SeenCall failure;
+    bool goes_on = false;
+    bool is_retry = false;
+    std::optional<int> exit_status;
+  };
+  std::vector<Sequel> take_sequels();
 
   bool has_new_calls() const { return !queue_.empty(); }
   uint64_t dropped() const { return hooks_->dropped() + dropped_; }

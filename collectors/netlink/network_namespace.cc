@@ -34,15 +34,11 @@ Result<std::vector<NetworkNamespace>> list_network_namespaces(const std::string&
   return spaces;
 }
 
-Result<void> run_with_netlink(const NetworkNamespace& where, const std::string& proof_of_life,
-                              const std::function<void()>& work) {
-  const auto work_if_alive = [&]() -> Result<void> {
-    if (!exists(proof_of_life)) return fail(ErrorKind::Absent, "the device is no longer in sysfs");
+Result<void> run_inside(const NetworkNamespace& where, const std::function<void()>& work) {
+  if (where.is_own()) {
     work();
     return {};
-  };
-  if (where.is_own()) return work_if_alive();
-
+  }
   const auto file = open_file(where.path);
   struct stat status {};
   if (!file || fstat(file->get(), &status) != 0 || status.st_ino != where.inode) {
@@ -51,9 +47,20 @@ Result<void> run_with_netlink(const NetworkNamespace& where, const std::string& 
   // The thread ends inside, so no thread of the agent has to find its way back.
   const auto enter = [&]() -> Result<void> {
     if (setns(file->get(), CLONE_NEWNET) != 0) return fail_errno(errno, "enter", "another network namespace");
-    return work_if_alive();
+    work();
+    return {};
   };
   return std::async(std::launch::async, enter).get();
+}
+
+Result<void> run_with_netlink(const NetworkNamespace& where, const std::string& proof_of_life,
+                              const std::function<void()>& work) {
+  bool is_alive = false;
+  const auto ran = run_inside(where, [&] {
+    is_alive = exists(proof_of_life);
+    if (is_alive) work();
+  });
+  return ran && !is_alive ? fail(ErrorKind::Absent, "the device is no longer in sysfs") : ran;
 }
 
 Result<Netlink> open_netlink(const NetlinkOpener& open, const NetworkNamespace& where,

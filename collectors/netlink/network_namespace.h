@@ -12,6 +12,8 @@ namespace verbscope {
 // All but the agent's own, the host's first.
 Result<std::vector<NetworkNamespace>> list_network_namespaces(const std::string& procfs);
 
+Result<void> run_inside(const NetworkNamespace& where, const std::function<void()>& work);
+
 // Runs `work`, which opens RDMA netlink, inside the namespace, but only if the path `proof_of_life` exists.
 //
 // Opening the socket makes the kernel load ib_core if it is not loaded (netlink_create in

@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 #include <infiniband/ib_user_ioctl_verbs.h>
-#include <libmnl/libmnl.h>
+#include <netinet/in.h>
 #include <rdma/rdma_netlink.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cstring>
 #include <unordered_set>
+
+#include "collectors/netlink/attributes.h"
 
 namespace verbscope {
 namespace {
@@ -16,9 +16,6 @@ namespace {
 // RDMA_NLDEV_ATTR_DRIVER_DETAILS of Linux 6.10, without which EFA's and mlx5's own QP types are left out.
 constexpr uint16_t kDriverDetails = 97;
 constexpr uint16_t kSubDeviceType = 99;  // RDMA_NLDEV_ATTR_DEV_TYPE of Linux 6.11. No other device has it.
-
-// The kernel sizes a dump's pages by the largest read so far, up to this, and walks its whole table for each.
-constexpr size_t kPageBytes = 32768;
 
 struct Kind {
   Resource resource;
@@ -65,75 +62,47 @@ class Request {
   alignas(nlmsghdr) std::array<char, 64> bytes_{};
 };
 
-template <class Visit>
-void for_each_attribute(const void* payload, size_t bytes, Visit visit) {
-  const char* end = static_cast<const char*>(payload) + bytes;
-  for (const auto* attribute = static_cast<const nlattr*>(payload);
-       mnl_attr_ok(attribute, static_cast<int>(end - reinterpret_cast<const char*>(attribute)));
-       attribute = mnl_attr_next(attribute)) {
-    visit(mnl_attr_get_type(attribute), *attribute);
-  }
-}
-
-template <class Visit>
-void for_each_attribute(const nlmsghdr& message, Visit visit) {
-  for_each_attribute(mnl_nlmsg_get_payload(&message), mnl_nlmsg_get_payload_len(&message), visit);
-}
-
-template <class Visit>
-void for_each_attribute(const nlattr& nest, Visit visit) {
-  for_each_attribute(mnl_attr_get_payload(&nest), mnl_attr_get_payload_len(&nest), visit);
-}
-
-template <class T>
-std::optional<T> number(const nlattr& attribute) {
-  if (mnl_attr_get_payload_len(&attribute) != sizeof(T)) return std::nullopt;
-  T value{};
-  std::memcpy(&value, mnl_attr_get_payload(&attribute), sizeof value);
-  return value;
-}
-
-std::string_view text(const nlattr& attribute) {
-  const char* first = mnl_attr_get_str(&attribute);
-  return {first, strnlen(first, mnl_attr_get_payload_len(&attribute))};
-}
-
 ObjectRow parse_row(const nlattr& entry, const Kind& kind) {
   ObjectRow row;
   for_each_attribute(entry, [&](uint16_t type, const nlattr& attribute) {
-    if (type == kind.id) row.id = number<uint32_t>(attribute);
+    if (type == kind.id) row.id = attribute_value<uint32_t>(attribute);
     switch (type) {
       case RDMA_NLDEV_ATTR_RES_CTXN:
-        row.context = number<uint32_t>(attribute);
+        row.context = attribute_value<uint32_t>(attribute);
         break;
       case RDMA_NLDEV_ATTR_RES_PDN:
-        row.pd = number<uint32_t>(attribute);
+        row.pd = attribute_value<uint32_t>(attribute);
         break;
       case RDMA_NLDEV_ATTR_RES_PID:
-        row.thread = number<uint32_t>(attribute);
+        row.thread = attribute_value<uint32_t>(attribute);
         break;
       case RDMA_NLDEV_ATTR_RES_KERN_NAME:
         row.kernel = true;
-        row.module = text(attribute);
+        row.module = attribute_text(attribute);
         break;
       case RDMA_NLDEV_ATTR_RES_USECNT:
-        row.users = number<uint64_t>(attribute).value_or(0);
+        row.users = attribute_value<uint64_t>(attribute).value_or(0);
         break;
       case RDMA_NLDEV_ATTR_RES_CQE:
-        row.size = number<uint32_t>(attribute).value_or(0);
+        row.size = attribute_value<uint32_t>(attribute).value_or(0);
         break;
       case RDMA_NLDEV_ATTR_RES_MRLEN:
-        row.size = number<uint64_t>(attribute).value_or(0);
+        row.size = attribute_value<uint64_t>(attribute).value_or(0);
         break;
       case RDMA_NLDEV_ATTR_RES_TYPE:
-        row.type = number<uint8_t>(attribute).value_or(0);
+        row.type = attribute_value<uint8_t>(attribute).value_or(0);
         break;
       case RDMA_NLDEV_ATTR_RES_STATE:
-        row.state = number<uint8_t>(attribute).value_or(0);
+        row.state = attribute_value<uint8_t>(attribute).value_or(0);
+        break;
+      case RDMA_NLDEV_ATTR_RES_SRC_ADDR:
+        // Both families of IP have the port in the same place.
+        if (const auto address = attribute_value<sockaddr_storage>(attribute))
+          row.service_port = ntohs(reinterpret_cast<const sockaddr_in*>(&*address)->sin_port);
         break;
       case RDMA_NLDEV_ATTR_DRIVER:
         for_each_attribute(attribute, [&](uint16_t inner, const nlattr& detail) {
-          row.on_demand |= inner == RDMA_NLDEV_ATTR_DRIVER_STRING && text(detail) == "odp";
+          row.on_demand |= inner == RDMA_NLDEV_ATTR_DRIVER_STRING && attribute_text(detail) == "odp";
         });
         break;
       default:
@@ -161,96 +130,24 @@ class RepeatFilter {
   std::unordered_set<uint32_t> qps_;
 };
 
-// NLMSG_DONE carries an error number too: that is how a dump says that a row failed.
-Result<void> closing_status(const nlmsghdr& message) {
-  int status = 0;
-  if (mnl_nlmsg_get_payload_len(&message) >= sizeof status) {
-    std::memcpy(&status, mnl_nlmsg_get_payload(&message), sizeof status);
-  } else if (message.nlmsg_type == NLMSG_ERROR) {
-    return fail(ErrorKind::Malformed, "RDMA netlink sent a cut reply");
-  }
-  constexpr int kLargestErrno = 4095;
-  if (status < 0) return fail_errno(-std::max(status, -kLargestErrno), "query", "RDMA netlink");
-  return {};
-}
-
-struct CloseSocket {
-  void operator()(mnl_socket* socket) const noexcept { mnl_socket_close(socket); }
-};
-using Socket = std::unique_ptr<mnl_socket, CloseSocket>;
-
-class KernelChannel final : public NetlinkChannel {
- public:
-  explicit KernelChannel(Socket socket) : socket_(std::move(socket)) {}
-
-  Result<void> send(std::span<const char> message) override {
-    if (TEMP_FAILURE_RETRY(mnl_socket_sendto(socket_.get(), message.data(), message.size())) >= 0) return {};
-    return fail_errno(errno, "send to", "RDMA netlink");
-  }
-
-  Result<size_t> receive(std::span<char> buffer) override {
-    const ssize_t length =
-        TEMP_FAILURE_RETRY(mnl_socket_recvfrom(socket_.get(), buffer.data(), buffer.size()));
-    if (length < 0) return fail_errno(errno, "receive from", "RDMA netlink");
-    return static_cast<size_t>(length);
-  }
-
- private:
-  Socket socket_;
-};
-
 }  // namespace
-
-Result<void> Netlink::exchange(nlmsghdr& request, const std::function<Result<void>(const nlmsghdr&)>& visit) {
-  if (unfinished_) return fail(ErrorKind::Io, "not asked, because an earlier dump was given up");
-  request.nlmsg_seq = ++sequence_;
-  if (auto sent = channel_->send({reinterpret_cast<const char*>(&request), request.nlmsg_len}); !sent)
-    return sent;
-  const bool is_dump = (request.nlmsg_flags & NLM_F_DUMP) != 0;
-
-  alignas(nlmsghdr) std::array<char, kPageBytes> page;
-  for (unfinished_ = true;;) {
-    const auto length = channel_->receive(page);
-    if (!length) return fail(length.error());
-    int left = static_cast<int>(*length);
-    const auto* message = reinterpret_cast<const nlmsghdr*>(page.data());
-    do {
-      // libmnl compares the length as a signed number.
-      if (!mnl_nlmsg_ok(message, left) || message->nlmsg_len > page.size()) {
-        return fail(ErrorKind::Malformed, "RDMA netlink sent a cut reply");
-      }
-      if (message->nlmsg_seq == sequence_) {
-        if ((message->nlmsg_flags & NLM_F_DUMP_INTR) != 0)
-          return fail(ErrorKind::Io, "a dump was interrupted");
-        if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR) {
-          unfinished_ = false;
-          return closing_status(*message);
-        }
-        if (message->nlmsg_type >= NLMSG_MIN_TYPE) {
-          unfinished_ = is_dump;
-          if (auto taken = visit(*message); !taken || !is_dump) return taken;
-        }
-      }
-      message = mnl_nlmsg_next(message, &left);
-    } while (left > 0);
-  }
-}
 
 Result<std::vector<NetlinkDevice>> Netlink::devices() {
   std::vector<NetlinkDevice> devices;
-  const auto done = exchange(Request(RDMA_NLDEV_CMD_GET, NLM_F_DUMP).header(), [&](const nlmsghdr& message) {
-    NetlinkDevice device;
-    std::optional<uint32_t> index;
-    for_each_attribute(message, [&](uint16_t type, const nlattr& attribute) {
-      if (type == RDMA_NLDEV_ATTR_DEV_INDEX) index = number<uint32_t>(attribute);
-      if (type == RDMA_NLDEV_ATTR_DEV_NAME) device.name = text(attribute);
-      if (type == RDMA_NLDEV_ATTR_FW_VERSION) device.firmware = text(attribute);
-      if (type == kSubDeviceType) device.is_sub_device = true;
-    });
-    device.index = index.value_or(0);
-    if (index) devices.push_back(device);
-    return Result<void>();
-  });
+  const auto done =
+      session_.exchange(Request(RDMA_NLDEV_CMD_GET, NLM_F_DUMP).header(), [&](const nlmsghdr& message) {
+        NetlinkDevice device;
+        std::optional<uint32_t> index;
+        for_each_attribute(message, [&](uint16_t type, const nlattr& attribute) {
+          if (type == RDMA_NLDEV_ATTR_DEV_INDEX) index = attribute_value<uint32_t>(attribute);
+          if (type == RDMA_NLDEV_ATTR_DEV_NAME) device.name = attribute_text(attribute);
+          if (type == RDMA_NLDEV_ATTR_FW_VERSION) device.firmware = attribute_text(attribute);
+          if (type == kSubDeviceType) device.is_sub_device = true;
+        });
+        device.index = index.value_or(0);
+        if (index) devices.push_back(device);
+        return Result<void>();
+      });
   if (!done) return fail(done.error());
   return devices;
 }
@@ -259,9 +156,9 @@ Result<std::string> Netlink::driver(uint32_t device) {
   Request request(RDMA_NLDEV_CMD_GET_CHARDEV, 0, device);
   mnl_attr_put_strz(&request.header(), RDMA_NLDEV_ATTR_CHARDEV_TYPE, "uverbs");
   uint32_t id = 0;
-  const auto done = exchange(request.header(), [&](const nlmsghdr& message) {
+  const auto done = session_.exchange(request.header(), [&](const nlmsghdr& message) {
     for_each_attribute(message, [&](uint16_t type, const nlattr& attribute) {
-      if (type == RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID) id = number<uint32_t>(attribute).value_or(0);
+      if (type == RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID) id = attribute_value<uint32_t>(attribute).value_or(0);
     });
     return Result<void>();
   });
@@ -276,13 +173,13 @@ Result<Counts> Netlink::summary(uint32_t device) {
     Count count;
     for_each_attribute(entry, [&](uint16_t type, const nlattr& field) {
       if (type == RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME)
-        kind = find_by(kKinds, &Kind::summary_name, text(field));
-      if (type == RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR) count = number<uint64_t>(field);
+        kind = find_by(kKinds, &Kind::summary_name, attribute_text(field));
+      if (type == RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR) count = attribute_value<uint64_t>(field);
     });
     if (kind != nullptr) counts[kind->resource] = count;
   };
   Request request(RDMA_NLDEV_CMD_RES_GET, 0, device);
-  const auto done = exchange(request.with_driver_details(), [&](const nlmsghdr& message) {
+  const auto done = session_.exchange(request.with_driver_details(), [&](const nlmsghdr& message) {
     for_each_attribute(message, [&](uint16_t type, const nlattr& table) {
       if (type == RDMA_NLDEV_ATTR_RES_SUMMARY) for_each_attribute(table, take_entry);
     });
@@ -305,7 +202,7 @@ Result<void> Netlink::dump(uint32_t device, Resource resource, const Budget& bud
 
   RepeatFilter filter;
   Request request(kind->command, NLM_F_DUMP, device);
-  return exchange(request.with_driver_details(), [&](const nlmsghdr& message) -> Result<void> {
+  return session_.exchange(request.with_driver_details(), [&](const nlmsghdr& message) -> Result<void> {
     bool any = false;
     for_each_attribute(message, [&](uint16_t type, const nlattr& table) {
       if (type != kind->table) return;
@@ -322,11 +219,6 @@ Result<void> Netlink::dump(uint32_t device, Resource resource, const Budget& bud
   });
 }
 
-Result<std::unique_ptr<NetlinkChannel>> open_netlink_socket() {
-  // The kernel has the next page ready before a send or a receive returns, so nothing is worth waiting for.
-  Socket socket(mnl_socket_open2(NETLINK_RDMA, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!socket) return fail_errno(errno, "open", "RDMA netlink");
-  return std::make_unique<KernelChannel>(std::move(socket));
-}
+Result<std::unique_ptr<NetlinkChannel>> open_rdma_netlink() { return open_netlink_socket(NETLINK_RDMA); }
 
 }  // namespace verbscope

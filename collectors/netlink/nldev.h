@@ -6,10 +6,8 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "collectors/sampling/platform.h"
+#include "collectors/netlink/session.h"
 #include "model/snapshot.h"
-
-struct nlmsghdr;
 
 namespace verbscope {
 
@@ -26,11 +24,12 @@ struct ObjectRow {
   bool on_demand = false;
   uint8_t type = 0;
   uint8_t state = 0;
+  uint16_t service_port = 0;  // Of an id of rdma_cm.
 };
 
 class Netlink {
  public:
-  explicit Netlink(std::unique_ptr<NetlinkChannel> channel) : channel_(std::move(channel)) {}
+  explicit Netlink(std::unique_ptr<NetlinkChannel> channel) : session_(std::move(channel), "RDMA netlink") {}
 
   Result<std::vector<NetlinkDevice>> devices();
   Result<std::string> driver(uint32_t device);
@@ -41,17 +40,12 @@ class Netlink {
                     const std::function<void(const ObjectRow&)>& visit);
 
  private:
-  // `visit` returns an error to give the exchange up.
-  Result<void> exchange(nlmsghdr& request, const std::function<Result<void>(const nlmsghdr&)>& visit);
-
-  std::unique_ptr<NetlinkChannel> channel_;
-  uint32_t sequence_ = 0;
-  bool unfinished_ = false;  // The kernel allows no second dump on a socket until the first is read out.
+  NetlinkSession session_;
 };
 
 // Opens RDMA netlink in the calling thread's network namespace. Go through open_netlink(), which makes sure
 // that this is safe.
-Result<std::unique_ptr<NetlinkChannel>> open_netlink_socket();
+Result<std::unique_ptr<NetlinkChannel>> open_rdma_netlink();
 
 // A device's QPs by type and state. Costs a firmware command for each QP.
 Result<std::vector<QpState>> count_qp_states(Netlink& netlink, uint32_t device, const Budget& budget);

@@ -171,11 +171,21 @@ class FailureHooks {
   struct Progress {
     uint64_t went_on_ns = 0;
     uint64_t retried_ns = 0;
+    std::optional<int> exit_status;  // As wait() gives it, once the process has ended.
   };
   virtual Progress progress_since(std::span<const std::byte> key) = 0;
 
   // Returns once each event that has happened has been handed over.
   virtual void flush(const Take& take) = 0;
+
+  // Makes a read that looks for errors in the rings of the running processes. It may wait for a job's memory,
+  // and may outlive the hooks. Empty where the kernel cannot do that.
+  virtual std::function<Result<bool>()> look_at_running_rings() = 0;
+  // Whether the process has had no QP whose errors would be missed.
+  virtual bool reads_rings_of(Pid pid) = 0;
+
+  // Attaches the probes of rdma_cm if its module is new. Returns whether its requests are seen.
+  virtual bool watch_rdma_cm() = 0;
 
   virtual uint64_t dropped() = 0;
   virtual SkippedHooks skipped() = 0;

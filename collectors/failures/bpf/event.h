@@ -34,6 +34,12 @@ enum verbs_call {
   CALL_CM_LISTEN,
   CALL_CM_CONNECT,
   CALL_CM_ACCEPT,
+  CALL_CM_RESOLVE_ROUTE,
+  CALL_MODIFY_QP,
+  CALL_DEVX_MODIFY_QP,
+  CALL_LIST_DEVICES,  // And then it opened none.
+  CALL_WORK_REQUEST,  // These two are no calls: an error completion,
+  CALL_EXIT,          // and the end of a process.
 };
 
 // The check in the kernel that said no.
@@ -52,6 +58,14 @@ enum {
   kMostRepeatingFailures = 4096
 };
 
+static const __u32 kOtherPeers = 1U << 31;
+
+// What the agent tells the program before it is loaded.
+struct hook_settings {
+  __u64 page_bytes;
+  __u64 sees_running_rings;
+};
+
 // Failures with the same key are repeats. Only the first is sent, and the others are counted.
 struct failure_key {
   __u64 start_ns;  // Of the process, since its pid may be used again.
@@ -62,6 +76,35 @@ struct failure_key {
   __u16 devx_opcode;
   __u8 firmware_status;  // Only DEVX hands it to the caller.
   __u8 check;
+  __u16 status;  // An enum ibv_wc_status, or an enum rdma_cm_event_type.
+  __u16 vendor_error;
+  __u32 peers;  // A hash of the one peer, or kOtherPeers and what they have in common. 0 without a peer.
+};
+
+// An address of rdma_cm has the form of a GID, as "::ffff:203.0.113.2".
+struct address {
+  __u32 words[4];
+};
+
+// No queue key, sequence number or memory key is ever copied.
+struct connection {
+  struct address peer;
+  __u32 qpn;
+  __u32 peer_qpn;
+  __u16 peer_lid;
+  __u8 port;
+  __u8 gid_index;
+  __u8 mtu;  // An enum ibv_mtu.
+  __u8 has_peer;
+  __u8 has_gid;  // Else it has only a LID.
+  __u8 has_qpn;
+};
+
+struct cm_addresses {
+  struct address own;
+  struct address peer;
+  __u16 service_port;  // The peer's, or else its own.
+  __u8 has_peer;
 };
 
 struct repeat_count {
@@ -74,6 +117,7 @@ struct repeat_count {
 static inline __u16 family_of(__u16 call) {
   if (call == CALL_OPEN_FILE || call == CALL_OPEN_EVENT_FILE) return CALL_GET_CONTEXT;
   if (call == CALL_REREG_MR || call == CALL_REG_DMABUF_MR || call == CALL_DEVX_UMEM_REG) return CALL_REG_MR;
+  if (call == CALL_DEVX_MODIFY_QP || call == CALL_CREATE_AH) return CALL_MODIFY_QP;
   return call;
 }
 
@@ -82,6 +126,7 @@ struct setback_key {
   __u32 pid;
   __u16 family;
   __u16 devx_opcode;
+  __u64 peers;  // As in a failure_key.
 };
 
 // A process's last failure in one family of calls, and what has succeeded since.
@@ -90,7 +135,11 @@ struct setback {
   __u32 thread;
   __u32 device;
   __u64 went_on_ns;  // When it last made anything of that family.
-  __u64 retried_ns;  // When it last got no fewer bytes, on the same device.
+  __u64 retried_ns;  // When it last got no fewer bytes on the same device, or reached all of these peers.
+  __u32 unreached;   // How many of these peers it has yet to reach.
+  __u32 counted_as;  // The `peers` of the failure_key of this one peer.
+  __u32
+      exit_status;  // In the family CALL_EXIT, as wait() gives it. `went_on_ns` is then the time of the end.
 };
 
 struct refusal_note {
@@ -128,11 +177,27 @@ struct watched_context {
   __u64 process_start_ns;
   __u64 first_seen_ns;  // CLOCK_BOOTTIME.
   __u32 device;
+  __u8 cqe_bytes;            // On mlx4.
   __u8 is_whole;             // Its open was seen, and no DEVX object has been lost track of since.
   __u8 lacks_sizes;          // Some queue's size could not be told.
   struct held_objects held;  // With DEVX queues.
   struct held_objects devx;
   __s64 queue_bytes[HELD_KINDS];  // On mlx5 only.
+};
+
+// The entry of the map `processes`, from when a process loads libibverbs or uses a device until it ends.
+struct rdma_process {
+  __u64 start_ns;
+  __u64 program;            // Differs from one exec to the next, and from any other process's.
+  __u64 looked_ns;          // When it listed the devices, if it has opened none and that has not been told.
+  __u16 rings_end;          // Past the last slot that a ring has had.
+  __u16 free_slot;          // None before it is free.
+  __u16 unmapped_rings[8];  // By thread: the slot of the Soft-RoCE ring that it is about to map.
+  __u8 has_libibverbs;
+  __u8 has_looked;
+  __u8 has_opened;
+  __u8 has_connected;
+  __u8 has_unread_ring;
 };
 
 struct failure_event {
@@ -146,10 +211,16 @@ struct failure_event {
   __u64 memlock_limit;
   __u64 memlock_hard_limit;
   __u64 open_files_limit;
+  struct connection connection;
+  struct cm_addresses cm;
+  __u32 network_namespace;
   __u32 uid;
   __u32 mappings;
   struct held_objects held;
   char comm[16];
+  __u8 had_succeeded;
+  __u8 has_gpu_open;
+  __u8 has_device_files;
   __u8 was_oom_killed;
   __u8 context_is_inherited;
   __u8 cgroups_are_cut;

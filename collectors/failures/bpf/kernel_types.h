@@ -9,11 +9,12 @@
 #if defined(__TARGET_ARCH_x86_64)
 #define SYSTEM_CALL(name) "__x64_sys_" name
 struct pt_regs {
-  unsigned long di, si, dx;
+  unsigned long di, si, dx, ax;
 };
 #define FIRST_ARGUMENT(registers) ((registers)->di)
 #define SECOND_ARGUMENT(registers) ((registers)->si)
 #define THIRD_ARGUMENT(registers) ((registers)->dx)
+#define RESULT(registers) ((registers)->ax)
 #elif defined(__TARGET_ARCH_aarch64)
 #define SYSTEM_CALL(name) "__arm64_sys_" name
 struct pt_regs {
@@ -22,10 +23,18 @@ struct pt_regs {
 #define FIRST_ARGUMENT(registers) ((registers)->regs[0])
 #define SECOND_ARGUMENT(registers) ((registers)->regs[1])
 #define THIRD_ARGUMENT(registers) ((registers)->regs[2])
+#define RESULT(registers) ((registers)->regs[0])
 #endif
 
 struct list_head {
   struct list_head* next;
+};
+
+struct hlist_node {
+  struct hlist_node* next;
+};
+struct hlist_head {
+  struct hlist_node* first;
 };
 
 // Files.
@@ -33,9 +42,27 @@ struct qstr {
   const unsigned char* name;
 };
 struct dentry {
+  struct dentry* d_parent;
   struct qstr d_name;
+  struct inode* d_inode;
+  struct list_head d_child;
+  struct list_head d_subdirs;
+};
+struct dentry___since_6_8 {
+  struct hlist_node d_sib;
+  struct hlist_head d_children;
+};
+struct vfsmount {
+  struct dentry* mnt_root;
+};
+struct mount {
+  struct dentry* mnt_mountpoint;
+  struct vfsmount mnt;
+  struct list_head mnt_mounts;
+  struct list_head mnt_child;
 };
 struct path {
+  struct vfsmount* mnt;
   struct dentry* dentry;
 };
 struct inode {
@@ -49,9 +76,14 @@ struct file {
 struct fdtable {
   unsigned int max_fds;
   struct file** fd;
+  unsigned long* open_fds;
 };
 struct files_struct {
   struct fdtable* fdt;
+};
+
+struct fs_struct {
+  struct path root;
 };
 
 // Cgroups.
@@ -113,7 +145,29 @@ struct signal_struct {
   struct mm_struct* oom_mm;  // Set once the OOM killer has chosen the process.
   struct rlimit rlim[16];
 };
+typedef struct {
+  __u32 val;
+} kuid_t;
+struct cred {
+  kuid_t uid;
+};
+struct ns_common {
+  unsigned int inum;
+};
+struct net {
+  struct ns_common ns;
+};
+struct nsproxy {
+  struct net* net_ns;
+};
 struct task_struct {
+  int pid;
+  int tgid;
+  int exit_code;
+  __u64 self_exec_id;
+  const struct cred* real_cred;
+  struct fs_struct* fs;
+  struct nsproxy* nsproxy;
   struct task_struct* group_leader;
   struct task_struct* real_parent;
   struct sigpending pending;
@@ -123,6 +177,9 @@ struct task_struct {
   struct files_struct* files;
   struct signal_struct* signal;
   struct css_set* cgroups;
+};
+struct bpf_iter__task {
+  struct task_struct* task;
 };
 
 #pragma clang attribute pop

@@ -7,24 +7,16 @@
 
 #include "collectors/failures/bpf/requests.h"
 
-struct mlx5_queue {
-  __u64 bytes;
-  __u32 kind;  // An enum held_kind. HELD_KINDS for a DEVX object that is no queue.
-  __u32 is_sized;
+// A QP, a CQ, an SRQ or an object of DEVX, on any driver.
+struct queue {
+  __u64 bytes;  // On mlx5 only.
+  __u8 kind;    // An enum held_kind. HELD_KINDS for a DEVX object that is no queue.
+  __u8 is_sized;
+  __u16 ring;    // Of a CQ: its slot in the map `rings`. 0 if it cannot be read.
+  __u32 number;  // That of a QP, of mlx5's CQ or of a umem.
 };
 
 enum { kSendBlockBytes = 64, kReceiveSegmentBytes = 16 };
-
-static __always_inline __u32 user_u32(__u64 address) {
-  __u32 value = 0;
-  bpf_probe_read_user(&value, sizeof value, (const void*)address);
-  return value;
-}
-
-// A field of a firmware command, by its place in bits as include/linux/mlx5/mlx5_ifc.h gives it.
-static __noinline __u32 command_field(__u64 command, __u32 first_bit, __u32 bits) {
-  return bpf_ntohl(user_u32(command + first_bit / 32 * 4UL)) << first_bit % 32 >> (32 - bits);
-}
 
 static __always_inline __u64 devx_qp_bytes(__u64 command) {
   const bool has_own_receive_queue = command_field(command, 1573, 3) == 0;  // rq_type
@@ -44,18 +36,18 @@ static __always_inline __u64 devx_srq_bytes(__u64 command, __u32 first_bit) {
   return 1ULL << (command_field(command, first_bit + 268, 4) + command_field(command, first_bit + 283, 5));
 }
 
-static __always_inline struct mlx5_queue devx_queue_of(const struct verbs_ioctl* ioctl) {
-  const __u64 command = attribute_data(ioctl, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN);
+static __always_inline struct queue devx_queue_of(void) {
+  const __u64 command = attribute_data(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN);
   // clang-format off
   switch (devx_opcode_at(command)) {
-    case MLX5_CREATE_QP:      return (struct mlx5_queue){devx_qp_bytes(command), HELD_QP, true};
-    case MLX5_CREATE_DCT:     return (struct mlx5_queue){0, HELD_QP, true};
-    case MLX5_CREATE_CQ:      return (struct mlx5_queue){devx_cq_bytes(command), HELD_CQ, true};
-    case MLX5_CREATE_RMP:     return (struct mlx5_queue){devx_srq_bytes(command, 640), HELD_SRQ, true};
-    case MLX5_CREATE_XRQ:     return (struct mlx5_queue){devx_srq_bytes(command, 1152), HELD_SRQ, true};
+    case MLX5_CREATE_QP:      return (struct queue){devx_qp_bytes(command), HELD_QP, true};
+    case MLX5_CREATE_DCT:     return (struct queue){0, HELD_QP, true};
+    case MLX5_CREATE_CQ:      return (struct queue){devx_cq_bytes(command), HELD_CQ, true};
+    case MLX5_CREATE_RMP:     return (struct queue){devx_srq_bytes(command, 640), HELD_SRQ, true};
+    case MLX5_CREATE_XRQ:     return (struct queue){devx_srq_bytes(command, 1152), HELD_SRQ, true};
     case MLX5_CREATE_SRQ:
-    case MLX5_CREATE_XRC_SRQ: return (struct mlx5_queue){0, HELD_SRQ, false};
-    default:                  return (struct mlx5_queue){0, HELD_KINDS, true};
+    case MLX5_CREATE_XRC_SRQ: return (struct queue){0, HELD_SRQ, false};
+    default:                  return (struct queue){0, HELD_KINDS, true};
   }
   // clang-format on
 }
@@ -69,30 +61,24 @@ static __always_inline __u64 power_of_two_from(__u64 value) {
 
 // The driver's own part of the request is a struct mlx5_ib_create_qp or mlx5_ib_create_cq of
 // <rdma/mlx5-abi.h>. Both begin with two addresses.
-static __always_inline struct mlx5_queue verbs_queue_of(const struct verbs_ioctl* ioctl,
-                                                        enum held_kind kind) {
+static __always_inline struct queue verbs_queue_of(enum held_kind kind) {
   enum { kRawPacketQp = 8, kSizes = 16 };
-  struct mlx5_queue queue = {.kind = kind, .is_sized = true};
-  const __u64 sizes = attribute_data(ioctl, UVERBS_ATTR_UHW_IN) + kSizes;
+  struct queue queue = {.kind = kind, .is_sized = true};
+  const __u64 sizes = attribute_data(UVERBS_ATTR_UHW_IN) + kSizes;
   if (kind == HELD_QP) {
     // The queues of a raw-packet QP are laid out differently.
-    queue.is_sized = (__u8)attribute_data(ioctl, UVERBS_ATTR_CREATE_QP_TYPE) != kRawPacketQp;
+    queue.is_sized = (__u8)attribute_data(UVERBS_ATTR_CREATE_QP_TYPE) != kRawPacketQp;
     queue.bytes =
         (__u64)user_u32(sizes) * kSendBlockBytes + ((__u64)user_u32(sizes + 4) << (user_u32(sizes + 8) & 31));
   } else if (kind == HELD_CQ) {
-    const __u64 depth = (__u32)attribute_data(ioctl, UVERBS_ATTR_CREATE_CQ_CQE);
+    const __u64 depth = (__u32)attribute_data(UVERBS_ATTR_CREATE_CQ_CQE);
     queue.bytes = power_of_two_from(depth + 1) * user_u32(sizes);
   } else {
     // An entry has a segment for each scatter entry, after one that links it to the next.
-    const __u64 depth = (__u32)attribute_data(ioctl, UVERBS_ATTR_CREATE_SRQ_MAX_WR);
-    const __u64 segments = 1ULL + (__u32)attribute_data(ioctl, UVERBS_ATTR_CREATE_SRQ_MAX_SGE);
+    const __u64 depth = (__u32)attribute_data(UVERBS_ATTR_CREATE_SRQ_MAX_WR);
+    const __u64 segments = 1ULL + (__u32)attribute_data(UVERBS_ATTR_CREATE_SRQ_MAX_SGE);
     queue.bytes =
         power_of_two_from(depth + 1) * power_of_two_from(segments < 2 ? 2 : segments) * kReceiveSegmentBytes;
   }
   return queue;
-}
-
-// Every method that makes or destroys one of these has the handle as its first attribute.
-static __always_inline __u32 handle_in(const struct verbs_ioctl* ioctl, bool is_devx) {
-  return attribute_data(ioctl, is_devx ? MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE : UVERBS_ATTR_CREATE_QP_HANDLE);
 }

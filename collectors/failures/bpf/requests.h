@@ -1,6 +1,6 @@
 // Tells what a verbs request asks for. Only the user ABI is read, which is the same on every kernel and
-// vendor stack. Of a request's content, no more is taken than sizes, handles, and a firmware opcode
-// and status.
+// vendor stack. Of a request's content, no more is taken than sizes, handles, addresses of peers and of
+// rings, and a firmware opcode and status.
 #pragma once
 
 #include <asm-generic/errno.h>
@@ -14,9 +14,10 @@
 
 #include "collectors/bpf/mlx5_opcodes.h"
 #include "collectors/failures/bpf/event.h"
+#include "collectors/failures/bpf/tasks.h"
 
 // Of <rdma/ib_user_ioctl_verbs.h> and of later versions of the headers above.
-enum { kDriverMlx5 = 1, kMethodRegMr = 5, kAttributeRegMrLength = 5 };
+enum { kDriverMlx5 = 1, kDriverMlx4 = 2, kDriverRxe = 14, kMethodRegMr = 5, kAttributeRegMrLength = 5 };
 
 enum { kMostAttributes = 24 };
 
@@ -28,8 +29,14 @@ struct request {
   __u64 bytes;
   __u16 devx_opcode;
   __u8 firmware_status;
-  bool is_mlx5;
+  __u32 driver;
+  bool is_wrapped;  // A command of the old ABI, within an ioctl.
+  bool is_umem;     // It registers a DEVX umem, or takes one back.
+  bool has_real_dmabuf;
+  struct connection connection;  // Where it leads to a peer.
 };
+
+static __always_inline bool is_mlx5(const struct request* request) { return request->driver == kDriverMlx5; }
 
 static __always_inline void creates(struct request* request, enum verbs_call call, enum held_kind kind) {
   request->call = call;
@@ -61,6 +68,7 @@ static __always_inline void classify_command(struct request* request, __u32 comm
     case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: request->call = CALL_CREATE_COMP_CHANNEL; return;
     case IB_USER_VERBS_CMD_RESIZE_CQ:           request->call = CALL_RESIZE_CQ; return;
     case IB_USER_VERBS_CMD_CREATE_AH:           request->call = CALL_CREATE_AH; return;
+    case IB_USER_VERBS_CMD_MODIFY_QP:           request->call = CALL_MODIFY_QP; return;
     case IB_USER_VERBS_CMD_REREG_MR:            request->call = CALL_REREG_MR; return;
     case IB_USER_VERBS_CMD_ALLOC_MW:            request->call = CALL_ALLOC_MW; return;
     case IB_USER_VERBS_CMD_OPEN_XRCD:           request->call = CALL_OPEN_XRCD; return;
@@ -91,11 +99,13 @@ static __always_inline void classify_method(struct request* request, __u32 metho
     case METHOD(UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC): request->call = CALL_OPEN_EVENT_FILE; return;
   }
   // Each driver gives its own meaning to the numbers from 0x1000 on.
-  if (!request->is_mlx5) return;
+  if (!is_mlx5(request)) return;
   switch (method) {
     case METHOD(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC):        return creates(request, CALL_ALLOC_UAR, HELD_UAR);
     case METHOD(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY):      return destroys(request, HELD_UAR);
-    case METHOD(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG):  request->call = CALL_DEVX_UMEM_REG; return;
+    case METHOD(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG):  request->call = CALL_DEVX_UMEM_REG; request->is_umem = true; return;
+    case METHOD(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_DEREG): request->is_umem = true; return;
+    case METHOD(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_MODIFY): request->call = CALL_DEVX_MODIFY_QP; return;
     case METHOD(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_CREATE): return creates(request, CALL_DEVX_OBJ_CREATE, HELD_KINDS);
     case METHOD(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY): return destroys(request, HELD_KINDS);
   }
@@ -105,30 +115,67 @@ static __always_inline void classify_method(struct request* request, __u32 metho
 // An ioctl's argument is a header and then its attributes. An attribute's `data` is a value of up to eight
 // bytes, or else points to one.
 struct verbs_ioctl {
-  const char* address;
-  struct ib_uverbs_ioctl_hdr header;
+  struct request request;
+  __u32 attribute_count;
+  struct ib_uverbs_attr attributes[kMostAttributes];
 };
 
+// The one that the hook is working on. It is kept here because it is too large for the stack, and because a
+// function that the kernel verifies only once can be given no pointer before Linux 5.12.
+MAP(ioctls, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct verbs_ioctl);
+static __always_inline struct verbs_ioctl* current_ioctl(void) { return only_entry(&ioctls); }
+
 // 0 if there is no such attribute.
-static __noinline __u64 attribute_data(const struct verbs_ioctl* ioctl, __u16 id) {
-  for (__u32 index = 0; index < kMostAttributes && index < ioctl->header.num_attrs; ++index) {
-    struct ib_uverbs_attr attribute;
-    const char* address = ioctl->address + sizeof ioctl->header + index * sizeof attribute;
-    if (bpf_probe_read_user(&attribute, sizeof attribute, address) != 0) return 0;
-    if (attribute.attr_id == id) return attribute.data;
+__noinline __u64 attribute_data(__u32 id) {
+  const struct verbs_ioctl* ioctl = current_ioctl();
+  for (__u32 index = 0; ioctl != NULL && index < kMostAttributes && index < ioctl->attribute_count; ++index) {
+    if (ioctl->attributes[index].attr_id == id) return ioctl->attributes[index].data;
   }
   return 0;
 }
 
-static __always_inline bool wraps_command(const struct verbs_ioctl* ioctl) {
-  return ioctl->header.object_id == UVERBS_OBJECT_DEVICE &&
-         ioctl->header.method_id == UVERBS_METHOD_INVOKE_WRITE;
+// Null if it cannot be read.
+static __always_inline struct request* read_ioctl(__u32 descriptor, const char* address) {
+  struct verbs_ioctl* ioctl = current_ioctl();
+  struct ib_uverbs_ioctl_hdr header;
+  if (ioctl == NULL || bpf_probe_read_user(&header, sizeof header, address) != 0) return NULL;
+  __u64 count = header.num_attrs;
+  barrier_var(count);  // Else the compiler tests one copy of it and uses another.
+  if (count > kMostAttributes) count = kMostAttributes;
+  if (bpf_probe_read_user(ioctl->attributes, count * sizeof ioctl->attributes[0], address + sizeof header) !=
+      0)
+    return NULL;
+  ioctl->attribute_count = count;
+
+  struct request* request = &ioctl->request;
+  const __u32 method = METHOD(header.object_id, header.method_id);
+  *request =
+      (struct request){.descriptor = descriptor,
+                       .driver = header.driver_id,
+                       .is_wrapped = method == METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE)};
+  if (request->is_wrapped) {
+    classify_command(request, attribute_data(UVERBS_ATTR_WRITE_CMD));
+  } else {
+    classify_method(request, method);
+  }
+  return request;
 }
 
-static __always_inline void classify_ioctl(struct request* request, const struct verbs_ioctl* ioctl) {
-  request->is_mlx5 = ioctl->header.driver_id == kDriverMlx5;
-  if (wraps_command(ioctl)) return classify_command(request, attribute_data(ioctl, UVERBS_ATTR_WRITE_CMD));
-  classify_method(request, METHOD(ioctl->header.object_id, ioctl->header.method_id));
+static __always_inline __u32 user_u32(__u64 address) {
+  __u32 value = 0;
+  bpf_probe_read_user(&value, sizeof value, (const void*)address);
+  return value;
+}
+
+static __always_inline __u64 user_u64(__u64 address) {
+  __u64 value = 0;
+  bpf_probe_read_user(&value, sizeof value, (const void*)address);
+  return value;
+}
+
+// A field of a firmware command, by its place in bits as include/linux/mlx5/mlx5_ifc.h gives it.
+static __noinline __u32 command_field(__u64 command, __u32 first_bit, __u32 bits) {
+  return bpf_ntohl(user_u32(command + first_bit / 32 * 4UL)) << first_bit % 32 >> (32 - bits);
 }
 
 static __always_inline void read_mr_length(struct request* request, __u64 command_address) {
@@ -143,43 +190,34 @@ static __always_inline __u16 devx_opcode_at(__u64 command_address) {
   return bpf_ntohs(opcode);
 }
 
-// These are read only of a request that has failed, or whose process has had a failure.
-static __always_inline void read_details(struct request* request, const struct verbs_ioctl* ioctl,
-                                         int error) {
-  if (request->call == CALL_REG_MR && wraps_command(ioctl)) {
-    read_mr_length(request, attribute_data(ioctl, UVERBS_ATTR_CORE_IN));
-  } else if (request->call == CALL_REG_MR) {
-    request->bytes = attribute_data(ioctl, kAttributeRegMrLength);
-  } else if (request->call == CALL_REG_DMABUF_MR) {
-    request->bytes = attribute_data(ioctl, UVERBS_ATTR_REG_DMABUF_MR_LENGTH);
-  } else if (request->call == CALL_DEVX_UMEM_REG) {
-    request->bytes = attribute_data(ioctl, MLX5_IB_ATTR_DEVX_UMEM_REG_LEN);
-  } else if (request->call == CALL_DEVX_OBJ_CREATE) {
-    request->devx_opcode = devx_opcode_at(attribute_data(ioctl, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN));
-    if (error != EREMOTEIO)
-      return;  // Only then has the kernel copied the reply, which begins with its status.
-    bpf_probe_read_user(&request->firmware_status, sizeof request->firmware_status,
-                        (const void*)attribute_data(ioctl, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT));
-  }
+// Only with EREMOTEIO has the kernel copied the firmware's reply, which begins with its status.
+static __always_inline void read_firmware_status(struct request* request, int error, __u32 reply) {
+  if (error == EREMOTEIO) request->firmware_status = command_field(attribute_data(reply), 0, 8);
 }
 
-// The numbers of <rdma/rdma_user_cm.h>, which needs the C library's headers.
-static __always_inline enum verbs_call classify_cm_command(__u32 command) {
-  // clang-format off
-  switch (command) {
-    case 0:          return CALL_CM_CREATE_ID;
-    case 2: case 20: return CALL_CM_BIND;
-    case 3: case 21: return CALL_CM_RESOLVE_ADDR;
-    case 6:          return CALL_CM_CONNECT;
-    case 7:          return CALL_CM_LISTEN;
-    case 8:          return CALL_CM_ACCEPT;
-    default:         return CALL_NONE;
+// These are read only of a request that has failed, or whose process has had a failure.
+static __noinline void read_details(struct request* request, int error) {
+  if (request->call == CALL_REG_MR && request->is_wrapped) {
+    read_mr_length(request, attribute_data(UVERBS_ATTR_CORE_IN));
+  } else if (request->call == CALL_REG_MR) {
+    request->bytes = attribute_data(kAttributeRegMrLength);
+  } else if (request->call == CALL_REG_DMABUF_MR) {
+    request->bytes = attribute_data(UVERBS_ATTR_REG_DMABUF_MR_LENGTH);
+    request->has_real_dmabuf = (int)attribute_data(UVERBS_ATTR_REG_DMABUF_MR_FD) >= 0;
+  } else if (request->call == CALL_DEVX_UMEM_REG) {
+    request->bytes = attribute_data(MLX5_IB_ATTR_DEVX_UMEM_REG_LEN);
+  } else if (request->call == CALL_DEVX_OBJ_CREATE) {
+    request->devx_opcode = devx_opcode_at(attribute_data(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN));
+    read_firmware_status(request, error, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT);
+  } else if (request->call == CALL_DEVX_MODIFY_QP) {
+    read_firmware_status(request, error, MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_OUT);
   }
-  // clang-format on
 }
 
 // Whether libraries fail such a call on purpose, to learn what the kernel and the device can do.
 static __always_inline bool is_probe(const struct request* request, int error) {
+  // NCCL, UCX, NVSHMEM and libfabric pass the descriptor -1. A real one is a buffer that the job needs.
+  if (request->call == CALL_REG_DMABUF_MR) return !request->has_real_dmabuf;
   // libibverbs then falls back to an older command, and UCX to another kind of QP, UAR or MR.
   if (error == EOPNOTSUPP || error == EPROTONOSUPPORT || error == ENOTTY || error == ENOSYS) return true;
   enum { kLimitsExceeded = 0x8, kNoResources = 0xf };
@@ -187,9 +225,7 @@ static __always_inline bool is_probe(const struct request* request, int error) {
                        request->firmware_status == kNoResources;
   switch (request->call) {
     case CALL_GET_CONTEXT:  // libmlx5 tries with DEVX, and then with older forms of the request.
-      return request->is_mlx5 && (error == EINVAL || error == EPERM);
-    case CALL_REG_DMABUF_MR:  // UCX and NCCL pass the descriptor -1.
-      return error == EBADF;
+      return is_mlx5(request) && (error == EINVAL || error == EPERM);
     case CALL_REG_MR:  // All of the address space, paged on demand.
       return request->bytes == ~0ULL;
     case CALL_MMAP:  // Providers try each kind of doorbell and clock page in turn.

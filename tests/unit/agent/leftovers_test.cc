@@ -50,7 +50,7 @@ TEST_F(Leftovers, AProcessInNoJobIsOneUnlessItsUserIsBusy) {
 
 TEST_F(Leftovers, ARunOfCalibrateIsNone) {
   start_holder("/user.slice/user-1000.slice/session-4.scope");
-  report.processes.front().facts.comm = kCalibrateComm;
+  report.processes.front().facts.comm = kOwnComm;
   EXPECT_FALSE(is_leftover());
 }
 

@@ -272,9 +272,9 @@ TEST_F(FailureCauses, OnEfaTheFixForThatIsHugePages) {
 
 TEST_F(FailureCauses, OnlyTheRefusalsOfRootsCalibrationAreLeftOut) {
   scene.device("mlx5_0").seconds_since_calibration = 0;
-  fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").comm = kCalibrateComm;
+  fail_call(1, "mlx5_0", "alloc_uar", "uar", "ENOMEM").comm = kOwnComm;
   FailedCall& of_a_user = fail_call(2, "mlx5_0", "alloc_uar", "uar", "ENOMEM");
-  std::tie(of_a_user.uid, of_a_user.comm) = std::tuple(1000, kCalibrateComm);
+  std::tie(of_a_user.uid, of_a_user.comm) = std::tuple(1000, kOwnComm);
   refuse_in_firmware(Resource::Qp);
   EXPECT_EQ(only_failure().pid, 2U);
 }

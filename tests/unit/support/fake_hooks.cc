@@ -67,6 +67,9 @@ class FakeKernelHooks::Attached final : public FailureHooks {
     const auto found = kernel_.contexts.find({pid, descriptor});
     return found == kernel_.contexts.end() ? std::nullopt : std::optional(found->second);
   }
+  std::function<Result<bool>()> look_at_running_rings() override { return {}; }
+  bool reads_rings_of(Pid /*pid*/) override { return false; }
+  bool watch_rdma_cm() override { return true; }
   uint64_t dropped() override { return 0; }
   SkippedHooks skipped() override { return kernel_.skipped; }
   Count releases() override { return kernel_.releases; }

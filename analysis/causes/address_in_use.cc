@@ -1,0 +1,41 @@
+// The cause `address_in_use`: another process has that port of rdma_cm.
+#include "analysis/causes/connection.h"
+
+namespace verbscope {
+namespace {
+
+Ruling test_address_in_use(const Inquiry& inquiry, Event& event) {
+  const FailedCall& call = inquiry.call;
+  if (call.error != "EADDRINUSE") return Ruling::NoSign;
+  if (call.service_port) event.add_fact(kServicePortFact, *call.service_port);
+  add_own_gid(inquiry, event);
+  for (const ProcessReport& process : inquiry.now.processes) {
+    if (process.facts.pid == call.surroundings.listener)
+      event.holders = {{.owner = process.owner, .used = 1, .pid = process.facts.pid}};
+  }
+  return Ruling::Proven;
+}
+
+std::string address_in_use_text(const Event& event) {
+  const std::string port = event.fact_text(kServicePortFact);
+  return fmt::format(
+      "{} of rdma_cm was taken{}. `ss` does not list such a port.",
+      port.empty() ? "That port" : "Port " + port,
+      event.holders.empty() ? "" : ": " + event.holders.front().owner.describe() + " listens on it");
+}
+
+Fix address_in_use_fix(const Event& /*event*/) {
+  return {"Use another port, or end the process that has this one. For its pid, run",
+          "rdma resource show cm_id", " on the node."};
+}
+
+}  // namespace
+
+CauseRule address_in_use_rule() {
+  return {.name = "address_in_use",
+          .test = test_address_in_use,
+          .text = address_in_use_text,
+          .fix = address_in_use_fix};
+}
+
+}  // namespace verbscope

@@ -1,0 +1,107 @@
+// Reads the way to a peer from the requests that set it: ibv_modify_qp, its DEVX commands, and ibv_create_ah.
+#pragma once
+
+#include "collectors/failures/bpf/queues.h"
+
+// Of enum ibv_qp_state. A request that sets no state keeps the QP in the one that it has.
+enum qp_state {
+  QP_RESET,
+  QP_INIT,
+  QP_READY_TO_RECEIVE,
+  QP_READY_TO_SEND,
+  QP_ERROR = 6,
+  QP_UNCHANGED,
+  QP_NONE
+};
+
+// The request also has a queue key and sequence numbers, so it is read field by field. The extended
+// request begins in the same way.
+static __always_inline enum qp_state read_modify_qp(struct connection* connection, __u64 command) {
+  enum { kState = 1 << 0, kPort = 1 << 5, kPath = 1 << 7, kMtu = 1 << 8, kPeerQpn = 1 << 20 };
+#define FIELD(name) (command + offsetof(struct ib_uverbs_modify_qp, name))
+  const __u32 mask = user_u32(FIELD(attr_mask));
+  if (mask & kPort) connection->port = user_u32(FIELD(port_num));
+  if (mask & kMtu) connection->mtu = user_u32(FIELD(path_mtu));
+  if (mask & kPeerQpn) connection->peer_qpn = user_u32(FIELD(dest_qp_num));
+  if (mask & kPath) {
+    struct ib_uverbs_qp_dest path = {};
+    bpf_probe_read_user(&path, sizeof path, (const void*)FIELD(dest));
+    if (path.is_global) __builtin_memcpy(&connection->peer, path.dgid, sizeof path.dgid);
+    connection->has_gid = path.is_global != 0;
+    connection->peer_lid = path.is_global ? 0 : path.dlid;
+    connection->gid_index = path.sgid_index;
+    connection->port = path.port_num;
+    connection->has_peer = true;
+  }
+  return mask & kState ? (__u8)user_u32(FIELD(qp_state)) : QP_UNCHANGED;
+#undef FIELD
+}
+
+static __always_inline enum qp_state read_devx_modify(struct connection* connection, __u64 command) {
+  enum { kQp = 192, kPath = kQp + 192 };  // Where qpc and its primary_address_path begin.
+  switch (devx_opcode_at(command)) {
+    case MLX5_RST2INIT_QP:
+      connection->port = command_field(command, kPath + 296, 8);
+      return QP_INIT;
+    case MLX5_INIT2RTR_QP:
+      connection->mtu = command_field(command, kQp + 64, 3);
+      connection->peer_qpn = command_field(command, kQp + 168, 24);
+      connection->gid_index = command_field(command, kPath + 72, 8);
+      connection->peer_lid = command_field(command, kPath + 48, 16);
+      // RoCE has no LID, and does not set `grh`.
+      connection->has_gid = command_field(command, kPath + 40, 1) != 0 || connection->peer_lid == 0;
+      connection->has_peer = true;
+      if (!connection->has_gid) return QP_READY_TO_RECEIVE;
+      connection->peer_lid = 0;
+      bpf_probe_read_user(&connection->peer, sizeof connection->peer,
+                          (const void*)(command + kPath / 8 + 16));
+      return QP_READY_TO_RECEIVE;
+    case MLX5_RTR2RTS_QP:
+      return QP_READY_TO_SEND;
+    case MLX5_2ERR_QP:
+      return QP_ERROR;
+    case MLX5_2RST_QP:
+      return QP_RESET;
+    default:
+      return QP_NONE;
+  }
+}
+
+static __always_inline void read_create_ah(struct connection* connection) {
+  struct ib_uverbs_ah_attr path = {};
+  const __u64 command = attribute_data(UVERBS_ATTR_CORE_IN);
+  bpf_probe_read_user(&path, sizeof path,
+                      (const void*)(command + offsetof(struct ib_uverbs_create_ah, attr)));
+  if (path.is_global) __builtin_memcpy(&connection->peer, path.grh.dgid, sizeof path.grh.dgid);
+  connection->has_gid = path.is_global != 0;
+  connection->peer_lid = path.is_global ? 0 : path.dlid;
+  connection->gid_index = path.grh.sgid_index;
+  connection->port = path.port_num;
+  connection->has_peer = true;
+}
+
+// For the current ioctl, which changes a QP or a DEVX object. It fills in the request's connection, and
+// returns the state that was asked for. A QP that is older than the hooks has only what this request says.
+__noinline int follow_modify(int has_failed) {
+  struct verbs_ioctl* ioctl = current_ioctl();
+  if (ioctl == NULL) return QP_NONE;
+  struct request* request = &ioctl->request;
+  const struct watched_context* context = context_of(request);
+  const bool is_devx = request->call == CALL_DEVX_MODIFY_QP;
+  const __u64 command = attribute_data(is_devx ? MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_IN : UVERBS_ATTR_CORE_IN);
+  const __u32 handle = is_devx ? attribute_data(MLX5_IB_ATTR_DEVX_OBJ_MODIFY_HANDLE)
+                               : user_u32(command + offsetof(struct ib_uverbs_modify_qp, qp_handle));
+  const struct queue* queue = context != NULL ? find_in(&queues, context, handle) : NULL;
+  struct queue_pair* qp =
+      queue != NULL && queue->kind == HELD_QP ? find_in(&queue_pairs, context, queue->number) : NULL;
+  if (qp != NULL) request->connection = qp->connection;
+  const enum qp_state state = is_devx ? read_devx_modify(&request->connection, command)
+                                      : read_modify_qp(&request->connection, command);
+  if (has_failed || qp == NULL) return state;
+
+  qp->connection = request->connection;
+  if (state == QP_ERROR || state == QP_RESET) qp->was_stopped = true;
+  struct rdma_process* process = state == QP_READY_TO_RECEIVE ? own_process() : NULL;
+  if (process != NULL) process->has_connected = true;
+  return state;
+}
