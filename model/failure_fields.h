@@ -101,10 +101,17 @@ void for_each_field(Is<Recovery> auto& it, auto&& visit) {
   visit("is_retry", it.is_retry, Written::UnlessBlank);
 }
 
+void for_each_field(Is<NewPeer> auto& it, auto&& visit) {
+  visit("uid", it.uid);
+  visit("cgroups", it.cgroups);
+  visit("peer", it.peer);
+}
+
 void for_each_field(Is<CallWatch> auto& it, auto&& visit) {
   visit("failed", it.failed);
   visit("recoveries", it.recoveries);
   visit("ends", it.ends);
+  visit("new_peers", it.new_peers);
   visit("sees_rdma_cm", it.sees_rdma_cm, Written::UnlessBlank);
   visit("sees_running_rings", it.sees_running_rings, Written::UnlessBlank);
   visit("since", it.since, Written::UnlessBlank);

@@ -117,6 +117,12 @@ struct FailedCall {
   std::optional<LimitKind> refused_by;  // The check that the kernel was seen to fail.
   std::optional<Quota> quota;           // Of that check.
   std::string limiting_cgroup;
+
+  // A port that is taken gives EADDRNOTAVAIL if either side binds to all addresses (cma_check_port in
+  // drivers/infiniband/core/cma.c). That is also the errno for an address which the node does not have.
+  bool may_have_found_port_taken() const {
+    return service_port && (error == "EADDRINUSE" || error == "EADDRNOTAVAIL");
+  }
 };
 
 // A process went on to make what it had been refused, and has not been refused again.
@@ -130,10 +136,18 @@ struct Recovery {
   bool is_retry = false;  // It got no less than it had asked for, and on the same device.
 };
 
+// A process connected a QP.
+struct NewPeer {
+  uint32_t uid = 0;
+  std::vector<std::string> cgroups;
+  std::string peer;
+};
+
 struct CallWatch {
   std::vector<FailedCall> failed;    // Since the last sample.
   std::vector<Recovery> recoveries;  // Of those, or of earlier ones.
   std::vector<ProcessEnd> ends;      // Of the processes whose connections have failed.
+  std::vector<NewPeer> new_peers;    // Since the last sample. Of a job with many, only the first.
   bool sees_rdma_cm = false;
   bool sees_running_rings = false;  // Else a ring is read only when a queue or its process ends.
   double since = 0;                 // When the hooks were attached.

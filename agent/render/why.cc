@@ -81,7 +81,7 @@ std::string failure_heading(const Event& failure, const std::map<uint32_t, std::
     owner = with_remark(
         owner, name == user_names.end() ? fmt::format("uid {}", *failure.uid) : "user " + name->second);
   }
-  std::string text = what_failed(failure) + " in " + owner;
+  std::string text = what_failed_in(failure, owner);
   if (failure.pid) text += fmt::format(", pid {}", *failure.pid);
   for (const OwnerUse& holder : failure.holders) {
     if (holder.pid) text += fmt::format("; pid {} has the port", *holder.pid);

@@ -6,8 +6,11 @@ namespace {
 
 Ruling test_address_in_use(const Inquiry& inquiry, Event& event) {
   const FailedCall& call = inquiry.call;
-  if (call.error != "EADDRINUSE") return Ruling::NoSign;
-  if (call.service_port) event.add_fact(kServicePortFact, *call.service_port);
+  const bool has_address = call.own_address.empty() || !call.surroundings.interface.empty();
+  const bool is_own_port = first_connection(event).peer.empty();
+  if (!call.may_have_found_port_taken() || !is_own_port || (call.error != "EADDRINUSE" && !has_address))
+    return Ruling::NoSign;
+  event.add_fact(kServicePortFact, call.service_port.value_or(0));
   add_own_gid(inquiry, event);
   for (const ProcessReport& process : inquiry.now.processes) {
     if (process.facts.pid == call.surroundings.listener)

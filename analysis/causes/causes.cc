@@ -59,7 +59,7 @@ std::string unexplained_connection_text(const Event& event) {
   if (event.source == EventSource::Completion)
     return "The adapter reported this status, and no more is known.";
   if (event.error == "EADDRNOTAVAIL")
-    return "No interface that the job can see has the address that it gave.";
+    return "The likeliest reason is that the node does not have the address that the job gave.";
   return "Nothing that could be read of the port, its GIDs and its routes explains it.";
 }
 
@@ -105,6 +105,13 @@ Fix no_cause_fix(const Event& event) {
       "`dmesg`."};
 }
 
+// " on mlx5_0 port 1"
+std::string place_text(const Event& event) {
+  const Count port = first_connection(event).port;
+  if (event.device.empty()) return {};
+  return " on " + event.device + (port ? fmt::format(" port {}", *port) : "");
+}
+
 // Each of these begins with a space. A status, and a device that is not there, speak for themselves.
 std::string_view evidence_text(const Event& event) {
   if (event.cause.empty() || event.call == kListDevicesCall) return {};
@@ -120,7 +127,7 @@ std::string end_text(const Event& event) {
   return fmt::format(" The process exited with code {}.", event.end->exit_code.value_or(0));
 }
 
-// "The cause is no_route (peer 203.0.113.2, port 1)."
+// "The cause is pause_storm (peer 203.0.113.2, port 1)."
 std::string unknown_cause_text(const Event& event) {
   std::vector<std::string> facts;
   facts.reserve(event.facts.size());
@@ -168,11 +175,10 @@ Severity severity_of(const Event& event) {
 std::string what_failed(const Event& event) {
   const Connection& connection = first_connection(event);
   const std::string peer = connection.peer.empty() ? "" : " to " + connection.peer;
-  std::string place = event.device.empty() ? "" : " on " + event.device;
-  if (!place.empty() && connection.port) place += fmt::format(" port {}", *connection.port);
+  const std::string place = place_text(event);
   if (event.source == EventSource::Completion)
     return fmt::format("A work request{} failed with {}{}", peer, event.status, place);
-  if (event.source == EventSource::Exit) return "A process that used RDMA ended in an error";
+  if (event.source == EventSource::Exit) return "An RDMA process failed with all its descriptors in use";
   if (event.call == kListDevicesCall) return "A program looked for an RDMA device and got none";
   if (event.call.empty()) return fmt::format("An allocation of {} was refused{}", objects_of(event), place);
   std::string call = event.call == kAllocUarCall ? "Allocating a doorbell page (UAR)" : event.call;
@@ -180,6 +186,14 @@ std::string what_failed(const Event& event) {
   if (event.call == kDevxCreateCall) call += fmt::format(" for {}", objects_of(event));
   return fmt::format("{}{} failed with {}{}", call, peer, event.error.empty() ? event.status : event.error,
                      place);
+}
+
+std::string what_failed_in(const Event& event, const std::string& owner) {
+  const std::string& peer = first_connection(event).peer;
+  if (event.source == EventSource::Completion && !peer.empty())
+    return fmt::format("{} lost its connection to {}{} ({})", owner, peer, place_text(event), event.status);
+  if (event.call == kListDevicesCall) return owner + " looked for an RDMA device and got none";
+  return what_failed(event) + " in " + owner;
 }
 
 std::string short_cause_text(const Event& event) {

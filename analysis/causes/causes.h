@@ -16,6 +16,9 @@ Severity severity_of(const Event& event);
 // "ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0"
 std::string what_failed(const Event& event);
 
+// The same with its owner: "Slurm job 31 lost its connection to 203.0.113.2 on mlx5_0 port 1 (IBV_WC_...)"
+std::string what_failed_in(const Event& event, const std::string& owner);
+
 // For a table: "ulimit -l", "device removed".
 std::string short_cause_text(const Event& event);
 

@@ -9,17 +9,16 @@ constexpr std::string_view kMissingFact = "missing";  // "device_files", "provid
 constexpr std::string_view kPeerFact = "peer";
 constexpr std::string_view kRdmaAddressesFact = "rdma_addresses";
 
-// InfiniBand's addresses for rdma_cm are those of its IPoIB interfaces, which are in no GID table.
-std::string rdma_addresses_text(const Measurement& now) {
-  std::vector<std::string> addresses;
+// Each with its device. InfiniBand's addresses for rdma_cm are those of its IPoIB interfaces, which are in no
+// GID table.
+std::vector<std::pair<const Gid*, std::string>> gids_of(const Measurement& now) {
+  std::vector<std::pair<const Gid*, std::string>> gids;
   for (const DeviceReport& device : now.devices) {
     for (const Port& port : device.ports) {
-      for (const Gid& gid : port.gids) {
-        if (gid.is_routable()) addresses.push_back(with_remark(gid.address, device.name));
-      }
+      for (const Gid& gid : port.gids) gids.emplace_back(&gid, device.name);
     }
   }
-  return addresses.empty() ? "" : list_text(addresses);
+  return gids;
 }
 
 Ruling test_no_device(const Inquiry& inquiry, Event& event) {
@@ -33,8 +32,14 @@ Ruling test_no_device(const Inquiry& inquiry, Event& event) {
     return Ruling::NoSign;
   event.add_fact(kMissingFact, "interface");
   event.add_fact(kPeerFact, call.connection->peer);
-  event.add_fact(kRdmaAddressesFact, rdma_addresses_text(inquiry.now));
   add_own_gid(inquiry, event);
+  std::vector<std::string> addresses;
+  for (const auto& [gid, device] : gids_of(inquiry.now)) {
+    // The errno is the same where the interface has a device, but that has no GID for the address.
+    if (!gid->interface.empty() && gid->interface == event.fact_text(kInterfaceFact)) return Ruling::NoSign;
+    if (gid->is_routable()) addresses.push_back(with_remark(gid->address, device));
+  }
+  if (!addresses.empty()) event.add_fact(kRdmaAddressesFact, list_text(addresses));
   event.connections.clear();  // It is a note, and must not count as a connection that failed.
   return Ruling::Proven;
 }

@@ -125,20 +125,16 @@ class NewEvents {
   // These two are told of without a call that failed, and so only where nothing better explains the process.
   bool tells_nothing_new(const Victim& victim) const {
     const FailedCall& call = *victim.call;
-    const auto has_failure = [&](const auto& is_such) {
-      const auto is_its = [&](const Event& event) {
-        return event.pid == call.pid && event.is_recent(call.time) && is_such(event);
-      };
-      return std::ranges::any_of(found_, is_its) || std::ranges::any_of(known_, is_its);
+    const auto met_the_limit = [&](const Event& event) {
+      return event.pid == call.pid && event.is_recent(call.time) && event.error == "EMFILE";
     };
     if (call.source == EventSource::Exit)
-      return has_failure([](const Event& event) { return event.error == "EMFILE"; });
+      return std::ranges::any_of(found_, met_the_limit) || std::ranges::any_of(known_, met_the_limit);
     if (call.call != kListDevicesCall) return false;
     // A launcher may list the devices for ranks that open them.
     const OwnerReport* owner = find_by(now_.owners, &OwnerReport::owner, victim.owner);
     const bool has_device = owner != nullptr && is_workload(victim.owner) && call.has_device_files;
-    return call.comm == kOwnComm || has_device ||
-           has_failure([](const Event& event) { return event.call == kOpenDeviceCall; });
+    return call.comm == kOwnComm || has_device;
   }
 
   bool is_known(const Refusal& refusal) const {

@@ -1,6 +1,7 @@
 // The failures collector: the calls and work requests that have failed since the last sample.
 #include <sys/wait.h>
 
+#include "base/files.h"
 #include "collectors/failures/watcher.h"
 #include "collectors/sources.h"
 
@@ -102,6 +103,10 @@ class FailedCallSource final : public Source {
       sample.read({.what = "rings"}, std::move(look), into(watch.sees_running_rings));
       sample.run();
     }
+    hooks.take_new_peers([&](std::span<const std::byte> event) {
+      if (const auto seen = decode_event(event, page_bytes()); seen && seen->call.connection)
+        watch.new_peers.push_back({seen->call.uid, seen->call.cgroups, seen->call.connection->peer});
+    });
     nodes_.update(sample);
     std::vector<SeenCall> calls = watcher_->take_new_calls();
     const SkippedHooks skipped = hooks.skipped();

@@ -161,6 +161,17 @@ class BpfHooks final : public FailureHooks {
            std::chrono::nanoseconds(process.start_ns) > attached_at_;
   }
 
+  void take_new_peers(const Take& take) override {
+    const bpf_map* peers = map("new_peers");
+    object_key key{};
+    // A job that goes on connecting must not keep the sampler here.
+    for (uint32_t left = bpf_map__max_entries(peers);
+         left > 0 && bpf_map__get_next_key(peers, nullptr, &key, sizeof key) == 0; --left) {
+      take(bytes_of(look_up<failure_event>("new_peers", bytes_of(key))));
+      bpf_map__delete_elem(peers, &key, sizeof key, 0);
+    }
+  }
+
   bool watch_rdma_cm() override {
     const Count device = inode_of(paths_.sysfs + "/class/misc/rdma_cm");
     if (std::exchange(cm_device_, device) != device) {

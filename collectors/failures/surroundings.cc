@@ -101,7 +101,7 @@ class SurroundingsSource final : public Source {
     for (FailedCall& call : calls) {
       if (call.resource == name_of(Resource::Mr))
         call.surroundings.has_peer_memory_module = has_peer_memory_module(sample.options.paths.sysfs);
-      if (call.error == "EADDRINUSE" && call.service_port) taken_ports.insert(*call.service_port);
+      if (call.may_have_found_port_taken()) taken_ports.insert(call.service_port.value_or(0));
     }
     if (taken_ports.empty()) return;
     for (const auto& [tracked, facts] : sample.devices) {
@@ -148,7 +148,7 @@ class SurroundingsSource final : public Source {
     using Listeners = std::map<uint64_t, Pid>;
     const auto list = [ports, procfs = sample.options.paths.procfs, time = sample.options.budget](
                           Netlink& netlink, uint32_t index) -> Result<Listeners> {
-      constexpr uint8_t kListening = 9;  // RDMA_CM_LISTEN of enum rdma_cm_state.
+      constexpr uint8_t kListening = 8;  // RDMA_CM_LISTEN of enum rdma_cm_state.
       Listeners listeners;
       const auto dumped = netlink.dump(index, Resource::CmId, Budget(time), [&](const ObjectRow& row) {
         if (row.state != kListening || !row.thread || !ports.contains(row.service_port)) return;
@@ -160,7 +160,7 @@ class SurroundingsSource final : public Source {
                 [&calls = sample.snapshot.calls->failed](const Listeners& listeners) {
                   for (FailedCall& call : calls) {
                     const auto listener = listeners.find(call.service_port.value_or(0));
-                    if (call.error == "EADDRINUSE" && listener != listeners.end())
+                    if (call.may_have_found_port_taken() && listener != listeners.end())
                       call.surroundings.listener = listener->second;
                   }
                 });

@@ -184,6 +184,10 @@ class FailureHooks {
   // Whether the process has had no QP whose errors would be missed.
   virtual bool reads_rings_of(Pid pid) = 0;
 
+  // Hands over some of the peers that QPs have been connected to since the last call, each in the form of an
+  // event.
+  virtual void take_new_peers(const Take& take) = 0;
+
   // Attaches the probes of rdma_cm if its module is new. Returns whether its requests are seen.
   virtual bool watch_rdma_cm() = 0;
 

@@ -16,5 +16,6 @@ add_fuzzer(netlink 5000)
 target_sources(fuzz_netlink PRIVATE ../unit/support/fake_nldev.cc)
 add_fuzzer(objects 3000)
 add_fuzzer(record 400 -seed_inputs=${PROJECT_SOURCE_DIR}/tests/unit/data/record-format-1.jsonl)
+add_fuzzer(rings 20000)
 add_fuzzer(snapshot 600
   -seed_inputs=${PROJECT_SOURCE_DIR}/tests/unit/data/snapshot-format-1.json,${CMAKE_CURRENT_SOURCE_DIR}/snapshot.seed)

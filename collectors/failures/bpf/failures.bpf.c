@@ -64,13 +64,28 @@ int BPF_PROG(on_ioctl, struct pt_regs* registers, long result) {
   return 0;
 }
 
+// A process that goes for a device's file has found a device. It may have no context for long: librdmacm
+// opens one only when a connection comes.
+static __always_inline struct rdma_process* process_in_search(void) {
+  struct rdma_process* process = known_process(current_task(), current_pid());
+  return process != NULL && process->looked_ns != 0 ? process : NULL;
+}
+
 // Most failed opens on a node are of files that do not exist, and libibverbs then looks in /dev/char.
 SEC("fexit/" SYSTEM_CALL("openat"))
 int BPF_PROG(on_open, struct pt_regs* registers, long result) {
-  if (!is_error(result) || result == -ENOENT) return 0;
+  if (result == -ENOENT) return 0;
+  struct rdma_process* searcher = process_in_search();
+  if (!is_error(result)) {
+    if (searcher == NULL) return 0;
+    const enum device_file kind = kind_of(file_of(result));
+    if (kind == UVERBS_FILE || kind == OTHER_RDMA_FILE) searcher->looked_ns = 0;
+    return 0;
+  }
   char path[32] = {};
   bpf_probe_read_user_str(path, sizeof path, (const char*)SECOND_ARGUMENT(registers));
   if (!STARTS_WITH(path, "/dev/infiniband/")) return 0;
+  if (searcher != NULL) searcher->looked_ns = 0;
   const char* name = path + sizeof "/dev/infiniband";
   struct request request = {.call = STARTS_WITH(name, "rdma_cm") ? CALL_CM_OPEN_FILE : CALL_OPEN_FILE};
   __u32 number = 0;

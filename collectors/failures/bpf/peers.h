@@ -80,6 +80,21 @@ static __always_inline void read_create_ah(struct connection* connection) {
   connection->has_peer = true;
 }
 
+// The peers that each cgroup has connected to since the last sample, which takes them out. They are no
+// events, so that a large job's start cannot crowd out a failure. A peer that finds no room is not known.
+GROWING_MAP(new_peers, 512, struct object_key, struct failure_event);
+
+static __noinline void note_peer(const struct connection* connection) {
+  struct task_struct* task = current_task();
+  const struct object_key key = {(__u64)BPF_CORE_READ(task, cgroups), 0, peer_of(connection)};
+  if (bpf_map_lookup_elem(&new_peers, &key) != NULL || !may_name_another_peer(task, CONNECTED_PEER)) return;
+  struct failure_event* event = begin_event(HOOK_IOCTL, task, CALL_MODIFY_QP);
+  if (event == NULL) return;
+  event->connection = *connection;
+  describe_process(HOOK_IOCTL, (__u64)task);
+  bpf_map_update_elem(&new_peers, &key, event, BPF_NOEXIST);
+}
+
 // For the current ioctl, which changes a QP or a DEVX object. It fills in the request's connection, and
 // returns the state that was asked for. A QP that is older than the hooks has only what this request says.
 __noinline int follow_modify(int has_failed) {
@@ -97,7 +112,9 @@ __noinline int follow_modify(int has_failed) {
   if (qp != NULL) request->connection = qp->connection;
   const enum qp_state state = is_devx ? read_devx_modify(&request->connection, command)
                                       : read_modify_qp(&request->connection, command);
-  if (has_failed || qp == NULL) return state;
+  if (has_failed) return state;
+  if (state == QP_READY_TO_RECEIVE && request->connection.peer_qpn != 0) note_peer(&request->connection);
+  if (qp == NULL) return state;
 
   qp->connection = request->connection;
   if (state == QP_ERROR || state == QP_RESET) qp->was_stopped = true;

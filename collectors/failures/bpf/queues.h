@@ -49,10 +49,7 @@ static __always_inline void note_unread_ring(void) {
 // With the older form of that answer they have 32 bytes, and libmlx4 has cleared the rest.
 static __always_inline void note_open(struct watched_context* context, const struct request* request) {
   struct rdma_process* process = own_process();
-  if (process != NULL) {
-    process->has_opened = true;
-    process->looked_ns = 0;
-  }
+  if (process != NULL) process->has_opened = true;
   if (request->driver != kDriverMlx4) return;
   context->cqe_bytes = user_u32(attribute_data(UVERBS_ATTR_UHW_OUT) + 12) == 64 ? 64 : 32;
 }
@@ -125,8 +122,6 @@ static __noinline void add_cq(struct queue* queue, const struct watched_context*
 static __always_inline void note_mapping(struct file* file, __u64 offset, __u64 address, __u64 bytes) {
   struct rdma_process* process = known_process(current_task(), current_pid());
   if (process == NULL) return;
-  // A library that sends its commands by write() is not seen to open the device, but it maps it too.
-  if (process->looked_ns != 0 && kind_of(file) == UVERBS_FILE) process->looked_ns = 0;
   const struct object_key key = {process->program, current_pid(), *unmapped_ring_of(process)};
   struct ring* ring = key.handle != 0 ? bpf_map_lookup_elem(&rings, &key) : NULL;
   if (ring == NULL || ring->format != RING_NONE || ring->address != offset || ring->device != device_of(file))

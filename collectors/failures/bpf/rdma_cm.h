@@ -46,13 +46,18 @@ struct cm_request {
   int result;  // 0, a negative errno, or a rejection's reason.
 };
 
+enum { kIpv4 = 2, kIpv6 = 10 };
+static __always_inline bool is_ip_address(__u64 place) {
+  const __u16 family = user_u32(place);
+  return family == kIpv4 || family == kIpv6;
+}
+
 // Returns the port. An address of any other family, such as AF_IB, stays empty.
 static __noinline __u16 read_socket_address(struct address* address, __u64 place) {
-  enum { kIpv4 = 2, kIpv6 = 10 };
   const __u32 start = user_u32(place);
   if ((__u16)start == kIpv4) *address = (struct address){{0, 0, bpf_htonl(0xffff), user_u32(place + 4)}};
   if ((__u16)start == kIpv6) bpf_probe_read_user(address, sizeof *address, (const void*)(place + 8));
-  return (__u16)start == kIpv4 || (__u16)start == kIpv6 ? bpf_ntohs(start >> 16) : 0;
+  return is_ip_address(place) ? bpf_ntohs(start >> 16) : 0;
 }
 
 static __noinline void note_cm_addresses(__u32 id, __u64 own, __u64 peer) {
@@ -95,7 +100,8 @@ static __always_inline void read_cm_request(struct cm_request* request, __u64 he
       request->id = user_u32(body + 8 + kIpAddressBytes);
       return note_cm_addresses(request->id, body + 8, 0);
     case CM_BIND:
-      request->call = CALL_CM_BIND;
+      // librdmacm begins with a bind of AF_IB, to learn whether the kernel has that family.
+      if (is_ip_address(body + 8)) request->call = CALL_CM_BIND;
       return note_cm_addresses(request->id, body + 8, 0);
     case CM_RESOLVE_IP:
       if (has_failed) request->call = CALL_CM_RESOLVE_ADDR;
@@ -126,7 +132,7 @@ static __always_inline void read_cm_request(struct cm_request* request, __u64 he
 // libfabric binds to the address of each interface in turn, to learn which of them have a device.
 static __always_inline bool is_trying_addresses(const struct cm_request* request) {
   const struct setback* binds = find_setback(CALL_CM_BIND, 0, 0);
-  return request->call == CALL_CM_BIND && request->result != -EADDRINUSE && binds != NULL &&
+  return request->call == CALL_CM_BIND && request->result == -ENODEV && binds != NULL &&
          bpf_ktime_get_ns() - binds->went_on_ns < 1000000000;
 }
 
@@ -172,8 +178,7 @@ int on_cm_return(struct pt_regs* registers) {
   struct cm_request request = {.result = is_error(result) ? result : 0};
   read_cm_request(&request, *header);
   bpf_map_delete_elem(&cm_writes, &thread);
-  // librdmacm learns by a failed request whether the kernel has the newer commands.
-  if (request.call == CALL_NONE || request.result == -ENOSYS || request.result == -EOPNOTSUPP) return 0;
+  if (request.call == CALL_NONE) return 0;
 
   const struct cm_addresses* addresses =
       bpf_map_lookup_elem(&cm_ids, &(struct descriptor_key){current_pid(), request.id});

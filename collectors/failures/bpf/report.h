@@ -54,7 +54,11 @@ static __noinline bool count_if_repeat(const struct failure_event* event) {
   return true;
 }
 
-static __always_inline void describe_process(struct failure_event* event, struct task_struct* task) {
+// It fills in the hook's draft, and is not static so that the kernel verifies it once.
+__noinline int describe_process(__u32 hook, __u64 task_address) {
+  struct failure_event* event = draft_of(hook);
+  struct task_struct* task = (void*)task_address;
+  if (event == NULL) return 0;
   event->uid = BPF_CORE_READ(task, real_cred, uid.val);
   event->network_namespace = BPF_CORE_READ(task, nsproxy, net_ns, ns.inum);
   event->pinned_pages = pinned_pages(task);
@@ -69,20 +73,20 @@ static __always_inline void describe_process(struct failure_event* event, struct
   const struct held_objects* held = bpf_map_lookup_elem(&holdings, &key);
   if (held != NULL) event->held = *held;
   add_cgroup_paths(event, task);
+  return 0;
 }
 
-// Sends the hook's draft, which must not be a repeat. It is not static, so that the kernel verifies it once.
-__noinline int send_event(__u32 hook, __u64 task) {
+// Sends the hook's draft, which must not be a repeat.
+static __always_inline void send_event(__u32 hook, __u64 task) {
+  describe_process(hook, task);
   struct failure_event* event = draft_of(hook);
-  if (event == NULL) return 0;
+  if (event == NULL) return;
   const __u64* released = only_entry(&releases);
   event->releases = released != NULL ? *released : 0;
-  describe_process(event, (void*)task);
   const __u64 bytes = offsetof(struct failure_event, cgroup_names) + (__u64)event->cgroup_names_bytes;
-  if (bytes <= sizeof *event && bpf_ringbuf_output(&events, event, bytes, 0) == 0) return 0;
+  if (bytes <= sizeof *event && bpf_ringbuf_output(&events, event, bytes, 0) == 0) return;
   bpf_map_delete_elem(&repeats, &event->key);
   raise_count(&dropped);
-  return 0;
 }
 
 static __always_inline void send_unless_repeat(__u32 hook, struct failure_event* event) {

@@ -184,6 +184,13 @@ RING_FUNCTION void go_back(struct ring_walk* walk) {
   walk->phase = WALK_FORWARD;
 }
 
+// For the entry at `end`. Past the ring's last entry comes the first, which the next lap gives the other bit.
+RING_FUNCTION bool has_come_since(const struct ring_walk* walk) {
+  const bool is_like_first = walk->entry.owner == walk->first_owner;
+  return walk->entry.kind != ENTRY_EMPTY &&
+         (walk->end == 0 || is_like_first != (walk->end == walk->ring.entries));
+}
+
 // Returns whether `walk->entry` is now an error that no earlier walk has given.
 RING_FUNCTION bool walk_step(struct ring_walk* walk, void* reader) {
   struct ring* ring = &walk->ring;
@@ -219,9 +226,7 @@ RING_FUNCTION bool walk_step(struct ring_walk* walk, void* reader) {
       // An entry that has come since the end was found is new to the next walk, which must not take it as
       // seen.
       ring->seen.mark_after = walk->entry.mark;
-      if (walk->entry.kind != ENTRY_EMPTY &&
-          (walk->entry.owner == walk->first_owner) != (walk->end == ring->entries))
-        ring->seen.mark_after = ~walk->entry.mark;
+      if (has_come_since(walk)) ring->seen.mark_after = ~walk->entry.mark;
       ring->seen.end = walk->end & (ring->entries - 1);
       ring->seen.is_set = true;
       walk->phase = WALK_DONE;

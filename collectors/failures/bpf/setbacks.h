@@ -12,8 +12,9 @@ struct peer_allowance {
   __u64 since_ns;
   __u64 used;
 };
+enum peer_kind { FAILED_PEER, CONNECTED_PEER, PEER_KINDS };
 enum { kAllowanceBits = 6 };
-MAP(peer_allowances, BPF_MAP_TYPE_ARRAY, 1 << kAllowanceBits, __u32, struct peer_allowance);
+MAP(peer_allowances, BPF_MAP_TYPE_ARRAY, PEER_KINDS << kAllowanceBits, __u32, struct peer_allowance);
 
 static __always_inline void note_failure_time(void) {
   __u64* last = only_entry(&last_failure_ns);
@@ -96,9 +97,10 @@ static __always_inline __u32 others_like(const struct connection* connection) {
   return kOtherPeers | connection->port << 16 | connection->gid_index << 8 | kind;
 }
 
-static __noinline bool may_name_another_peer(struct task_struct* task) {
+static __noinline bool may_name_another_peer(struct task_struct* task, enum peer_kind kind) {
   enum { kMostPeers = 15 };
-  const __u32 index = (__u64)BPF_CORE_READ(task, cgroups) * 0x9e3779b97f4a7c15ULL >> (64 - kAllowanceBits);
+  const __u32 hash = (__u64)BPF_CORE_READ(task, cgroups) * 0x9e3779b97f4a7c15ULL >> (64 - kAllowanceBits);
+  const __u32 index = kind << kAllowanceBits | hash;
   struct peer_allowance* allowance = bpf_map_lookup_elem(&peer_allowances, &index);
   if (allowance == NULL) return false;
   const __u64 now_ns = bpf_ktime_get_ns();
@@ -112,7 +114,7 @@ static __noinline __u32 note_unreached(__u16 call, __u32 peer, __u32 others) {
   if (own == NULL) return others;
   if (own->unreached != 0) return own->counted_as;
   own->unreached = 1;
-  own->counted_as = may_name_another_peer(current_task()) ? peer : others;
+  own->counted_as = may_name_another_peer(current_task(), FAILED_PEER) ? peer : others;
   struct setback* group = own->counted_as == others ? make_setback(call, 0, others) : NULL;
   if (group != NULL) __sync_fetch_and_add(&group->unreached, 1);
   return own->counted_as;

@@ -96,7 +96,7 @@ static __always_inline bool starts_with(const char* text, const char* prefix, in
 
 static __always_inline __u32 device_of(struct file* file) { return BPF_CORE_READ(file, f_inode, i_rdev); }
 
-enum device_file { OTHER_FILE, UVERBS_FILE, GPU_FILE };
+enum device_file { OTHER_FILE, UVERBS_FILE, OTHER_RDMA_FILE, GPU_FILE };
 
 // By its name, as its major number may be dynamic. Only root can make a character device.
 static __noinline enum device_file kind_of(struct file* file) {
@@ -105,6 +105,8 @@ static __noinline enum device_file kind_of(struct file* file) {
   char name[8] = {};
   bpf_probe_read_kernel_str(name, sizeof name, BPF_CORE_READ(file, f_path.dentry, d_name.name));
   if (STARTS_WITH(name, "uverbs")) return UVERBS_FILE;
+  if (STARTS_WITH(name, "rdma_cm") || STARTS_WITH(name, "umad") || STARTS_WITH(name, "hfi1"))
+    return OTHER_RDMA_FILE;
   const bool is_gpu =
       STARTS_WITH(name, "nvidia") || STARTS_WITH(name, "kfd\0") || STARTS_WITH(name, "renderD");
   return is_gpu ? GPU_FILE : OTHER_FILE;

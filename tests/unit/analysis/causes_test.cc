@@ -178,10 +178,10 @@ TEST_F(FailureCauses, ACallOnADeviceThatWasRemovedIsPutDownToThat) {
 }
 
 TEST_F(FailureCauses, ACauseOfALaterReleaseIsShownByItsNameWithItsFacts) {
-  const Event later{.cause = "no_route", .facts = {{.name = "peer", .text = "203.0.113.2"}, {"port", 1}}};
-  EXPECT_THAT(why_it_failed(later), HasSubstr("no_route (peer 203.0.113.2, port 1)"));
+  const Event later{.cause = "pause_storm", .facts = {{.name = "peer", .text = "203.0.113.2"}, {"port", 1}}};
+  EXPECT_THAT(why_it_failed(later), HasSubstr("pause_storm (peer 203.0.113.2, port 1)"));
   EXPECT_EQ(std::tuple(severity_of(later), short_cause_text(later)),
-            std::tuple(Severity::Warning, "no route"));
+            std::tuple(Severity::Warning, "pause storm"));
 }
 
 TEST_F(FailureCauses, TheCulpritIsNamedAndAVictimThatHasExitedIsCounted) {

@@ -22,6 +22,46 @@ TEST(FailedCalls, MemlockIsProvenWithTheBytesThatWereAskedFor) {
   EXPECT_EQ(call.quota.value().used, 8U * 4096);
 }
 
+TEST(FailedCalls, ACompletionHasItsStatusAndBothEnds) {
+  failure_event event = event_of(7, CALL_WORK_REQUEST, 0);
+  std::tie(event.key.status, event.key.vendor_error) = std::tuple(12, 0x81);
+  event.connection = {.peer = {{0, 0, htonl(0xffff), htonl(0xcb007102)}},
+                      .qpn = 17,
+                      .peer_qpn = 18,
+                      .port = 1,
+                      .gid_index = 3,
+                      .mtu = 5,
+                      .has_peer = 1,
+                      .has_gid = 1,
+                      .has_qpn = 1};
+  const FailedCall call = decoded(event).call;
+  EXPECT_EQ(std::tie(call.source, call.call, call.error, call.status, call.vendor_error),
+            std::tuple(EventSource::Completion, "", "", "IBV_WC_RETRY_EXC_ERR", 0x81U));
+  const Connection ends = call.connection.value();
+  EXPECT_EQ(std::tie(ends.port, ends.gid_index, ends.path_mtu, ends.qpn, ends.peer, ends.peer_qpn),
+            std::tuple(1U, 3U, 4096U, 17U, "203.0.113.2", 18U));
+
+  event.connection = {.peer_qpn = 18, .peer_lid = 9, .mtu = 200, .has_peer = 1};
+  event.key.status = 255;
+  const FailedCall other = decoded(event).call;
+  EXPECT_EQ(std::tie(other.status, other.connection.value().peer, other.connection.value().gid_index,
+                     other.connection.value().path_mtu),
+            std::tuple("IBV_WC_GENERAL_ERR", "LID 9", std::nullopt, std::nullopt));
+}
+
+TEST(FailedCalls, AnEventOfRdmaCmHasItsAddressesButNoDevice) {
+  failure_event event = event_of(7, CALL_CM_CONNECT, 0);
+  std::tie(event.key.status, event.key.vendor_error) = std::tuple(8, 28);
+  event.cm = {
+      .own = {{0, 0, htonl(0xffff), 0}}, .peer = {{htonl(0x20010db8), 0, 0, htonl(2)}}, .service_port = 7174};
+  const SeenCall seen = decoded(event);
+  const FailedCall& call = seen.call;
+  EXPECT_EQ(std::tie(call.status, call.vendor_error, call.own_address, call.connection.value().peer,
+                     call.service_port),
+            std::tuple("RDMA_CM_EVENT_REJECTED", 28U, "", "2001:db8::2", 7174U));
+  EXPECT_FALSE(seen.uverbs_number);
+}
+
 TEST(FailedCalls, TheUsualMemlockLimitIsOnePageOf64KiB) {
   failure_event event = event_of(7, CALL_CREATE_CQ, ENOMEM);
   event.memlock_limit = 65536;
