@@ -73,7 +73,7 @@ static __always_inline bool draft_error(__u32 hook, const struct scan* scan, con
   event->key.status = scan->walk.entry.status;
   event->key.vendor_error = scan->walk.entry.vendor_error;
   event->key.peers = peer_of(&qp->connection);
-  if (bpf_map_lookup_elem(&repeats, &event->key) == NULL && !may_name_another_peer(task, FAILED_PEER))
+  if (bpf_map_lookup_elem(&repeats, &event->key) == NULL && !is_within_allowance(task, FAILED_PEER))
     event->key.peers = others_like(&qp->connection);
   event->connection = qp->connection;
   event->had_succeeded = scan->walk.ring.seen.has_succeeded;

@@ -144,10 +144,10 @@ int BPF_PROG(on_write, struct pt_regs* registers, long result) {
 
 static __always_inline void report_no_device(__u32 hook, struct task_struct* task,
                                              struct rdma_process* process, bool has_device_files) {
-  struct failure_event* event = begin_event(hook, task, CALL_LIST_DEVICES);
-  if (event == NULL) return;
-  event->has_device_files = has_device_files;
   process->looked_ns = 0;
+  struct failure_event* event = begin_event(hook, task, CALL_LIST_DEVICES);
+  if (event == NULL || !is_within_allowance(task, NO_DEVICE)) return;
+  event->has_device_files = has_device_files;
   if (!count_if_repeat(event)) send_event(hook, (__u64)task);
 }
 
@@ -210,8 +210,12 @@ int BPF_PROG(on_exit, void* thread, int is_last) {
   if (!is_last) return 0;
   struct task_struct* task = current_task();
   const __u32 pid = current_pid();
-  struct rdma_process* process = known_process(task, pid);
+  struct rdma_process* process = bpf_map_lookup_elem(&processes, &pid);
   if (process == NULL) return 0;
+  if (process->program != program_of(task)) {
+    bpf_map_delete_elem(&processes, &pid);
+    return 0;
+  }
   const __u32 status = BPF_CORE_READ(task, exit_code);
   const bool has_failed = status != 0 && !is_cancellation(status);
   struct setback* end = make_setback(CALL_EXIT, 0, 0);

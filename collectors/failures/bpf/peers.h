@@ -87,7 +87,7 @@ GROWING_MAP(new_peers, 512, struct object_key, struct failure_event);
 static __noinline void note_peer(const struct connection* connection) {
   struct task_struct* task = current_task();
   const struct object_key key = {(__u64)BPF_CORE_READ(task, cgroups), 0, peer_of(connection)};
-  if (bpf_map_lookup_elem(&new_peers, &key) != NULL || !may_name_another_peer(task, CONNECTED_PEER)) return;
+  if (bpf_map_lookup_elem(&new_peers, &key) != NULL || !is_within_allowance(task, CONNECTED_PEER)) return;
   struct failure_event* event = begin_event(HOOK_IOCTL, task, CALL_MODIFY_QP);
   if (event == NULL) return;
   event->connection = *connection;

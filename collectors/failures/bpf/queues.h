@@ -101,6 +101,13 @@ static __always_inline __u16* unmapped_ring_of(struct rdma_process* process) {
   return &process->unmapped_rings[current_thread() % 8];
 }
 
+// A GPU that drives the adapter itself keeps its rings in its own memory.
+static __always_inline bool is_in_host_memory(const struct ring* ring) {
+  __u32 word;
+  return is_readable(ring) &&
+         bpf_probe_read_user(&word, sizeof word, (const void*)(ring->address + ring->entry_bytes - 4)) == 0;
+}
+
 static __noinline void add_cq(struct queue* queue, const struct watched_context* context,
                               const struct request* request) {
   struct ring ring = {.context_first_seen_ns = context->first_seen_ns, .device = context->device};
@@ -112,7 +119,7 @@ static __noinline void add_cq(struct queue* queue, const struct watched_context*
     if (is_mlx5(request)) queue->number = user_u32(attribute_data(UVERBS_ATTR_UHW_OUT)) & 0xffffff;
   }
   struct rdma_process* process = own_process();
-  if (process == NULL || (request->driver != kDriverRxe && !is_readable(&ring))) return;
+  if (process == NULL || (request->driver != kDriverRxe && !is_in_host_memory(&ring))) return;
   const __u64 slot = queue->ring = add_ring(process, &ring);
   if (request->driver == kDriverRxe) *unmapped_ring_of(process) = slot;
   if (is_mlx5(request)) add_to(&mlx5_numbers, context, kCqNumber | queue->number, &slot);

@@ -8,13 +8,14 @@ MAP(last_failure_ns, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
 // One that is pushed out leaves a probe standing as a failure, which is the safer mistake.
 MAP(setbacks, BPF_MAP_TYPE_LRU_HASH, 2048, struct setback_key, struct setback);
 
-struct peer_allowance {
+// How much of one kind of news a cgroup has had lately. Cgroups that hash alike share one.
+struct allowance {
   __u64 since_ns;
   __u64 used;
 };
-enum peer_kind { FAILED_PEER, CONNECTED_PEER, PEER_KINDS };
+enum news { FAILED_PEER, CONNECTED_PEER, NO_DEVICE, KINDS_OF_NEWS };
 enum { kAllowanceBits = 6 };
-MAP(peer_allowances, BPF_MAP_TYPE_ARRAY, PEER_KINDS << kAllowanceBits, __u32, struct peer_allowance);
+MAP(allowances, BPF_MAP_TYPE_ARRAY, KINDS_OF_NEWS << kAllowanceBits, __u32, struct allowance);
 
 static __always_inline void note_failure_time(void) {
   __u64* last = only_entry(&last_failure_ns);
@@ -97,15 +98,15 @@ static __always_inline __u32 others_like(const struct connection* connection) {
   return kOtherPeers | connection->port << 16 | connection->gid_index << 8 | kind;
 }
 
-static __noinline bool may_name_another_peer(struct task_struct* task, enum peer_kind kind) {
-  enum { kMostPeers = 15 };
+static __noinline bool is_within_allowance(struct task_struct* task, enum news kind) {
+  enum { kMostInTenSeconds = 15 };
   const __u32 hash = (__u64)BPF_CORE_READ(task, cgroups) * 0x9e3779b97f4a7c15ULL >> (64 - kAllowanceBits);
   const __u32 index = kind << kAllowanceBits | hash;
-  struct peer_allowance* allowance = bpf_map_lookup_elem(&peer_allowances, &index);
+  struct allowance* allowance = bpf_map_lookup_elem(&allowances, &index);
   if (allowance == NULL) return false;
   const __u64 now_ns = bpf_ktime_get_ns();
-  if (now_ns - allowance->since_ns > 10000000000ULL) *allowance = (struct peer_allowance){now_ns};
-  return allowance->used++ < kMostPeers;
+  if (now_ns - allowance->since_ns > 10000000000ULL) *allowance = (struct allowance){now_ns};
+  return allowance->used++ < kMostInTenSeconds;
 }
 
 // Returns the `peers` of its failure_key.
@@ -114,7 +115,7 @@ static __noinline __u32 note_unreached(__u16 call, __u32 peer, __u32 others) {
   if (own == NULL) return others;
   if (own->unreached != 0) return own->counted_as;
   own->unreached = 1;
-  own->counted_as = may_name_another_peer(current_task(), FAILED_PEER) ? peer : others;
+  own->counted_as = is_within_allowance(current_task(), FAILED_PEER) ? peer : others;
   struct setback* group = own->counted_as == others ? make_setback(call, 0, others) : NULL;
   if (group != NULL) __sync_fetch_and_add(&group->unreached, 1);
   return own->counted_as;
