@@ -53,11 +53,12 @@ def job_owner(job: int) -> dict[str, str]:
     return {"scope": "process", "slurm_job_id": str(job)}
 
 
-def alone_with(device: str) -> str:
-    """A wrapper under which a program sees only this device, and has a /tmp and a /dev/shm of its own."""
-    script = f"""node=$(grep -lx {device} /sys/class/infiniband_verbs/*/ibdev | cut -d/ -f5)
+def alone_with(*devices: str) -> str:
+    """A wrapper under which a program sees only these devices, and has its own /tmp and /dev/shm."""
+    script = f"""nodes=$(grep -lxE '{"|".join(devices)}' /sys/class/infiniband_verbs/*/ibdev | cut -d/ -f5)
         mkdir -p /dev/shm /dev/pts; mount -t devpts none /dev/pts
         mount -t tmpfs none /dev/shm; mount -t tmpfs none /tmp
-        mkdir /tmp/nodes; cp -a /dev/infiniband/$node /tmp/nodes; mount --bind /tmp/nodes /dev/infiniband
+        mkdir /tmp/nodes; for node in $nodes; do cp -a /dev/infiniband/$node /tmp/nodes; done
+        mount --bind /tmp/nodes /dev/infiniband
         hostname localhost; exec "$@" """
     return f"unshare --mount --uts bash -ec {shlex.quote(script)} -"

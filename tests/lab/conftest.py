@@ -10,6 +10,8 @@ import pytest
 
 from tests.lab.harness import AGENT_PORT, ARM64_KERNELS, DEFAULT_KERNEL, NO_BPF, Agent, agent_binary, boot
 from tests.lab.scene import scene_in
+from tests.lab.two_hosts import TwoHosts
+from tests.lab.watched import watching
 
 pytest.register_assert_rewrite("tests.lab.oracles")
 
@@ -129,3 +131,25 @@ def cgroup(scene):
 @pytest.fixture
 def setting(scene):
     return scene.setting
+
+
+@pytest.fixture(scope="module")
+def watched_node(booted_guest):
+    with watching(booted_guest) as node:
+        yield node
+
+
+@pytest.fixture
+def watched(watched_node):
+    """In place of `scene` and `agent`, for all tests of a module. A test's jobs are killed when it ends."""
+    yield watched_node
+    watched_node.kill_jobs()
+
+
+@pytest.fixture
+def hosts(watched):
+    """For a module whose `booted_guest` has built them."""
+    hosts = TwoHosts(watched.guest)
+    yield hosts
+    watched.kill_jobs()
+    hosts.repair()

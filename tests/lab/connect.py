@@ -9,7 +9,15 @@ from tests.lab.harness.guest import LAB
 from tests.lab.scene import Scene
 
 # Of enum ibv_wc_status.
-LOCAL_PROTECTION, FLUSHED, REMOTE_ACCESS, RETRIES_EXCEEDED, RNR_RETRIES_EXCEEDED = 4, 5, 10, 12, 13
+STATUS_NAMES = {
+    0: "IBV_WC_SUCCESS",
+    4: "IBV_WC_LOC_PROT_ERR",
+    5: "IBV_WC_WR_FLUSH_ERR",
+    9: "IBV_WC_REM_INV_REQ_ERR",
+    10: "IBV_WC_REM_ACCESS_ERR",
+    12: "IBV_WC_RETRY_EXC_ERR",
+    13: "IBV_WC_RNR_RETRY_EXC_ERR",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,12 @@ class Attempt:
     vendor_error: int
     failed: int
     flushes: int
+
+    @property
+    def completion(self) -> dict[str, object]:
+        """What `why` must say of the failed work request."""
+        names = {"pid": self.pid, "qpn": self.qpn, "peer_qpn": self.peer_qpn}
+        return names | {"status": STATUS_NAMES[self.status], "call": None, "port": 1}
 
 
 def install(guest: Guest) -> None:

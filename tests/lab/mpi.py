@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Iterator
 
 from tests.lab.acts import alone_with
+from tests.lab.harness import Process
 from tests.lab.harness.guest import LAB
 from tests.lab.scene import Scene, job_cgroup
+from tests.lab.two_hosts import IPV4_GID, A, B
 
 # hwloc's plugins would load X11 and libxml2 into every rank, which takes time.
 # Without the last three, UCX drops every UD packet of Soft-RoCE, and RC's wire-up needs UD too.
@@ -36,3 +38,19 @@ def running_alltoall(scene: Scene, job: int, ranks: int) -> Iterator[list[int]]:
     finally:
         mpirun.stop()
         scene.kill_job(job)
+
+
+def start_on_two_hosts(scene: Scene, job: int, arguments: str = "", gid_on_a: int = IPV4_GID) -> Process:
+    """Rank 0 is on host A and rank 1 on B. The guest must have `alltoall` on its PATH.
+
+    A rank outlives the other, as it does until mpirun hears from another node.
+    """
+    ranks = " : ".join(
+        f"-np 1 env UCX_NET_DEVICES={host.device}:1 UCX_IB_GID_INDEX={gid} alltoall {arguments}"
+        for host, gid in ((A, gid_on_a), (B, IPV4_GID))
+    )
+    return scene.guest.start(
+        f"""{scene.cgroup(job_cgroup(job))}; {ENVIRONMENT}
+        export UCX_RC_RETRY_COUNT=6 UCX_RC_TIMEOUT=500ms UCX_HANDLE_ERRORS=none
+        exec {alone_with(A.device, B.device)} {MPIRUN} {"--enable-recovery" if arguments else ""} {ranks}"""
+    )

@@ -21,7 +21,7 @@ class Scene:
     def __init__(self, guest: Guest) -> None:
         self.guest = guest
         self._undo = [f"rm -rf /run/verbscope {STATE_FOLDER} /var/tmp/* /var/log/*"]
-        self._has_cgroups = False
+        self._cgroups: set[str] = set()
 
     def afterwards(self, script: str) -> None:
         """Takes scripts to run, last first, once the test's processes are gone."""
@@ -38,10 +38,10 @@ class Scene:
 
     def cgroup(self, path: str, settings: Mapping[str, str] | None = None) -> str:
         """Makes a cgroup with some of its files set, and returns the shell line that joins it."""
-        if not self._has_cgroups:
-            self._has_cgroups = True
+        if not self._cgroups:
             self.afterwards(f"echo -rdma >{CGROUPS}/cgroup.subtree_control")
             self.afterwards(f"find {CGROUPS} -mindepth 1 -type d ! -name lab -delete")
+        self._cgroups.add(path)
         lines = [f"mkdir -p {CGROUPS / path}"]
         for parent in reversed(PurePosixPath(path).parents):
             lines.append(f"echo +rdma +memory >{CGROUPS / parent}/cgroup.subtree_control")
@@ -57,12 +57,16 @@ class Scene:
         """Starts a command in a Slurm job's cgroup."""
         return self.guest.start(f"{self.cgroup(job_cgroup(job))}; exec {command}")
 
+    def has_job(self, job: int) -> bool:
+        return job_cgroup(job) in self._cgroups
+
     def kill_job(self, job: int) -> None:
         """Kills all that is in its cgroup, also in process groups of its own, as MPI's ranks are."""
         cgroup = CGROUPS / job_cgroup(job)
 
         def is_gone() -> bool:
-            self.guest.attempt(f"kill -KILL $(<{cgroup}/cgroup.procs)")
+            if pids := self.guest.read(f"{cgroup}/cgroup.procs").split():
+                self.guest.attempt(f"kill -KILL {' '.join(pids)}")
             return "populated 0" in self.guest.read(f"{cgroup}/cgroup.events")
 
         wait_until(is_gone, f"job {job} to end", pause=0.05)

@@ -78,7 +78,8 @@ class TwoHosts:
             hosts.repair()
             for host in (A, B):
                 guest.run(f"rdma link add {host.device} type rxe netdev {host.interface}")
-        guest.run("chmod 666 /dev/infiniband/*")
+        # QP numbers go round. After this, the two ends of a connection do not get the same one.
+        guest.run(f"chmod 666 /dev/infiniband/*; hog -d {B.device} -q 500 -x")
         return hosts
 
     def repair(self, mtu: int = 1500) -> None:

@@ -5,7 +5,7 @@
 //   -l LID      the peer's LID
 //   -a          makes an address handle, and no QP
 //   -r          asks again until the path is accepted, and prints a line at the first refusal too
-//   -n COUNT    so many QPs. With -p, each has the address after the last one's
+//   -n COUNT    so many QPs. With -p or -l, each has the address after the last one's
 //   -w WORK     write, bad-key (a write with a key that the peer lacks), bad-local-key, or send (for which
 //               the peer has no receive)
 //   -t COUNT    does that work so many times, or until it fails (1)
@@ -170,6 +170,7 @@ static Tally carry_out(const Plan* plan) {
         plan->handle ? (Tally){.error = ibv_create_ah(pd, &path) ? 0 : errno} : try_qp(plan, path);
     if (!failed) first = tally;
     failed += tally.error || tally.status;
+    if (plan->lid) path.dlid++;
     if (plan->address && ++path.grh.dgid.raw[15] == 0) path.grh.dgid.raw[14]++;
   }
   first.failed = failed;
