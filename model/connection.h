@@ -40,6 +40,7 @@ struct Route {
   Count gid_index;  // Empty for rdma_cm, whose route is that of the job's own namespace.
   bool exists = false;
   std::string interface;
+  std::string source;        // The address that the kernel chose, where none was given.
   std::string gateway;       // Empty if the peer is on the link.
   bool is_resolved = false;  // The neighbour table has the hardware address of the gateway, or else the peer.
   Count interface_mtu;

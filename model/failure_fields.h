@@ -20,6 +20,7 @@ void for_each_field(Is<Route> auto& it, auto&& visit) {
   visit("gid_index", it.gid_index);
   visit("exists", it.exists);
   visit("interface", it.interface, Written::UnlessBlank);
+  visit("source", it.source, Written::UnlessBlank);
   visit("gateway", it.gateway, Written::UnlessBlank);
   visit("is_resolved", it.is_resolved, Written::UnlessBlank);
   visit("interface_mtu", it.interface_mtu);

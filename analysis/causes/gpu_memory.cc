@@ -17,9 +17,12 @@ Ruling test_gpu_memory(const Inquiry& inquiry, Event& event) {
   if (const auto is_loaded = call.surroundings.has_peer_memory_module)
     event.add_fact(kModuleFact, *is_loaded ? "loaded" : "absent");
 
-  if (is_dmabuf && (call.error == "EOPNOTSUPP" || call.error == "EPROTONOSUPPORT")) {
+  // mlx5 says EINVAL where the adapter cannot do it (mlx5r_umr_can_load_pas), and so does any driver to a bad
+  // range.
+  const bool is_unsupported = call.error == "EOPNOTSUPP" || call.error == "EPROTONOSUPPORT";
+  if (is_dmabuf && (is_unsupported || call.error == "EINVAL")) {
     event.add_fact(kSuspectFact, "dmabuf");
-    return Ruling::Proven;
+    return is_unsupported ? Ruling::Proven : Ruling::Inferred;
   }
   // The kernel has no pages behind a GPU's addresses, unless a peer-memory module claims them.
   if (!is_dmabuf && call.error == "EFAULT") {
@@ -54,8 +57,11 @@ std::string unpinnable_text(const Event& event) {
 
 std::string gpu_memory_text(const Event& event) {
   const std::string suspect = event.fact_text(kSuspectFact);
-  if (suspect == "dmabuf")
+  if (suspect == "dmabuf" && event.evidence == Evidence::Proven)
     return "The kernel or the adapter's driver cannot register a dma-buf, such as a GPU's buffer.";
+  if (suspect == "dmabuf")
+    return "The dma-buf was refused. The suspects are an adapter that cannot take one, and a range that is "
+           "not within it.";
   if (suspect != "bar1") return unpinnable_text(event);
   return fmt::format(
       "If the buffer is a GPU's, the suspect is that GPU's BAR1, the window through which an adapter reaches "

@@ -3,6 +3,7 @@
 #include "analysis/causes/causes.h"
 #include "analysis/history/history.h"
 #include "analysis/usage/owner.h"
+#include "base/text.h"
 
 namespace verbscope {
 
@@ -30,7 +31,8 @@ class NewEvents {
 
   void add_calls() {
     for (const Victim& victim : victims_) {
-      const FailedCall& call = *victim.call;
+      const std::optional<FailedCall> placed = with_device_of_its_address(*victim.call);
+      const FailedCall& call = placed ? *placed : *victim.call;
       const bool is_calibrates = is_being_calibrated(call.device) && call.uid == 0 && call.comm == kOwnComm;
       if (is_calibrates || follows_a_refused_uar(call) || tells_nothing_new(victim)) continue;
       // An address handle that met a limit says nothing of the way to its peer.
@@ -104,6 +106,24 @@ class NewEvents {
         call.device_was_removed ? nullptr : find_by(now_.devices, &DeviceReport::name, event.device);
     found_.push_back(
         explain(event, {call, refusal, device, process, now_, shared_, device_events_, last_sample_time_}));
+  }
+
+  // A request of rdma_cm names no device. On RoCE it goes by the port that has its own address as a GID.
+  std::optional<FailedCall> with_device_of_its_address(const FailedCall& call) const {
+    if (call.resource != name_of(Resource::CmId) || !call.connection) return std::nullopt;
+    const std::vector<Route>& routes = call.surroundings.routes;
+    const std::string& address =
+        call.own_address.empty() && !routes.empty() ? routes.front().source : call.own_address;
+    for (const DeviceReport& device : now_.devices) {
+      for (const Port& port : device.ports) {
+        if (find_by(port.gids, &Gid::address, address) == nullptr) continue;
+        FailedCall placed = call;
+        placed.device = device.name;
+        placed.connection.emplace(*call.connection).port = parse_number(port.number);
+        return placed;
+      }
+    }
+    return std::nullopt;
   }
 
   bool is_being_calibrated(const std::string& name) const {

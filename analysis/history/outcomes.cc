@@ -68,10 +68,10 @@ bool withdraw_probes(History& history, const CallWatch& calls, double now) {
   bool has_withdrawn = false;
   for (const Recovery& recovery : calls.recoveries) {
     for (Event& event : history.events) {
-      const bool is_its_failure =
-          event.pid == recovery.pid && event.is_recent(now) &&
-          std::tie(event.device, event.call, event.resource, event.error) ==
-              std::tie(recovery.device, recovery.call, recovery.resource, recovery.error);
+      const bool is_its_failure = event.pid == recovery.pid && event.is_recent(now) &&
+                                  (recovery.device.empty() || event.device == recovery.device) &&
+                                  std::tie(event.call, event.resource, event.error) ==
+                                      std::tie(recovery.call, recovery.resource, recovery.error);
       const bool takes_a_retry = !event.cause.empty() || event.requested_bytes;
       if (!is_its_failure || (takes_a_retry && !recovery.is_retry)) continue;
       if (recovery.is_retry && event.is_of_a_connection() && !withdraw_peer(event, recovery.peer)) continue;

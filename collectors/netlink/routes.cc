@@ -125,6 +125,8 @@ Result<Route> find_route(const std::string& peer, const std::string& source, con
   std::optional<in6_addr> gateway;
   RouteRequest chosen = route_request(*target, parse_address(source), index, 0);
   const auto way = ask<rtmsg>(session, chosen, [&](uint16_t type, const nlattr& attribute) {
+    if (const auto own = type == RTA_PREFSRC ? address_in(attribute) : std::nullopt)
+      route.source = address_text(*own);
     if (type == RTA_GATEWAY) gateway = address_in(attribute);
     if (type == RTA_OIF && interface.empty()) index = attribute_value<uint32_t>(attribute).value_or(0);
   });

@@ -266,6 +266,17 @@ TEST_F(Connections, ARejectionByTheProgramCountsOnlyIfItsProcessThenFails) {
   EXPECT_EQ(verdict().cause, "rejected");
 }
 
+TEST_F(Connections, ARequestOfRdmaCmIsOfThePortThatHasItsAddressAndIsStillWithdrawn) {
+  port().state = 1;
+  fail_cm("rdma_resolve_addr", "ETIMEDOUT", kPeer).surroundings.routes = {
+      {.exists = true, .source = "203.0.113.1"}};
+  const Event event = failures().at(0);
+  EXPECT_EQ(std::tie(event.device, event.connections.at(0).port, event.cause),
+            std::tuple("rxe0", 1U, "link_down"));
+  agent.calls.recoveries.push_back({70, "", "rdma_resolve_addr", "cm_id", "ETIMEDOUT", kPeer, true});
+  EXPECT_THAT(failures(), IsEmpty());
+}
+
 TEST_F(Connections, TheHolderOfAPortIsNamedButNotToAnotherJob) {
   agent.scene.open(26, "rxe0");
   agent.scene.join(26, WatchingAgent::cgroup_of(26));
@@ -343,6 +354,7 @@ TEST_F(Connections, GpuMemoryIsToldFromALackOfTheHosts) {
   };
   EXPECT_EQ(refused(kRegisterCall, "EFAULT", true, false), "gpu_memory peer_memory ");
   EXPECT_EQ(refused(kRegisterDmabufCall, "EPROTONOSUPPORT", true, false), "gpu_memory dmabuf ");
+  EXPECT_EQ(refused(kRegisterDmabufCall, "EINVAL", true, false), "gpu_memory dmabuf ");
   EXPECT_EQ(refused(kRegisterDmabufCall, "ENOMEM", true, false), "gpu_memory bar1 ");
   EXPECT_EQ(refused(kRegisterCall, "ENOMEM", true, true), "gpu_memory bar1 short");
   EXPECT_EQ(refused(kRegisterCall, "ENOMEM", true, false), "memory  ");
