@@ -100,7 +100,7 @@ Count pinned_by_queues(const ProcessReport& process) {
   return sum;
 }
 
-// With the queues known, the rest is what the MRs really pin: more if unaligned, less if on a GPU.
+// With the queues known, the rest is what the MRs really pin: more if unaligned, less if of a dma-buf.
 void correct_mr_bytes(const PinnedMemory& pinned, ProcessReport& process) {
   const Process& facts = process.facts;
   if (!facts.pinned_bytes || facts.pinned_drift_bytes != 0) return;

@@ -7,9 +7,9 @@
 // 160 are the QPs'.
 //
 // There is one VmPin for all devices, and much can blur it. Netlink gives an MR's length but not its address,
-// and one that is not aligned pins a page more. An MR on a GPU pins nothing, and perf and io_uring pin memory
-// of their own. So do DEVX queues, and a CQ of mlx5 may have entries of twice the size. And VmPin may move
-// while the objects are listed.
+// and one that is not aligned pins a page more. An MR of a dma-buf adds nothing, although one of a GPU's peer
+// memory does. perf and io_uring pin memory of their own. So do DEVX queues, and a CQ of mlx5 may have
+// entries of twice the size. And VmPin may move while the objects are listed.
 #pragma once
 
 #include <map>

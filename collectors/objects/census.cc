@@ -260,7 +260,7 @@ void ObjectTally::add_mr(const object_row& row) {
   context_.mr_bytes += row.mr_length;
   // Where the buffer cannot be seen, an MR is taken to pin as much as its length, as netlink's are.
   const bool is_seen = !driver_.mr.empty();
-  if (is_seen && row.pins_host_memory == 0) return;
+  if (is_seen && row.is_pinned == 0) return;
   ++context_.pinned_mrs;
   context_.pinned_mr_pages += divide_up(is_seen ? row.buffer_bytes : row.mr_length, page_bytes_);
 }

@@ -48,7 +48,6 @@ constexpr auto kUmemFields = std::to_array<FieldPath>({
   {FIELD_UMEM_LENGTH,       "ib_umem.length"},
   {FIELD_UMEM_IS_ON_DEMAND, "ib_umem.is_odp"},
   {FIELD_UMEM_IS_DMA_BUF,   "ib_umem.is_dmabuf"},
-  {FIELD_UMEM_IS_PEER,      "ib_umem.is_peer", true},  // Only kernels with nvidia-peermem's patches have it.
 });
 // clang-format on
 

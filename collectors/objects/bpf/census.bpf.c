@@ -138,11 +138,12 @@ static __always_inline __u64 bytes_of(__u64 body, enum buffer_holder holder) {
   return bytes;
 }
 
-// Memory that is paged on demand is not pinned, and a dma-buf's or a peer's is a GPU's.
-static __always_inline bool pins_host_memory(__u64 mr) {
+// Whether it counts in the process's VmPin, and so against its memlock limit. Memory that is paged on demand
+// does not, nor does a dma-buf. A GPU's memory that a peer-memory module lends does, once for each MR: the
+// vendor stacks charge it before they find that it is not the host's (their drivers/infiniband/core/umem.c).
+static __always_inline bool counts_as_pinned(__u64 mr) {
   const __u64 umem = read_field(mr, FIELD_BUFFERS + kMostBuffers * OF_MR);
-  return !read_field(umem, FIELD_UMEM_IS_ON_DEMAND) && !read_field(umem, FIELD_UMEM_IS_DMA_BUF) &&
-         !read_field(umem, FIELD_UMEM_IS_PEER);
+  return !read_field(umem, FIELD_UMEM_IS_ON_DEMAND) && !read_field(umem, FIELD_UMEM_IS_DMA_BUF);
 }
 
 static __always_inline void describe(struct object_row* row, __u64 body) {
@@ -160,7 +161,7 @@ static __always_inline void describe(struct object_row* row, __u64 body) {
     case OBJECT_MR:
       row->mr_length = read_field(body, FIELD_MR_LENGTH);
       row->buffer_bytes = bytes_of(body, OF_MR);
-      row->pins_host_memory = row->buffer_bytes > 0 && pins_host_memory(body);
+      row->is_pinned = row->buffer_bytes > 0 && counts_as_pinned(body);
       break;
     case OBJECT_DEVX:
       row->subtype = read_field(body, FIELD_DEVX_ID) >> 32;

@@ -38,7 +38,6 @@ enum kernel_field_id {
   FIELD_UMEM_LENGTH,
   FIELD_UMEM_IS_ON_DEMAND,
   FIELD_UMEM_IS_DMA_BUF,
-  FIELD_UMEM_IS_PEER,
   FIELD_DEVX_ID,
   FIELD_BUFFERS,  // kMostBuffers for each buffer_holder.
   FIELDS = FIELD_BUFFERS + kMostBuffers * (int)BUFFER_HOLDERS
@@ -82,7 +81,7 @@ struct object_row {
   __u64 mr_length;
   __u16 type;
   __u16 subtype;  // A QP's enum ib_qp_type, or the opcode that made a DEVX object.
-  __u8 pins_host_memory;
+  __u8 is_pinned;
 };
 
 enum walk_state { WALK_GOES_ON, WALK_HAS_ENDED, WALK_IS_TORN };

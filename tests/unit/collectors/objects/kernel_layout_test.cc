@@ -223,7 +223,7 @@ TEST_F(KernelTypesTest, EachFieldComesFromTheModuleThatOwnsIt) {
   EXPECT_EQ(way_to(found.fields[FIELD_TASK_MAPPINGS]), "192 256 0 bit 0+32");
   EXPECT_EQ(way_to(found.fields[FIELD_UMEM_LENGTH]), "128 bit 0+32");
   EXPECT_EQ(way_to(found.fields[kCqBuffer]), "128 bit 0+64 pointer");
-  for (const int unused : {kCqBuffer + 1, int{FIELD_BUFFERS}, int{FIELD_UMEM_IS_PEER}, int{FIELD_DEVX_ID}})
+  for (const int unused : {kCqBuffer + 1, int{FIELD_BUFFERS}, int{FIELD_DEVX_ID}})
     EXPECT_EQ(found.fields[unused].bits, 0) << unused;
 }
 

@@ -16,7 +16,7 @@ object_row qp_row(uint16_t type, uint64_t kib) {
   return {.buffer_bytes = kib * kKiB, .type = OBJECT_QP, .subtype = type};
 }
 object_row mr_row(uint64_t length, uint64_t kib, bool pins) {
-  return {.buffer_bytes = kib * kKiB, .mr_length = length, .type = OBJECT_MR, .pins_host_memory = pins};
+  return {.buffer_bytes = kib * kKiB, .mr_length = length, .type = OBJECT_MR, .is_pinned = pins};
 }
 
 const object_row kDevxQp = devx_row(MLX5_CREATE_QP);
