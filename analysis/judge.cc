@@ -22,7 +22,8 @@ void apply_learnt_limits(DeviceReport& device, const History& recent) {
 void mark_refusing(DeviceReport& device, const History& recent, double near) {
   for (const Event& failure : recent.events) {
     const auto resource = failure.device == device.name ? exhausted_resource(failure) : std::nullopt;
-    if (!resource) continue;
+    // A QP that cannot be connected exists already, so its errno says nothing of room for more.
+    if (!resource || (failure.is_of_a_connection() && failure.call != kCreateAhCall)) continue;
     Figure& figure = device.resources[*resource];
     const Count count = whole_use(device, *resource, figure.used);
     const Count used = failure.limit_is_in_bytes ? device.registered_bytes : count;

@@ -28,6 +28,33 @@ bool Filter::matches(const Event& failure) const {
          (!since || failure.last_time >= *since);
 }
 
+std::vector<DeviceEvent> device_events_for(const Filter& filter, std::span<const DeviceEvent> events,
+                                           std::span<const Event> failures) {
+  // A connection can take this long to give up on a link that has gone.
+  constexpr double kLongestDelaySeconds = 60;
+  std::vector<DeviceEvent> picked;
+  for (DeviceEvent event : events) {
+    if (filter.since && event.until && *event.until < *filter.since) continue;
+    // The users are known by their owner and uid, so any of them may have been the process with that pid.
+    std::erase_if(event.users, [&](const DeviceUser& user) {
+      return !filter.matches(user.owner) || (filter.uid && filter.uid != user.uid);
+    });
+    const bool had_users = !event.users.empty() || event.has_more_users;
+    if (filter.pid) {
+      event.users.clear();
+      event.has_more_users = had_users;
+    }
+    const auto is_near = [&](const Event& failure) {
+      return failure.device == event.device && event.change != DeviceChange::TransportErrors &&
+             event.overlaps(failure.time - kLongestDelaySeconds, failure.last_time);
+    };
+    if (!filter.picks_processes() || had_users || event.is_lasting_fault() ||
+        std::ranges::any_of(failures, is_near))
+      picked.push_back(std::move(event));
+  }
+  return picked;
+}
+
 std::vector<OwnerReport> owners_of(const Report& report,
                                    const std::function<bool(const ProcessReport&)>& is_wanted) {
   OwnerTable table;
@@ -52,6 +79,7 @@ Selection selection_of(const Report& report, const Filter& filter) {
     if (matches(process)) selection.processes.push_back(&process);
   }
   std::ranges::copy_if(report.recent.events, std::back_inserter(selection.failures), matches);
+  selection.device_events = device_events_for(filter, report.recent.device_events, selection.failures);
   for (const DeviceReport& device : report.devices) {
     if (!filter.picks_processes() || has_to_do_with(selection, device.name))
       selection.devices.push_back(&device);

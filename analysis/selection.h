@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "model/report.h"
 
@@ -30,12 +31,19 @@ struct Selection {
   std::vector<OwnerReport> owners;           // With only what the matching processes hold.
   std::vector<const ProcessReport*> processes;
   std::vector<Event> failures;
+  std::vector<DeviceEvent> device_events;
 
   // The node has devices, but the filter leaves none of them.
   bool matches_nothing() const { return devices.empty() && !report.devices.empty(); }
 };
 
 Selection selection_of(const Report& report, const Filter& filter = {});
+
+// With a filter that picks processes, those that befell a device which the matching ones were using, or at
+// about the time at which they failed on it. And the faults that last, since those may be why it has no
+// device to use. Each then names no other user.
+std::vector<DeviceEvent> device_events_for(const Filter& filter, std::span<const DeviceEvent> events,
+                                           std::span<const Event> failures);
 
 // The owners of the processes that are wanted, the largest first.
 std::vector<OwnerReport> owners_of(const Report& report,

@@ -85,6 +85,7 @@ void Sampler::complete(Snapshot& snapshot, const Plan& plan) {
     facts.peak = past.peaks.highest();
   }
   tracker_.drop_vanished(sample);
+  tracker_.note_use(snapshot);
   for (const Collector collector : options_.collectors)
     snapshot.collectors.push_back({collector, watchdog_.seconds_of(collector)});
   repair_text(snapshot);
@@ -101,6 +102,7 @@ Change Sampler::poll() {
     auto& past = tracked.state<PastTotals>();
     past.peaks.note(facts.now, sample.now, options_.peak_window);
     change = std::max(change, change_between(past.sampled, facts.now));
+    if (facts.now.tracked[Resource::Context] == 0U) tracked.was_in_use = false;
   }
   return change;
 }

@@ -21,6 +21,7 @@ std::vector<SourceType> all_sources() {
       qp_state_source(),
       port_source(),
       surroundings_source(),  // Needs the ports' GIDs.
+      error_counter_source(), // Needs the ports.
       counter_source(),
   };
   // clang-format on

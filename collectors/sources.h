@@ -34,6 +34,7 @@ SourceType qp_state_source();
 SourceType object_source();
 
 // ports/
+SourceType error_counter_source();
 SourceType counter_source();
 SourceType port_source();
 

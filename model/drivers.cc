@@ -11,6 +11,8 @@ const std::vector<DriverProfile>& driver_profiles() {
       {.name = "mlx4",
        .modules = {"mlx4_core", "mlx4_ib"},
        .log_prefixes = {{"mlx4_ib", "mlx4_ib"}},
+       // Transport retries and RNR retries exceeded; the peer refused the access, or the request.
+       .error_counters = {{"sq_num_tree"}, {"sq_num_rree"}, {"sq_num_rae"}, {"sq_num_rire"}},
        .object_types = {.module = "mlx4_ib",
                         .qp = {"mlx4_ib_qp.umem"},
                         .cq = {"mlx4_ib_cq.umem"},
@@ -31,6 +33,11 @@ const std::vector<DriverProfile>& driver_profiles() {
        .log_prefixes = {{"mlx5_", "mlx5_ib"}},
        // Only a read of this one fills the kernel's cache, which then serves the others for free.
        .first_counter = "rx_write_requests",
+       // The substitute also counts the retries that succeed.
+       .error_counters = {{"req_transport_retries_exceeded", "local_ack_timeout_err"},
+                          {"req_rnr_retries_exceeded"},
+                          {"req_remote_access_errors"},
+                          {"req_remote_invalid_request"}},
        .object_types = {.module = "mlx5_ib",
                         .qp = {"mlx5_ib_qp.trans_qp.base.ubuffer.umem",
                                "mlx5_ib_qp.raw_packet_qp.sq.ubuffer.umem",
@@ -63,6 +70,7 @@ const std::vector<DriverProfile>& driver_profiles() {
        .modules = {"rdma_rxe"},
        .log_prefixes = {{"rxe", "rdma_rxe"}},
        .software_description = "rxe",
+       .error_counters = {{"retry_exceeded_err"}, {"retry_rnr_exceeded_err"}},
        .object_types = {.module = "rdma_rxe",
                         .qp = {"rxe_qp.sq.queue.buf_size", "rxe_qp.rq.queue.buf_size"},
                         .cq = {"rxe_cq.queue.buf_size"},
@@ -90,6 +98,7 @@ const std::vector<DriverProfile>& driver_profiles() {
       // CQ's size nor how many UARs it has. It limits the number of registered pages, and not their size.
       {.name = "efa",
        .modules = {"efa"},
+       .error_counters = {{"rdma_read_wr_err"}, {"rdma_write_wr_err"}},
        .object_types =
            {.module = "efa", .qp = {"efa_qp.rq_size"}, .cq = {"efa_cq.size"}, .mr = {"efa_mr.umem"}},
        .may_hide_qps = true,
@@ -115,6 +124,7 @@ const std::vector<DriverProfile>& driver_profiles() {
       // firmware caps their number and does not publish the cap, so they are not counted as UARs.
       {.name = "bnxt_re",
        .modules = {"bnxt_re"},
+       .error_counters = {{"max_retry_exceeded"}, {"remote_access_err"}, {"remote_invalid_req_err"}},
        .object_types = {.module = "bnxt_re",
                         .qp = {"bnxt_re_qp.sumem", "bnxt_re_qp.rumem"},
                         .cq = {"bnxt_re_cq.umem"},

@@ -15,6 +15,12 @@ struct LogPrefix {
   std::string_view module;
 };
 
+// A file of hw_counters that rises when a work request fails, and not for a flush.
+struct ErrorCounter {
+  std::string_view name;
+  std::string_view substitute;  // For a kernel that lacks it.
+};
+
 // Where the driver's structures keep each object's buffers, for the census. A path ends in a pointer to a
 // struct ib_umem, or in a number of bytes. A kind that has none is counted, but not sized.
 struct ObjectTypes {
@@ -55,6 +61,7 @@ struct DriverProfile {
   std::vector<LogPrefix> log_prefixes;
   std::string_view software_description;  // How node_desc begins, for a driver that has no hardware.
   std::string_view first_counter;         // In hw_counters, if one must be read before the others.
+  std::vector<ErrorCounter> error_counters;
   ObjectTypes object_types;
   // It has QPs of its own type, which some kernels leave out of netlink, and no other object refers to a CQ.
   bool may_hide_qps = false;

@@ -1,4 +1,4 @@
-// What a list of a type's fields is written with. fields.h and failure_fields.h have the lists.
+// What a list of a type's fields is written with. fields.h and its parts have the lists.
 #pragma once
 
 #include <concepts>

@@ -2,6 +2,7 @@
 // The names are the keys of the file format, so they never change. A test fails if a field is missing here.
 #pragma once
 
+#include "model/device_fields.h"
 #include "model/failure_fields.h"
 #include "model/history.h"
 
@@ -122,6 +123,9 @@ void for_each_field(Is<Port> auto& it, auto&& visit) {
   visit("interface", it.interface);
   visit("history", it.history);
   visit("gids", it.gids);
+  visit("lid", it.lid);
+  visit("link_downed", it.link_downed);
+  visit("read_at", it.read_at, Written::UnlessBlank);
 }
 
 void for_each_field(Is<Counter> auto& it, auto&& visit) {
@@ -204,6 +208,7 @@ void for_each_field(Is<Process> auto& it, auto&& visit) {
   visit("mappings", it.mappings);
   visit("has_foreign_memory", it.has_foreign_memory);
   visit("nodes", it.uverbs);
+  visit("has_unread_rings", it.has_unread_rings, Written::UnlessBlank);
 }
 
 void for_each_field(Is<Quota> auto& it, auto&& visit) {
@@ -338,18 +343,10 @@ void for_each_field(Is<RecorderStatus> auto& it, auto&& visit) {
   visit("only_uid", it.only_uid);
 }
 
-void for_each_field(Is<DeviceEvent> auto& it, auto&& visit) {
-  visit("change", it.change);
-  visit("device", it.device);
-  visit("port", it.port, Written::UnlessBlank);
-  visit("since", it.since);
-  visit("until", it.until);
-  visit("log_line", it.log_line, Written::UnlessBlank);
-}
-
 void for_each_field(Is<History> auto& it, auto&& visit) {
   visit("failures", it.events);
   visit("device_events", it.device_events);
+  visit("device_users", it.device_users);
   visit("limits", it.limits);
   visit("workloads", it.workloads);
   visit("cgroups_listed_at", it.cgroups_listed_at, Written::UnlessBlank);
@@ -373,6 +370,9 @@ void for_each_field(Is<Snapshot> auto& it, auto&& visit) {
   visit("problems", it.problems);
   visit("calls", it.calls);
   visit("refusals", it.refusals);
+  visit("port_changes", it.port_changes);
+  visit("firmware_notices", it.firmware_notices);
+  visit("missing_devices", it.missing_devices);
 }
 
 // In a file, the snapshot's fields stand beside the other two.

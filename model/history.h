@@ -100,8 +100,10 @@ struct RecorderStatus {
 };
 
 struct History {
-  std::vector<Event> events;  // The oldest first.
-  std::vector<DeviceEvent> device_events;
+  std::vector<Event> events;               // The oldest first.
+  std::vector<DeviceEvent> device_events;  // Likewise.
+  // At the last sample, since what befalls a device may end its users before the next. Never stored.
+  std::vector<DeviceUser> device_users;
   std::vector<ObservedLimit> limits;
   std::vector<WorkloadHistory> workloads;  // Those that have ended come first, in the order of their ends.
   double cgroups_listed_at = 0;            // A workload that is not among them is newer than this.

@@ -11,6 +11,7 @@
 #include "base/count.h"
 #include "base/find_by.h"
 #include "model/collector.h"
+#include "model/device_signs.h"
 #include "model/failures.h"
 #include "model/histogram.h"
 #include "model/identity.h"
@@ -50,8 +51,8 @@ struct Context {
   ByResource<uint64_t> held;       // Without DEVX queues. Only a census counts UARs and address handles.
   Histogram cq_depths;
   uint64_t mr_bytes = 0;
-  // In a census, the MRs that pin host memory and the pages that they span. Else all that are not marked as
-  // on-demand, and the pages that their lengths take.
+  // In a census, the MRs that count as pinned, as peer memory on a GPU does, and the pages that they span.
+  // Else all that are not marked as on-demand, and the pages that their lengths take.
   uint64_t pinned_mrs = 0;
   uint64_t pinned_mr_pages = 0;
   std::optional<SeenQueues> queues;
@@ -154,6 +155,7 @@ struct PortInterface {
   bool is_up = false;        // As `ip link set` left it, whether or not it has a link.
   uint64_t carrier_ups = 0;  // Since the driver made the interface.
   uint64_t carrier_downs = 0;
+  bool operator==(const PortInterface&) const = default;
 };
 
 // What the agent has seen of a port since it first read it.
@@ -172,6 +174,9 @@ struct Port {
   std::optional<PortInterface> interface;
   std::optional<PortHistory> history;
   std::vector<Gid> gids;
+  Count lid;          // Of an active InfiniBand port.
+  Count link_downed;  // The adapter's own count. It is read only where no interface follows the link.
+  double read_at = 0;
 
   bool is_active() const { return state == kPortActive; }
   bool is_switched_off() const { return interface && !interface->is_up; }
@@ -254,6 +259,7 @@ struct Process {
   // Something is open that may pin memory, or give MRs that pin none: a GPU, perf or io_uring, say.
   bool has_foreign_memory = false;
   std::vector<UverbsUse> uverbs;
+  bool has_unread_rings = false;  // It has QPs, and a running agent would not see their work requests fail.
 };
 
 struct RdmaQuota {
@@ -346,7 +352,10 @@ struct Snapshot {
   std::vector<CollectorRun> collectors;  // Those that are on.
   std::vector<Problem> problems;
   std::optional<CallWatch> calls;  // Empty unless the hooks are attached.
-  std::vector<Refusal> refusals;   // Since the last sample.
+  std::vector<Refusal> refusals;   // Since the last sample, as are the next two.
+  std::vector<PortChange> port_changes;
+  std::vector<FirmwareNotice> firmware_notices;  // The oldest first. A first sample has all since the boot.
+  std::vector<MissingDevice> missing_devices;
 };
 
 }  // namespace verbscope

@@ -35,6 +35,7 @@ constexpr size_t number_of_names(EventSource /*any*/) { return kEventSourceNames
 constexpr size_t number_of_names(EventOutcome /*any*/) { return kOutcomeNames.size(); }
 constexpr size_t number_of_names(GapReason /*any*/) { return kGapReasonNames.size(); }
 constexpr size_t number_of_names(DeviceChange /*any*/) { return kDeviceChangeNames.size(); }
+constexpr size_t number_of_names(FirmwareState /*any*/) { return kFirmwareStateNames.size(); }
 constexpr size_t number_of_names(Evidence /*any*/) { return kEvidenceNames.size(); }
 
 namespace decoding {

@@ -38,9 +38,14 @@ bool is_whole(const History& part) {
     return event.time > 0 && event.last_time >= event.time && !event.resource.empty();
   };
   const auto is_limit = [](const ObservedLimit& limit) { return limit.count > 0 && limit.time > 0; };
-  const bool has_entry = !part.events.empty() || !part.limits.empty() || !part.workloads.empty() ||
-                         part.cgroups_listed_at > 0 || part.watched || part.recorder;
+  const auto is_device_event = [](const DeviceEvent& event) {
+    return event.last_time > 0 && !event.device.empty();
+  };
+  const bool has_entry = !part.events.empty() || !part.device_events.empty() || !part.limits.empty() ||
+                         !part.workloads.empty() || part.cgroups_listed_at > 0 || part.watched ||
+                         part.recorder;
   return has_entry && std::ranges::all_of(part.events, is_event) &&
+         std::ranges::all_of(part.device_events, is_device_event) &&
          std::ranges::all_of(part.limits, is_limit);
 }
 
@@ -55,6 +60,7 @@ std::string_view take_entry(std::string_view& line) {
 
 void add_part(History& history, History part) {
   std::ranges::move(part.events, std::back_inserter(history.events));
+  std::ranges::move(part.device_events, std::back_inserter(history.device_events));
   std::ranges::move(part.limits, std::back_inserter(history.limits));
   std::ranges::move(part.workloads, std::back_inserter(history.workloads));
   history.cgroups_listed_at = std::max(history.cgroups_listed_at, part.cgroups_listed_at);
@@ -117,6 +123,7 @@ std::string encode_history(const History& history) {
   };
   for (const ObservedLimit& limit : history.limits) add_line({.limits = {limit}});
   for (const Event& event : history.events) add_line({.events = {event}});
+  for (const DeviceEvent& event : history.device_events) add_line({.device_events = {event}});
   for (const WorkloadHistory& workload : history.workloads) add_line({.workloads = {workload}});
   // Last, so that a text which is cut short claims to have watched nothing.
   const History last{.cgroups_listed_at = history.cgroups_listed_at,

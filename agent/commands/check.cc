@@ -7,6 +7,7 @@
 
 #include "agent/commands/command.h"
 #include "agent/node/current_state.h"
+#include "analysis/findings/device_event_text.h"
 #include "analysis/findings/findings.h"
 #include "analysis/usage/owner.h"
 #include "analysis/wording.h"
@@ -104,6 +105,19 @@ std::string trouble_text(const NodeHealth& node, const Report& report) {
   return others.empty() ? text + "." : fmt::format("{}. Likewise: {}.", text, list_text(others, 4));
 }
 
+std::string faults_text(const NodeHealth& node) {
+  const DeviceEvent& first = *node.faults.front();
+  std::set<std::string> others;
+  for (const DeviceEvent* fault : node.faults) {
+    if (fault->device != first.device) others.insert(fault->device);
+  }
+  std::string text = what_happened(first);
+  if (node.health != Health::Critical)
+    text += " That is from the last sample of the agent, and may have changed.";
+  return others.empty() ? text
+                        : fmt::format("{} Likewise: {}.", text, list_text({others.begin(), others.end()}, 4));
+}
+
 std::string unknown_text(const NodeHealth& node) {
   const auto devices = devices_that_are(Health::Unknown, node);
   return fmt::format("{} could not be read{}. Run verbscope status for the fix.",
@@ -146,7 +160,8 @@ class CheckCommand final : public Command {
             .details =
                 "Only limits that all users of a device share count, so one user's own limit never drains a "
                 "node. With --leftovers, neither does a running job. It exits with 0 if all is well, 1 if a "
-                "limit is near, 2 if one is all but reached, and 3 if it cannot tell."};
+                "limit is near, 2 if one is all but reached, an adapter has vanished or its firmware has "
+                "stopped, and 3 if it cannot tell."};
   }
 
   void add_flags(CLI::App& app) override {
@@ -155,7 +170,7 @@ class CheckCommand final : public Command {
         "Exit with 1 if the node is critical and else with 0, for a checker that knows only those two");
     CLI::Option* leftovers =
         app.add_flag("--leftovers", only_leftovers_,
-                     "Be critical only if processes that are in no running job fill a device");
+                     "Count a device as full only if processes that are in no running job fill it");
     add_values(
         app, "--busy-user", "NAME", busy_users_, parse_user,
         "With --leftovers: this user has a running job, which may have started processes outside its cgroup")
@@ -212,6 +227,7 @@ std::set<Pid> find_leftovers(const Report& report, const std::string& procfs,
 }
 
 std::string check_line(const NodeHealth& node, const Report& report) {
+  if (!node.faults.empty()) return check_line(node.health, faults_text(node));
   return check_line(node.health, node.health == Health::Ok        ? fine_text(node, report)
                                  : node.health == Health::Unknown ? unknown_text(node)
                                                                   : trouble_text(node, report));

@@ -52,9 +52,7 @@ class JobCommand final : public Command {
   ExitCode run(const Invocation& invocation) const override {
     const std::string& id = filter_.job;
     const CurrentHistory current = current_history(invocation.settings, filter_);
-    JobSummary summary{.host = host_name(),
-                       .job = printable(id),
-                       .why = answer_from(current, filter_, "No RDMA call of this job was seen to fail.")};
+    JobSummary summary{.host = host_name(), .job = printable(id), .why = answer_from(current, filter_)};
     if (hides_others_) hide_others(summary.why, id);
     if (current.stored) summary.peaks = peaks_of_job(current.stored->history, id);
     summary.came_near_limit = std::ranges::any_of(
@@ -62,7 +60,9 @@ class JobCommand final : public Command {
     if (current.stored && summary.peaks.empty())
       summary.why.notes.emplace_back("No sample that is still kept shows this job using an RDMA device.");
 
-    const bool is_known = !summary.peaks.empty() || !summary.why.failures.empty();
+    const auto has_users = [](const DeviceEvent& event) { return !event.users.empty(); };
+    const bool is_known = !summary.peaks.empty() || !summary.why.failures.empty() ||
+                          std::ranges::any_of(summary.why.device_events, has_users);
     const ExitCode code = is_known ? kSuccess : summary.why.is_all_clear ? kFailure : kCannotTell;
     if (json_) return print(job_json(summary), code, kCannotTell);
     add_user_names(summary.why);

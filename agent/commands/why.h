@@ -17,9 +17,7 @@ struct CurrentHistory {
 // few seconds for both. Without an agent it is the state folder's.
 CurrentHistory current_history(const Settings& settings, const Filter& filter);
 
-// `no_failure` is the sentence with which an all-clear begins.
-WhyAnswer answer_from(const CurrentHistory& current, const Filter& filter,
-                      std::string_view no_failure = "No failure is recorded.");
+WhyAnswer answer_from(const CurrentHistory& current, const Filter& filter);
 
 // Only the text needs them, and a lookup may have to ask a directory server.
 void add_user_names(WhyAnswer& answer);

@@ -9,6 +9,7 @@
 #include "agent/node/node.h"
 #include "analysis/analyze.h"
 #include "analysis/causes/causes.h"
+#include "analysis/findings/device_event_text.h"
 #include "store/snapshot_file.h"
 
 namespace verbscope {
@@ -35,12 +36,26 @@ class Allowance {
   TimePoint filled_;
 };
 
+LogLevel level_of(Severity severity) { return severity == Severity::Info ? LogLevel::Info : LogLevel::Warn; }
+
+// A port gives at most one of each kind in a sample, but the kernel's log may have many old ones.
+void log_device_events(std::span<const DeviceEvent> events, double now) {
+  constexpr size_t kMostAtOnce = 50;
+  for (const DeviceEvent& event : events.last(std::min(events.size(), kMostAtOnce))) {
+    if (!event.is_recent(now)) continue;
+    log(level_of(severity_of(event)), what_happened(event) + users_text(event),
+        {{"change", std::string(name_of(event.change))}, {"device", event.device}, {"port", event.port}});
+  }
+}
+
 LogFields log_fields_of(const Event& failure) {
   const auto number = [](const auto& count) { return count ? std::to_string(*count) : std::string(); };
   LogFields fields{{"device", failure.device},
                    {"call", failure.call},
                    {"resource", failure.resource},
                    {"errno", failure.error},
+                   {"status", failure.status},
+                   {"peer", failure.is_of_a_connection() ? failure.connections.front().peer : ""},
                    {"wall", failure.limit_kind() ? failure.cause : ""},
                    {"cause", failure.cause},
                    {"evidence", std::string(failure.evidence ? name_of(*failure.evidence) : "")},
@@ -64,8 +79,8 @@ class FailureLog {
     size_t written = 0;
     for (; written < failures.size() && lines_left_ >= 1; ++written, --lines_left_) {
       const Event& failure = failures[written];
-      log(LogLevel::Warn, fmt::format("{} in {}.", what_failed(failure), failure.owner.describe()),
-          log_fields_of(failure));
+      log(level_of(severity_of(failure)),
+          fmt::format("{} in {}.", what_failed(failure), failure.owner.describe()), log_fields_of(failure));
     }
     if (written > 0 && written < failures.size())
       log(LogLevel::Warn, fmt::format("{} more failures are not logged. `verbscope why` has them.",
@@ -164,6 +179,7 @@ class HostMonitor {
 
     const Snapshot& snapshot = sampled.state.snapshot;
     faults_.update(snapshot);
+    log_device_events(sampled.new_device_events, snapshot.taken_at);
     failure_log_.write(sampled.new_failures, clock_.now());
     log(LogLevel::Debug,
         fmt::format("Sampled {} devices and {} processes in {:.3f} s.", snapshot.devices.size(),

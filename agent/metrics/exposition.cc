@@ -15,6 +15,7 @@
 #include "analysis/usage/owner.h"
 #include "analysis/usage/owner_table.h"
 #include "base/text.h"
+#include "model/port_addresses.h"
 
 namespace verbscope {
 namespace {
@@ -131,6 +132,12 @@ void add_ports(Series& series, const DeviceReport& device) {
   const std::string& name = device.name;
   for (const Port& port : device.ports) {
     series.add("port_info", 1, name, port.number, port.link_layer);
+    // Each pod with an interface on the port adds an address.
+    constexpr size_t kMostAddresses = 8;
+    std::vector<std::string> addresses = addresses_of(port);
+    addresses.resize(std::min(addresses.size(), kMostAddresses));
+    for (const std::string& address : addresses)
+      series.add("port_address_info", 1, name, port.number, address);
     if (port.state) series.add("port_active", port.is_active() ? 1 : 0, name, port.number);
     series.add("port_state_id", figure(port.state), name, port.number);
     series.add("port_physical_state_id", figure(port.physical_state), name, port.number);
@@ -199,17 +206,48 @@ void add_owners(Series& series, const Report& report) {
 
 // Past the policy's number, the owners that failed longest ago become one.
 void add_recent_failures(Series& series, const Report& report) {
+  using Text = std::string_view;
   std::set<Owner> named;
-  std::map<std::tuple<Owner, std::string, std::string, std::string, std::string>, uint64_t> sums;
+  std::map<std::tuple<Owner, Text, Text, Text, Text, Text>, uint64_t> sums;
+  std::map<std::tuple<Owner, Text, Text>, uint64_t> fatal_sums;
+  std::set<std::tuple<Owner, Text, Text, Text>> with_holder;
   for (auto event = report.recent.events.rbegin(); event != report.recent.events.rend(); ++event) {
     if (named.size() < report.max_owners) named.insert(event->owner);
     const Owner owner = named.contains(event->owner) ? event->owner : Owner{.scope = Scope::Other};
-    sums[{owner, event->device, event->resource, event->error, event->cause}] += event->count;
+    sums[{owner, event->device, event->resource, event->error, event->status, event->cause}] += event->count;
+    if (event->is_of_a_connection() && event->was_fatal() && !event->limit_kind())
+      fatal_sums[{owner, event->device, event->cause}] += event->count;
+    if (event->limit_kind() && !event->holders.empty() &&
+        with_holder.emplace(owner, event->device, event->resource, event->cause).second) {
+      const OwnerUse& largest = event->holders.front();
+      series.add_for(owner, "owner_failure_holder", figure(largest.used), event->device, event->resource,
+                     event->cause, largest.owner.describe());
+    }
   }
   for (const auto& [labels, count] : sums) {
-    const auto& [owner, device, resource, error, cause] = labels;
-    series.add_for(owner, "owner_recent_failures", figure(count), device, resource, error,
+    const auto& [owner, device, resource, error, status, cause] = labels;
+    series.add_for(owner, "owner_recent_failures", figure(count), device, resource, error, status,
                    limit_kind_named(cause) ? cause : "", cause);
+  }
+  for (const auto& [labels, count] : fatal_sums) {
+    const auto& [owner, device, cause] = labels;
+    series.add_for(owner, "owner_fatal_connection_failures", figure(count), device, cause);
+  }
+}
+
+// Devices and addresses that come and go with pods are left out, or each would leave a series.
+void add_device_events(Series& series, const Report& report) {
+  std::map<std::tuple<std::string, std::string, DeviceChange>, uint64_t> sums;
+  for (const DeviceEvent& event : report.recent.device_events) {
+    if (event.is_lasting_fault()) series.add("device_fault", 1, event.device, name_of(event.change));
+    const bool is_trouble = event.change == DeviceChange::LinkDown ||
+                            event.change == DeviceChange::FirmwareFault || event.may_have_harmed_jobs();
+    if (is_trouble && report.taken_at - event.last_time < kRecentSeconds)
+      sums[{event.device, event.port, event.change}] += event.count;
+  }
+  for (const auto& [labels, count] : sums) {
+    const auto& [device, port, change] = labels;
+    series.add("device_recent_events", figure(count), device, port, name_of(change));
   }
 }
 
@@ -255,6 +293,7 @@ std::string report_metrics(const Report& report) {
   }
   add_owners(series, report);
   add_recent_failures(series, report);
+  add_device_events(series, report);
   add_failure_totals(series, report);
   for (const DebugSwitch& on : report.debug_switches) series.add("debug_enabled", 1, on.module, on.parameter);
   for (const LogRate& rate : report.log_rates)

@@ -45,6 +45,7 @@ Sampled Node::sample(const Extras& extras) {
   return {{std::move(snapshot), std::move(recent)},
           std::move(report),
           std::move(next.new_failures),
+          std::move(next.new_device_events),
           next.urgency};
 }
 
@@ -52,7 +53,8 @@ Step Node::step_for(const Snapshot& snapshot) {
   const SamplerOptions& options = settings_.sampler;
   const TimePoint now = sampler_.clock().now();
   Step step{.elapsed_seconds = Seconds(now - std::exchange(last_step_, now).value_or(now)).count(),
-            .keep_seconds = Seconds(settings_.failures_keep).count()};
+            .keep_seconds = Seconds(settings_.failures_keep).count(),
+            .wants_device = [&options](const std::string& name) { return options.wants_device(name); }};
   // A node that has had no RDMA device has nothing to record.
   if (options.keeps_running && (!snapshot.devices.empty() || history.recorder)) {
     step.recorder = {.why_blind = why_hooks_are_missing(snapshot, options),
@@ -60,7 +62,7 @@ Step Node::step_for(const Snapshot& snapshot) {
                      .sees_writes = options.hooks_writes,
                      .sees_rdma_cm = snapshot.calls && snapshot.calls->sees_rdma_cm,
                      .sees_running_rings = snapshot.calls && snapshot.calls->sees_running_rings,
-                     .leaves_devices_out = !options.include.empty() || !options.exclude.empty()};
+                     .leaves_devices_out = options.leaves_devices_out()};
   }
   return step;
 }

@@ -12,6 +12,7 @@ struct Sampled {
   NodeState state;
   Report report;
   std::vector<Event> new_failures;
+  std::vector<DeviceEvent> new_device_events;
   Urgency urgency = Urgency::None;  // Of saving the history.
 };
 

@@ -5,11 +5,13 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/causes/causes.h"
+#include "analysis/findings/device_event_text.h"
 #include "analysis/findings/findings.h"
 #include "analysis/fit/demand.h"
 #include "analysis/fit/fit.h"
 #include "analysis/usage/process_limits.h"
 #include "base/text.h"
+#include "model/port_addresses.h"
 
 namespace verbscope {
 namespace {
@@ -101,6 +103,7 @@ Json port_json(const Port& port) {
   put_text(json, "link_layer", port.link_layer);
   if (port.state) json["active"] = port.is_active();
   put(json, "rate_bytes_per_second", port.bytes_per_second);
+  if (const auto addresses = addresses_of(port); !addresses.empty()) json["addresses"] = addresses;
   return json;
 }
 
@@ -227,8 +230,25 @@ Json failure_json(const Event& failure) {
   return json;
 }
 
-std::vector<Event> newest_first(const std::vector<Event>& failures) {
-  return {failures.rbegin(), failures.rend()};
+Json device_event_json(const DeviceEvent& event) {
+  Json json{{"change", name_of(event.change)}, {"device", event.device}};
+  put(json, "port", parse_number(event.port));
+  json["since"] = event.since;
+  if (event.until) json["until"] = *event.until;
+  json.update({{"count", event.count}, {"severity", name_of(severity_of(event))}});
+  put_text(json, "log_line", event.log_line);
+  if (!event.added_addresses.empty()) json["added_addresses"] = event.added_addresses;
+  if (!event.removed_addresses.empty()) json["removed_addresses"] = event.removed_addresses;
+  if (!event.counters.empty()) json["counters"] = event.counters;
+  json["owners"] = list_of(event.users, [](const DeviceUser& user) { return labels_json(user.owner); });
+  json.update(
+      {{"text", what_happened(event) + users_text(event)}, {"fix", device_event_fix(event).sentence()}});
+  return json;
+}
+
+template <class Entry>
+std::vector<Entry> newest_first(const std::vector<Entry>& entries) {
+  return {entries.rbegin(), entries.rend()};
 }
 
 // It is a sentence, so that a script which searches the text for a failure's keys finds no probe.
@@ -252,6 +272,8 @@ Json answer_json(const WhyAnswer& answer) {
                {"notes", answer.notes},
                {"failures", list_of(newest_first(answer.failures), failure_json)},
                {"probes", list_of(newest_first(answer.probes), probe_json)}});
+  if (!answer.device_events.empty())
+    json["device_events"] = list_of(newest_first(answer.device_events), device_event_json);
   return json;
 }
 
@@ -319,6 +341,8 @@ void write_report_json(const Selection& selection, const WriteText& write) {
   write_list(write, "processes", selection.processes,
              [&](const ProcessReport* process) { return process_json(*process, report); });
   write_list(write, "failures", newest_first(selection.failures), failure_json);
+  if (!selection.device_events.empty())
+    write_list(write, "device_events", newest_first(selection.device_events), device_event_json);
   write_list(write, "findings", findings_of(selection), finding_json);
   write_list(write, "problems", report.problems, problem_json);
   write("\n}\n");

@@ -4,8 +4,10 @@
 
 #include "agent/render/terminal.h"
 #include "analysis/causes/causes.h"
+#include "analysis/findings/device_event_text.h"
 #include "analysis/history/summary.h"
 #include "analysis/wording.h"
+#include "base/text.h"
 
 namespace verbscope {
 namespace {
@@ -22,21 +24,50 @@ std::string repeats_text(const FailureGroup& group) {
   return text;
 }
 
+// Entries that begin with the time of day, under the heading of their day.
+class Timeline {
+ public:
+  explicit Timeline(Terminal& out) : out_(out) {}
+
+  void add(double unix_time, const std::string& heading, Severity severity, const std::string& details,
+           const Fix& fix) {
+    constexpr size_t kIndent = 10;
+    const std::tm time = local_time_of(unix_time);
+    if (!is_empty()) out_.line("");
+    if (const auto day = fmt::format("{:%Y-%m-%d (%Z)}", time); std::exchange(day_, day) != day)
+      out_.line(out_.bold(day));
+    out_.paragraph(heading, kIndent, fmt::format("{:%H:%M:%S}  ", time), tone_of(severity));
+    out_.paragraph(details, kIndent);
+    out_.fix(fix, kIndent);
+  }
+
+  bool is_empty() const { return day_.empty(); }
+
+ private:
+  Terminal& out_;
+  std::string day_;
+};
+
+// The failures and what befell the devices are one list, the newest first.
 void write_failures(Terminal& out, const WhyAnswer& answer) {
-  constexpr size_t kIndent = 10;
-  std::string day;
+  std::vector<DeviceEvent> events = answer.device_events;
+  std::ranges::stable_sort(events, {}, &DeviceEvent::since);
+  Timeline timeline(out);
+  const auto add_events_after = [&](double time) {
+    for (; !events.empty() && events.back().since > time; events.pop_back()) {
+      const DeviceEvent& event = events.back();
+      timeline.add(event.since, what_happened(event), severity_of(event),
+                   std::string(trim(users_text(event))), device_event_fix(event));
+    }
+  };
   for (const FailureGroup& group : group_failures(answer.failures)) {
     const Event& failure = *group.first;
-    const std::tm time = local_time_of(failure.time);
-    if (!day.empty()) out.line("");
-    if (const auto its_day = fmt::format("{:%Y-%m-%d (%Z)}", time); std::exchange(day, its_day) != its_day)
-      out.line(out.bold(day));
-    out.paragraph(failure_heading(failure, answer.user_names) + repeats_text(group), kIndent,
-                  fmt::format("{:%H:%M:%S}  ", time), tone_of(severity_of(failure)));
-    out.paragraph(why_it_failed(failure), kIndent);
-    out.fix(failure_fix(failure), kIndent);
+    add_events_after(failure.time);
+    timeline.add(failure.time, failure_heading(failure, answer.user_names) + repeats_text(group),
+                 severity_of(failure), why_it_failed(failure), failure_fix(failure));
   }
-  if (!day.empty() && !answer.notes.empty()) out.line("");
+  add_events_after(-HUGE_VAL);
+  if (!timeline.is_empty() && !answer.notes.empty()) out.line("");
   for (const std::string& note : answer.notes) out.paragraph(note);
 }
 

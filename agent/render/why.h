@@ -10,6 +10,7 @@ namespace verbscope {
 struct WhyAnswer {
   std::vector<Event> failures;  // The oldest first.
   std::vector<Event> probes;
+  std::vector<DeviceEvent> device_events;
   bool is_recording = false;  // Whether a call that failed now would be among them.
   Coverage coverage;
   bool is_all_clear = false;

@@ -53,7 +53,8 @@ Lines headline_of(const Selection& selection, size_t columns) {
     lines.resize(kMostLines);
     return lines;
   }
-  if (!selection.failures.empty())
+  if (std::ranges::any_of(selection.failures,
+                          [](const Event& it) { return severity_of(it) != Severity::Info; }))
     return paragraph_lines("Calls have failed; `verbscope why` has the causes and fixes.", columns,
                            Tone::Warning);
   const Verdict verdict = verdict_without_trouble(selection);
@@ -62,10 +63,13 @@ Lines headline_of(const Selection& selection, size_t columns) {
 
 // Shorter than what `why` says, and with the errno last, so that a narrow screen still shows the limit.
 std::string failure_line(const Event& failure, double time) {
+  const std::string& code = failure.error.empty() ? failure.status : failure.error;
+  const std::string subject = !failure.call.empty()          ? failure.call
+                              : failure.is_of_a_connection() ? "a connection"
+                                                             : "an allocation";
   return fmt::format("{:%H:%M:%S} {}: {} failed{} ({}{})", fmt::localtime(static_cast<time_t>(time)),
-                     failure.owner.describe(), failure.call.empty() ? "an allocation" : failure.call,
-                     failure.device.empty() ? "" : " on " + failure.device, short_cause_text(failure),
-                     failure.error.empty() ? "" : ", " + failure.error);
+                     failure.owner.describe(), subject, failure.device.empty() ? "" : " on " + failure.device,
+                     short_cause_text(failure), code.empty() ? "" : ", " + code);
 }
 
 Lines failure_lines(const Selection& selection, size_t most) {

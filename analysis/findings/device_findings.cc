@@ -4,6 +4,7 @@
 
 #include "analysis/causes/causes.h"
 #include "analysis/drivers/driver.h"
+#include "analysis/findings/device_event_text.h"
 #include "analysis/findings/findings.h"
 #include "analysis/findings/fullness.h"
 #include "analysis/history/summary.h"
@@ -173,15 +174,26 @@ std::string next_step(const Port& port, const Identity& identity) {
   return "Check the cable and the switch port. `ibstat` shows the port's state.";
 }
 
-void add_port_outages(Findings& findings, const DeviceReport& device) {
+// Empty unless the link was seen to go in the last 15 minutes.
+std::string onset_text(const Selection& selection, const std::string& device, const std::string& port) {
+  for (const DeviceEvent& event : selection.device_events) {
+    if (event.change == DeviceChange::LinkDown && !event.until && event.device == device &&
+        event.port == port)
+      return fmt::format(" It lost its link about {} ago.{}",
+                         duration_text(selection.report.taken_at - event.since), users_text(event));
+  }
+  return {};
+}
+
+void add_port_outages(Findings& findings, const Selection& selection, const DeviceReport& device) {
   for (const PortOutage& outage : device.outages) {
     const Port& port = *find_by(device.ports, &Port::number, outage.port);
     findings.push_back(
         {.id = FindingId::PortDown,
          .device = device.name,
-         .text = fmt::format("Port {} of {} {}.{}", port.number, device.name,
+         .text = fmt::format("Port {} of {} {}.{}{}", port.number, device.name,
                              awaits_subnet_manager(port) ? "has a link but is not active" : "is down",
-                             why_it_matters(outage.need)),
+                             why_it_matters(outage.need), onset_text(selection, device.name, port.number)),
          .fix = {next_step(port, device.identity)},
          .brief = fmt::format("port {} of {}", port.number, device.name)});
   }
@@ -195,7 +207,7 @@ void add_device_findings(Findings& findings, const Selection& selection, const D
   add_recent_peaks(findings, selection.report, device);
   add_refusals(findings, selection.report, device);
   add_small_bar(findings, selection.report, device);
-  add_port_outages(findings, device);
+  add_port_outages(findings, selection, device);
 }
 
 uint64_t held_by(const OwnerReport& owner, const LimitUse& use) {

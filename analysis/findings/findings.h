@@ -6,12 +6,17 @@
 namespace verbscope {
 
 enum class FindingId {
+  FirmwareFault,
+  DeviceRemoved,
   FailedCall,
   NearLimit,
   RecentPeak,
   FirmwareRefusals,
   SmallBar,
   PortDown,
+  LinkLost,
+  AddressChange,
+  TransportErrors,
   SmallMemlock,
   QueueMemory,
   IdleContexts,

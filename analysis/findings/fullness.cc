@@ -50,7 +50,10 @@ Fullness fullness_of(const Report& report) {
   }
   for (const FailureGroup& group : group_failures(report.recent.events)) {
     const Event& failure = *group.first;
-    if (rule_of(failure) == nullptr) continue;
+    // What was held at the time explains neither a broken connection nor a note, and they must not push out
+    // the moments that a limit explains.
+    const bool is_connections = failure.is_of_a_connection() && !failure.limit_kind();
+    if (rule_of(failure) == nullptr || is_connections || severity_of(failure) == Severity::Info) continue;
     // The groups come newest first. An owner that fails again has its moment replaced, and takes up no other.
     const std::string key =
         fmt::format("failed {} {} {}", failure.cause, failure.device, failure.owner.describe());

@@ -69,15 +69,7 @@ const Problem* fault_behind(const DeviceReport* device, const Report& report) {
   return nullptr;
 }
 
-}  // namespace
-
-bool is_being_refused(const SharedLimit& limit) {
-  if (!limit.use->resource) return false;
-  const Figure& figure = limit.device->resources[*limit.use->resource];
-  return limit.device->is_idle() ? figure.is_refusing_kernel : figure.is_refusing;
-}
-
-NodeHealth health_of(const Report& report, const CriticalOnlyIf& conditions) {
+NodeHealth health_by_limits(const Report& report, const CriticalOnlyIf& conditions) {
   NodeHealth node;
   for (const DeviceReport& device : report.devices) {
     for (const LimitUse& use : device.limits) {
@@ -108,6 +100,23 @@ NodeHealth health_of(const Report& report, const CriticalOnlyIf& conditions) {
       node.problem = fault_behind(limit.device, report);
   }
   if (node.problem == nullptr && node.limits.back().health == Health::Ok) node.health = Health::Ok;
+  return node;
+}
+
+}  // namespace
+
+bool is_being_refused(const SharedLimit& limit) {
+  if (!limit.use->resource) return false;
+  const Figure& figure = limit.device->resources[*limit.use->resource];
+  return limit.device->is_idle() ? figure.is_refusing_kernel : figure.is_refusing;
+}
+
+NodeHealth health_of(const Report& report, const CriticalOnlyIf& conditions) {
+  NodeHealth node = health_by_limits(report, conditions);
+  for (const DeviceEvent& event : report.recent.device_events) {
+    if (event.is_lasting_fault()) node.faults.push_back(&event);
+  }
+  if (!node.faults.empty()) node.health = conditions.is_of_now ? Health::Critical : Health::Warning;
   return node;
 }
 

@@ -1,6 +1,8 @@
-// Whether the node can take more RDMA work, by the limits that all users of its devices share.
+// Whether the node can take more RDMA work, by the limits that all users of its devices share, and by
+// the faults of its adapters.
 //
-// A limit of one process or one cgroup does not count: a user's `ulimit -l` must never drain a node.
+// A limit of one process or one cgroup does not count: a user's `ulimit -l` must never drain a node. Nor
+// does a job's broken connection, whose cause may lie on any node.
 #pragma once
 
 #include <functional>
@@ -31,8 +33,9 @@ struct SharedLimit {
 
 struct NodeHealth {
   Health health = Health::Ok;
-  std::vector<SharedLimit> limits;   // The worst first, and of equally bad ones the fullest.
-  const Problem* problem = nullptr;  // Why the health is unknown, if that is known.
+  std::vector<SharedLimit> limits;         // The worst first, and of equally bad ones the fullest.
+  const Problem* problem = nullptr;        // Why the health is unknown, if that is known.
+  std::vector<const DeviceEvent*> faults;  // Those that last. They come before any limit.
 };
 
 NodeHealth health_of(const Report& report, const CriticalOnlyIf& conditions = {});

@@ -1,3 +1,4 @@
+#include "analysis/history/device_events.h"
 #include "analysis/history/history.h"
 #include "analysis/history/watched.h"
 #include "analysis/history/workloads.h"
@@ -49,6 +50,11 @@ Advanced advance(History history, const Snapshot& snapshot, const Measurement& n
     if (has_changed) next.urgency = std::max(next.urgency, urgency);
   };
   if (step.recorder) note(note_recorder(history, *step.recorder, snapshot), Urgency::Now);
+
+  // First, since what has happened to a device may be the cause of a failure.
+  FollowedDevices devices = follow_devices(history, snapshot, now, step);
+  next.new_device_events = std::move(devices.new_events);
+  note(devices.has_changed, Urgency::Now);
 
   std::vector<Refusal> refusals = earlier.held_back;
   std::ranges::copy(snapshot.refusals, std::back_inserter(refusals));

@@ -1,5 +1,6 @@
 // The parts of a history that are handed out, and the joining of two.
 
+#include "analysis/history/device_events.h"
 #include "analysis/history/history.h"
 #include "analysis/history/watched.h"
 #include "analysis/history/workloads.h"
@@ -11,6 +12,8 @@ History recent_part_of(const History& history, double now) {
   std::ranges::copy_if(history.events, std::back_inserter(recent.events), [&](const Event& event) {
     return event.outcome != EventOutcome::Probe && event.is_recent(now);
   });
+  std::ranges::copy_if(history.device_events, std::back_inserter(recent.device_events),
+                       [&](const DeviceEvent& event) { return event.is_recent(now); });
   if (auto& watched = recent.watched) {
     watched->since = std::max(watched->since, now - kRecentSeconds);
     std::erase_if(watched->gaps, [&](const Gap& gap) { return gap.until < watched->since; });
@@ -35,6 +38,8 @@ History own_part_of(const History& history, uint32_t uid) {
   std::ranges::copy_if(history.events, std::back_inserter(own.events), is_own);
   std::ranges::copy_if(history.workloads, std::back_inserter(own.workloads), is_own);
   for (Event& event : own.events) hide_other_holders(event);
+  own.device_events = history.device_events;
+  for (DeviceEvent& event : own.device_events) std::erase_if(event.users, std::not_fn(is_own));
   (own.recorder ? *own.recorder : own.recorder.emplace()).only_uid = uid;
   return own;
 }
@@ -53,6 +58,8 @@ History continued(History stored, History own, double now) {
     if (std::ranges::none_of(seen_by_both, is_the_same)) add_event(stored, std::move(event));
   }
 
+  for (DeviceEvent& event : own.device_events) join_device_event(stored.device_events, std::move(event));
+  stored.device_users = std::move(own.device_users);
   for (ObservedLimit& limit : own.limits) {
     std::erase_if(stored.limits, [&](const ObservedLimit& known) { return known.device == limit.device; });
     stored.limits.push_back(std::move(limit));

@@ -1,6 +1,8 @@
 // How the history grows, stays bounded and is handed on. Like all of the analysis it has no I/O and no clock.
 #pragma once
 
+#include <functional>
+
 #include "analysis/causes/moment.h"
 
 namespace verbscope {
@@ -13,6 +15,7 @@ struct Step {
   double keep_seconds = 0;
   // Of the agent that takes the samples. Empty for a command that only looks at an agent's history.
   std::optional<RecorderStatus> recorder;
+  std::function<bool(const std::string&)> wants_device;  // By the settings. Empty stands for all.
 };
 
 // How soon a change should reach the disk.
@@ -26,11 +29,12 @@ struct Advanced {
   History history;
   EarlierSample earlier;  // For the next step.
   std::vector<Event> new_failures;
+  std::vector<DeviceEvent> new_device_events;
   Urgency urgency = Urgency::None;
 };
 
-// Takes in one sample: explains and settles its events, learns limits, follows the jobs, extends the times
-// that were watched, and prunes.
+// Takes in one sample: follows the devices, explains and settles its events, learns limits, follows the jobs,
+// extends the times that were watched, and prunes.
 Advanced advance(History history, const Snapshot& snapshot, const Measurement& now,
                  const EarlierSample& earlier, const Step& step);
 

@@ -1,6 +1,7 @@
 // Keeps the history within its bounds of age and size.
 
 #include "analysis/causes/exhaustion.h"
+#include "analysis/history/device_events.h"
 #include "analysis/history/history.h"
 #include "analysis/history/watched.h"
 #include "analysis/history/workloads.h"
@@ -73,6 +74,20 @@ void drop_oldest_probes(std::vector<Event>& events) {
   std::erase_if(events, [](const Event& event) { return event.count == 0; });
 }
 
+void prune_device_events(History& history, const Step& step) {
+  for (DeviceEvent& event : history.device_events) {
+    if (event.is_lasting_fault()) event.kept_seconds = -step.elapsed_seconds;  // It ages from its end on.
+  }
+  for (const DeviceEvent& event : take_expired(history.device_events, step)) {
+    if (event.may_have_harmed_jobs()) forget_until(history, std::nextafter(event.last_time, HUGE_VAL));
+  }
+  for (const DeviceEvent& event : take_excess(history.device_events)) {
+    if (!event.may_have_harmed_jobs()) continue;
+    add_gap(history, {event.since, event.last_time, GapReason::PushedOut});
+    for (const DeviceUser& user : event.users) note_lost_failure(history, user.owner);
+  }
+}
+
 bool is_disproved(const ObservedLimit& limit, const Measurement& now) {
   const DeviceReport* device = find_by(now.devices, &DeviceReport::name, limit.device);
   const auto resource = resource_named(limit.resource);
@@ -83,7 +98,10 @@ bool is_disproved(const ObservedLimit& limit, const Measurement& now) {
 }  // namespace
 
 bool prune(History& history, const Measurement& now, const Step& step) {
-  const size_t entries = history.events.size() + history.limits.size();
+  const auto count_entries = [&] {
+    return history.events.size() + history.device_events.size() + history.limits.size();
+  };
+  const size_t entries = count_entries();
   for (const Event& event : take_expired(history.events, step)) {
     if (!is_probe(event)) forget_until(history, std::nextafter(event.last_time, HUGE_VAL));
   }
@@ -95,7 +113,8 @@ bool prune(History& history, const Measurement& now, const Step& step) {
                 [&](const ObservedLimit& limit) { return !limit.is_proven || is_disproved(limit, now); });
   push_out_excess_failures(history);
   drop_oldest_probes(history.events);
-  return history.events.size() + history.limits.size() < entries;
+  prune_device_events(history, step);
+  return count_entries() < entries;
 }
 
 }  // namespace verbscope

@@ -6,8 +6,7 @@ namespace verbscope {
 
 std::vector<FailureGroup> group_failures(std::span<const Event> failures) {
   const auto kind_of = [](const Event& it) {
-    return std::tie(it.owner, it.uid, it.source, it.device, it.call, it.resource, it.error, it.status,
-                    it.cause);
+    return std::tie(it.owner, it.uid, it.source, it.device, it.call, it.resource, it.error, it.cause);
   };
   std::vector<FailureGroup> groups;
   std::map<decltype(kind_of(failures.front())), size_t> open_groups;

@@ -1,6 +1,7 @@
 #include "collectors/discovery/device_tracker.h"
 
 #include "collectors/discovery/locate.h"
+#include "model/device_use.h"
 
 namespace verbscope {
 namespace {
@@ -51,6 +52,8 @@ void DeviceTracker::discover(Sample& sample) {
       devices_.empty() && listing_ && !listing_->devices.empty() && sample.snapshot.problems.empty();
   attach(sample);
   identify(sample);
+  missing_.report(sample);
+  listed_at_ = sample.snapshot.taken_at;
 }
 
 std::vector<Uverbs> DeviceTracker::read_all_uverbs(Sample& sample, const DeviceListing& listing) {
@@ -119,6 +122,8 @@ void DeviceTracker::adopt(std::vector<DeviceAddress> addresses) {
     devices_.back()->address = std::move(address);
   }
   std::erase(before, nullptr);
+  for (const auto& gone : before)
+    missing_.note_departure(*gone, gone->state<IdentityState>().best, *listing_, listed_at_);
   if (!before.empty()) departed_ = std::move(before);
   const auto name_of_device = [](const auto& device) { return device->address.name; };
   std::erase_if(departed_, [&](const auto& gone) {
@@ -156,8 +161,10 @@ void DeviceTracker::identify(Sample& sample) const {
 bool DeviceTracker::has_changed(Sample& sample) {
   sample.collector = Collector::Sysfs;
   bool changed = false;
+  const double now = sample.platform.clock->unix_time();
   sample.attempt({}, listing_read(sample), [&](const Reading<DeviceListing>& listing) {
     changed = listing.errors.empty() && listing_ != listing.value;
+    if (listing_ == listing.value) listed_at_ = now;
   });
   const auto is_counted = [](const Device& device) {
     return device.now.tracked[Resource::Context].has_value();
@@ -165,6 +172,13 @@ bool DeviceTracker::has_changed(Sample& sample) {
   if (!std::ranges::all_of(sample.snapshot.devices, is_counted)) queue_uverbs_references(sample);
   sample.run();
   return changed || sample.uverbs_references > uverbs_references_;
+}
+
+void DeviceTracker::note_use(const Snapshot& snapshot) const {
+  for (const auto& tracked : devices_) {
+    const Device* device = find_by(snapshot.devices, &Device::name, tracked->address.name);
+    if (device != nullptr) tracked->was_in_use = is_in_use(*device);
+  }
 }
 
 void DeviceTracker::drop_vanished(Sample& sample) const {
@@ -179,11 +193,7 @@ void DeviceTracker::drop_vanished(Sample& sample) const {
     if (!listing.errors.empty()) return;
     std::set<std::string> vanished;
     for (const Device& device : snapshot.devices) {
-      const uint64_t inode = device.sysfs_inode.value_or(0);
-      if (find_by(listing.value->devices, &FolderEntry::inode, inode) == nullptr &&
-          find_by(listing.value->uverbs, &FolderEntry::inode, inode) == nullptr) {
-        vanished.insert(device.name);
-      }
+      if (!listing.value->has(device.sysfs_inode.value_or(0))) vanished.insert(device.name);
     }
     std::erase_if(snapshot.devices, [&](const Device& device) { return vanished.contains(device.name); });
     std::erase_if(snapshot.problems,

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "collectors/discovery/locate.h"
+#include "collectors/discovery/missing_devices.h"
 #include "collectors/sampling/source.h"
 
 namespace verbscope {
@@ -23,6 +24,9 @@ class DeviceTracker {
   // Ends a sample. A device that went away in the middle of it is no fault, nor are the reads that failed.
   void drop_vanished(Sample& sample) const;
 
+  // After that: remembers which devices are in use, for when one is gone in the next sample.
+  void note_use(const Snapshot& snapshot) const;
+
  private:
   std::vector<Uverbs> read_all_uverbs(Sample& sample, const DeviceListing& listing);
   void locate(Sample& sample, const DeviceListing& listing);
@@ -33,6 +37,7 @@ class DeviceTracker {
 
   std::optional<DeviceListing> listing_;  // The last that could be read.
   uint64_t listings_ = 0;                 // How many different ones there have been.
+  double listed_at_ = 0;                  // When a sample or a poll last found it unchanged.
   std::map<std::string, Cached<Uverbs>> uverbs_;
   Schedule locating_{kOnce};
   uint64_t locatings_ = 0;
@@ -42,6 +47,7 @@ class DeviceTracker {
   // come back with their peaks and their maxima. Earlier ones are forgotten, or devices that come and go
   // would add up.
   std::vector<std::unique_ptr<TrackedDevice>> departed_;
+  MissingDevices missing_;
   uint64_t last_id_ = 0;
 };
 

@@ -1,8 +1,9 @@
 #include "collectors/discovery/locate.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 #include <sys/sysmacros.h>
+
+#include <filesystem>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -16,14 +17,6 @@ constexpr const char* kDevices = "/class/infiniband/";
 constexpr const char* kUverbs = "/class/infiniband_verbs/";
 
 using Located = Partial<std::vector<DeviceAddress>>;
-
-bool is_wanted(const std::string& name, const SamplerOptions& options) {
-  const auto matches = [&](const std::string& pattern) {
-    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-  };
-  return (options.include.empty() || std::ranges::any_of(options.include, matches)) &&
-         std::ranges::none_of(options.exclude, matches);
-}
 
 // A multi-plane ConnectX-8 can have a second device for subnet management (SMI). It is on its parent's PCI
 // function, and so would repeat all of that one's figures. In sysfs the only sign of a sub-device
@@ -42,20 +35,24 @@ std::vector<DeviceAddress> from_sysfs(const DeviceListing& listing, const std::v
                                       const SamplerOptions& options) {
   std::vector<DeviceAddress> devices;
   for (const auto& entry : listing.devices) {
-    if (!is_wanted(entry.name, options)) continue;
+    if (!options.wants_device(entry.name)) continue;
     const std::string folder = options.paths.sysfs + kDevices + entry.name;
     devices.push_back(
         {.name = entry.name, .inode = entry.inode, .folder = folder, .parent = folder + "/device"});
   }
   for (const Uverbs& uverbs : all_uverbs) {
-    if (!is_wanted(uverbs.device, options)) continue;
+    if (!options.wants_device(uverbs.device)) continue;
     if (DeviceAddress* device = find_by(devices, &DeviceAddress::name, uverbs.device)) {
       device->uverbs = uverbs;
     } else {
       devices.push_back({.name = uverbs.device, .parent = uverbs.folder + "/device", .uverbs = uverbs});
     }
   }
-  for (DeviceAddress& device : devices) device.parent_name = link_name(device.parent);
+  for (DeviceAddress& device : devices) {
+    device.parent_name = link_name(device.parent);
+    std::error_code has_no_parent;
+    device.parent_folder = std::filesystem::canonical(device.parent, has_no_parent);
+  }
   std::erase_if(devices, [&](const DeviceAddress& device) { return is_sub_device(device, all_uverbs); });
   std::ranges::sort(devices, {}, &DeviceAddress::name);
   return devices;

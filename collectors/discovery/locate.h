@@ -17,6 +17,10 @@ struct DeviceListing {
   std::vector<FolderEntry> devices;
   std::vector<FolderEntry> uverbs;
 
+  bool has(uint64_t inode) const {
+    return find_by(devices, &FolderEntry::inode, inode) != nullptr ||
+           find_by(uverbs, &FolderEntry::inode, inode) != nullptr;
+  }
   bool operator==(const DeviceListing&) const = default;
 };
 

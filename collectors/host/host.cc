@@ -37,9 +37,9 @@ Partial<Host> read_host(const Paths& paths, bool with_devices) {
     return if_known(result);
   };
   host.name = read_attribute(procfs + "/sys/kernel/hostname").value_or("");
+  host.boot_id = read_attribute(procfs + "/sys/kernel/random/boot_id").value_or("");
   if (!with_devices) return reading;
 
-  host.boot_id = read_attribute(procfs + "/sys/kernel/random/boot_id").value_or("");
   host.max_map_count = keep(read_number(procfs + "/sys/vm/max_map_count"));
   const std::string meminfo = keep(read_file(procfs + "/meminfo")).value_or("");
   host.memory_bytes = bytes_after(meminfo, "MemTotal:");

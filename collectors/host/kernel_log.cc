@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "collectors/drivers/mlx5_commands.h"
+#include "collectors/host/firmware_lines.h"
 #include "collectors/sources.h"
 #include "model/drivers.h"
 #include "model/history.h"
@@ -102,7 +103,11 @@ std::string_view first_name(std::string_view& text) {
 class KernelLogSource final : public Source {
  public:
   void read(Sample& sample) override {
-    if (sample.devices.empty()) return;
+    // A driver that gives its firmware up also removes the device, which may have been the only one.
+    const auto is_loaded = [&](const char* module) {
+      return exists(sample.options.paths.sysfs + "/module/" + module);
+    };
+    if (sample.devices.empty() && !is_loaded("mlx5_ib") && !is_loaded("mlx4_ib")) return;
     sample.read(
         {},
         [reader = reader_, paths = sample.options.paths, now = sample.now] {
@@ -111,6 +116,7 @@ class KernelLogSource final : public Source {
         [&sample](KernelLogReader::News news) {
           sample.snapshot.log_rates = std::move(news.rates);
           for (Refusal& refusal : news.refusals) add_refusal(sample, std::move(refusal));
+          for (FirmwareNotice& notice : news.firmware_notices) add_notice(sample, std::move(notice));
           for (const auto& [name, seconds] : news.seconds_since_calibration) {
             if (Device* device = find_by(sample.snapshot.devices, &Device::name, name))
               device->seconds_since_calibration = seconds;
@@ -131,6 +137,29 @@ class KernelLogSource final : public Source {
     }
     refusal.time += sample.snapshot.taken_at;
     sample.snapshot.refusals.push_back(std::move(refusal));
+  }
+
+  // Without a name, nothing tells whether the settings leave a function's device out.
+  static bool is_adapter_without_device(const std::string& function, const SamplerOptions& options) {
+    const std::string folder = options.paths.sysfs + "/bus/pci/devices/" + function;
+    return !options.leaves_devices_out() && link_name(folder + "/driver").starts_with("mlx") &&
+           !exists(folder + "/physfn") && entries_or_none(folder + "/infiniband").empty();
+  }
+
+  static void add_notice(Sample& sample, FirmwareNotice notice) {
+    for (const MissingDevice& missing : sample.snapshot.missing_devices) {
+      if (missing.identity.pci_address == notice.function) notice.device = missing.name;
+    }
+    // A software device may have the same parent, and has no firmware.
+    for (const auto& [tracked, facts] : sample.devices) {
+      if (tracked.address.parent_name == notice.function && !profile_of(facts.identity.driver).is_software())
+        notice.device = facts.name;
+    }
+    const bool is_fault = notice.state != FirmwareState::Started;
+    if (is_fault && notice.device.empty() && !is_adapter_without_device(notice.function, sample.options))
+      return;
+    notice.time += sample.snapshot.taken_at;
+    sample.snapshot.firmware_notices.push_back(std::move(notice));
   }
 
   std::shared_ptr<KernelLogReader> reader_ = std::make_shared<KernelLogReader>();
@@ -219,6 +248,30 @@ void KernelLogReader::take_refusal(std::string_view line, double seconds_ago) {
   }
 }
 
+void KernelLogReader::take_firmware_notice(const LogRecord& record, double now) {
+  constexpr size_t kMostNotices = 1024;
+  auto notice = parse_firmware_line(record.text);
+  if (!notice) return;
+  // Every function logs its start, and a node may have hundreds.
+  if (notice->state == FirmwareState::Started) {
+    if (troubled_functions_.erase(notice->function) == 0) return;
+  } else if (troubled_functions_.size() < kMostNotices) {
+    troubled_functions_.insert(notice->function);
+  }
+  // Firmware that has stopped lets every later command time out, which must not crowd out the first line.
+  const auto last =
+      std::find_if(firmware_notices_.rbegin(), firmware_notices_.rend(),
+                   [&](const FirmwareNotice& known) { return known.function == notice->function; });
+  if (last != firmware_notices_.rend() && last->state == notice->state &&
+      (notice->state != FirmwareState::Late || firmware_notices_.size() >= kMostNotices / 2))
+    return;
+  if (firmware_notices_.size() == kMostNotices) firmware_notices_.erase(firmware_notices_.begin());
+  notice->log_seconds = record.seconds;
+  // The log's clock drifts from ours, but a new line cannot be older than the last reading.
+  notice->time = std::min(std::max(record.seconds, last_read_.value_or(0)) - now, 0.0);
+  firmware_notices_.push_back(std::move(*notice));
+}
+
 Result<void> KernelLogReader::take_records(const Descriptor& log, const ModuleNames& modules, double now) {
   const auto count = [&](std::string_view module, const LogRecord& record) {
     // The log's clock drifts from ours over months, so it is used only where there is no other.
@@ -246,6 +299,7 @@ Result<void> KernelLogReader::take_records(const Descriptor& log, const ModuleNa
         calibrations_[notice->device] = {now - seconds_ago, notice->is_over, last_read_ ? 2 : 0};
       }
       if (record->seconds >= calibrating_until_) take_refusal(record->text, seconds_ago);
+      take_firmware_notice(*record, now);
       if (const auto module = module_of_line(record->text, modules); !module.empty()) count(module, *record);
     }
   }
@@ -292,7 +346,8 @@ Result<KernelLogReader::News> KernelLogReader::read(const Paths& paths, const Mo
     const double span = history.recent.empty() ? 0 : now - history.recent.front().since;
     rates.push_back({module, history.lines, lines / std::max(span, kShortestSpan)});
   }
-  return News{std::move(rates), std::exchange(refusals_, {}), seconds_since_calibration(now)};
+  return News{std::move(rates), std::exchange(refusals_, {}), seconds_since_calibration(now),
+              std::exchange(firmware_notices_, {})};
 }
 
 }  // namespace verbscope

@@ -1,4 +1,5 @@
-// The kernel_log collector: how fast RDMA modules write to the log, and the refusals that they tell of.
+// The kernel_log collector: how fast RDMA modules write to the log, and the refusals and the faults
+// that they tell of.
 #pragma once
 
 #include <deque>
@@ -49,12 +50,18 @@ std::optional<Refusal> parse_logged_refusal(std::string_view line);
 
 // --- Reading the log.
 
+struct LogRecord {
+  double seconds = 0;  // Since boot.
+  std::string_view text;
+};
+
 class KernelLogReader {
  public:
   struct News {
     std::vector<LogRate> rates;
     std::vector<Refusal> refusals;  // Their `time` is in seconds from now, and so never above 0.
     std::map<std::string, double> seconds_since_calibration;  // As in a Device, by its name.
+    std::vector<FirmwareNotice> firmware_notices;             // Their `time` is as that of the refusals.
   };
 
   // The first reading takes its rates from the log's last minute, and the refusals that are recent.
@@ -78,19 +85,17 @@ class KernelLogReader {
 
   Result<void> take_records(const Descriptor& log, const ModuleNames& modules, double now);
   void take_refusal(std::string_view line, double seconds_ago);
+  void take_firmware_notice(const LogRecord& record, double now);
   std::map<std::string, double> seconds_since_calibration(double now);
 
   std::optional<Descriptor> log_;
   std::optional<double> last_read_;
   std::map<std::string, History, std::less<>> modules_;
   std::vector<Refusal> refusals_;
+  std::vector<FirmwareNotice> firmware_notices_;
+  std::set<std::string> troubled_functions_;         // Those whose last notice was of a fault.
   std::map<std::string, Calibration> calibrations_;  // By device.
   double calibrating_until_ = 0;                     // On the log's own clock.
-};
-
-struct LogRecord {
-  double seconds = 0;  // Since boot.
-  std::string_view text;
 };
 
 // "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT"

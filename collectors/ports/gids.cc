@@ -1,8 +1,8 @@
 #include "collectors/ports/gids.h"
 
-#include <arpa/inet.h>
 #include <fmt/core.h>
 
+#include "base/address.h"
 #include "base/files.h"
 
 namespace verbscope {
@@ -11,27 +11,20 @@ namespace {
 // A request names its GID by one byte (`sgid_index` in struct ibv_global_route), so no job can use more.
 constexpr uint64_t kMostEntries = 256;
 
+// "203.0.113.2" from "0000:0000:0000:0000:0000:ffff:cb00:7102". Empty for an empty entry.
+std::string address_of_gid(std::string_view text) {
+  const auto gid = parse_address(std::string(text));
+  const std::string address = gid ? address_text(*gid) : "";
+  // On InfiniBand an empty entry may still have the subnet's prefix, and lacks only the GUID.
+  return address == "::" || address == "fe80::" ? "" : address;
+}
+
 // Empty past the table's end.
 std::optional<std::string> read_address(const std::string& folder, uint64_t index) {
   return if_known(read_attribute(fmt::format("{}/gids/{}", folder, index)).map(address_of_gid));
 }
 
 }  // namespace
-
-std::string address_of_gid(std::string_view text) {
-  in6_addr gid{};
-  if (inet_pton(AF_INET6, std::string(text).c_str(), &gid) != 1) return {};
-  // On InfiniBand an empty entry may still have the subnet's prefix, and lacks only the GUID.
-  const bool has_no_guid = std::all_of(gid.s6_addr + 8, gid.s6_addr + 16, std::logical_not());
-  if (IN6_IS_ADDR_UNSPECIFIED(&gid) || (has_no_guid && IN6_IS_ADDR_LINKLOCAL(&gid))) return {};
-  std::array<char, INET6_ADDRSTRLEN> address{};
-  if (IN6_IS_ADDR_V4MAPPED(&gid)) {
-    inet_ntop(AF_INET, gid.s6_addr + 12, address.data(), address.size());
-  } else {
-    inet_ntop(AF_INET6, &gid, address.data(), address.size());
-  }
-  return address.data();
-}
 
 std::vector<Gid> read_gids(const std::string& folder) {
   std::vector<Gid> gids;

@@ -2,15 +2,11 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "model/connection.h"
 
 namespace verbscope {
-
-// "203.0.113.2" from "0000:0000:0000:0000:0000:ffff:cb00:7102". Empty for an empty entry.
-std::string address_of_gid(std::string_view text);
 
 // The entries that are not empty. `folder` is the port's, in sysfs.
 std::vector<Gid> read_gids(const std::string& folder);

@@ -9,9 +9,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "collectors/ports/gids.h"
+#include "collectors/ports/port_watch.h"
 #include "collectors/sampling/schedule.h"
 #include "collectors/sources.h"
-#include "model/device_use.h"
 #include "model/drivers.h"
 #include "model/snapshot.h"
 
@@ -71,45 +71,6 @@ class PortFiles {
   std::map<std::string, Cached<std::string>> refused_;
 };
 
-// Ports are read once a minute, and most links are back sooner. But the kernel counts each loss of an
-// interface's carrier (netif_carrier_off in net/sched/sch_generic.c): from 2 to 5 is three losses, although
-// the port was active at both readings. Taking an interface down is no loss of the link.
-uint64_t link_downs_between(const Port& before, const Port& now) {
-  if (now.is_switched_off() && now.is_ethernet()) return 0;
-  const uint64_t seen = before.is_active() && !now.is_active() ? 1 : 0;
-  if (!before.interface || !now.interface || now.is_switched_off()) return seen;
-  return std::max(seen, minus(now.interface->carrier_downs, before.interface->carrier_downs));
-}
-
-// Follows a device's ports from one reading to the next.
-class PortWatch {
- public:
-  // To be called in every sample. `is_fresh` says that the ports were read in this one.
-  void add_history(Device& device, bool is_fresh) {
-    const bool in_use = is_in_use(device);
-    stayed_in_use_ = stayed_in_use_ && in_use;
-    // A function that is lent out goes down each time that it is handed back.
-    const bool counts_downs = stayed_in_use_ || !device.identity.is_lent_out();
-    for (Port& port : device.ports) {
-      Port& last = last_[port.number];
-      port.history = last.history;
-      if (!is_fresh || !port.state) continue;
-      PortHistory history = last.history.value_or(PortHistory());
-      if (counts_downs) history.link_downs += link_downs_between(last, port);
-      history.was_lost_in_use =
-          !port.is_active() && (history.was_lost_in_use || (last.is_active() && in_use));
-      history.was_active = history.was_active || port.is_active();
-      port.history = history;
-      last = port;
-    }
-    if (is_fresh) stayed_in_use_ = in_use;
-  }
-
- private:
-  std::map<std::string, Port> last_;  // By number: the last reading that had a state.
-  bool stayed_in_use_ = false;        // In every sample from the last reading on.
-};
-
 // `folder` is the device's, in class/infiniband.
 std::string find_interface(const std::string& folder, const Port& port, const Identity& identity) {
   const std::string own = folder + "/device/net/";
@@ -138,18 +99,26 @@ std::optional<PortInterface> read_interface(const std::string& folder) {
   return PortInterface{.is_up = (*flags & IFF_UP) != 0, .carrier_ups = *ups, .carrier_downs = *downs};
 }
 
+struct PortsReading {
+  std::vector<Port> ports;
+  std::vector<std::string> interface_folders;  // For each of those.
+};
+
 class PortReader {
  public:
-  // `folder` is the device's, in class/infiniband.
-  Partial<std::vector<Port>> read(const std::string& folder, const Identity& identity, TimePoint now,
-                                  bool reads_all_gids) {
-    Partial<std::vector<Port>> reading;
-    for (const auto& entry : list_ports(folder, profile_of(identity.driver), reading.errors)) {
+  struct Request {
+    std::string folder;  // The device's, in class/infiniband.
+    Identity identity;
+    TimePoint now;
+    double unix_time = 0;
+    bool is_thorough = false;  // Also what is otherwise read only after a sign of change.
+  };
+
+  Partial<PortsReading> read(const Request& request) {
+    const std::string& folder = request.folder;
+    Partial<PortsReading> reading;
+    for (const auto& entry : list_ports(folder, profile_of(request.identity.driver), reading.errors)) {
       const std::string prefix = folder + "/ports/" + entry.name + "/";
-      // A port that is down may refuse what it will tell when it is up.
-      const auto state = read_attribute(prefix + "state");
-      if (std::exchange(states_[entry.name], state.value_or("")) != state.value_or(""))
-        files_.forget_refusals();
       const auto figure = [&](const char* name, const Result<std::string>& text,
                               Count (*parse)(std::string_view)) {
         const Count value = text ? parse(*text) : std::nullopt;
@@ -158,29 +127,75 @@ class PortReader {
           reading.errors.push_back({ErrorKind::Malformed, prefix + name + " holds \"" + *text + "\""});
         return value;
       };
-      const auto file = [&](const char* name) { return files_.read(prefix + name, now); };
+      const auto file = [&](const char* name) { return files_.read(prefix + name, request.now); };
+      Port& last = last_[entry.name];
       Port port{.number = entry.name,
-                .link_layer = file("link_layer").value_or(""),
-                .state = figure("state", state, parse_port_state),
-                .physical_state = figure("phys_state", file("phys_state"), parse_port_state),
-                .bytes_per_second = figure("rate", file("rate"), parse_port_rate)};
-      port.interface = read_interface(find_interface(folder, port, identity));
-      const auto [gids, is_first] = gids_.try_emplace(entry.name);
-      gids->second = is_first || reads_all_gids ? read_gids(prefix) : refresh_gids(prefix, gids->second);
-      port.gids = gids->second;
-      reading.value.push_back(std::move(port));
+                .state = figure("state", read_attribute(prefix + "state"), parse_port_state),
+                .read_at = request.unix_time};
+      // A port that is down may refuse what it will tell when it is up.
+      if (port.state != last.state) files_.forget_refusals();
+      port.link_layer = file("link_layer").value_or("");
+      port.physical_state = figure("phys_state", file("phys_state"), parse_port_state);
+      port.bytes_per_second = figure("rate", file("rate"), parse_port_rate);
+      port.interface = read_interface(
+          reading.value.interface_folders.emplace_back(find_interface(folder, port, request.identity)));
+      const bool is_thorough = request.is_thorough || last.number.empty();
+      port.gids = is_thorough ? read_gids(prefix) : refresh_gids(prefix, last.gids);
+
+      if (port.link_layer == "InfiniBand") {
+        if ((!port.interface || port.is_switched_off()) && !request.identity.is_vf_or_sf())
+          port.link_downed = parse_number(file("counters/link_downed").value_or(""));
+        // The LID costs as many firmware commands as the state, and seldom changes while the link stays up.
+        const bool has_stayed_up = std::tie(port.state, port.interface, port.link_downed) ==
+                                   std::tie(last.state, last.interface, last.link_downed);
+        if (port.is_active())
+          port.lid = has_stayed_up && !is_thorough ? last.lid : parse_number(file("lid").value_or(""), 16);
+      }
+      reading.value.ports.push_back(last = std::move(port));
     }
     return reading;
   }
 
  private:
   PortFiles files_;
-  std::map<std::string, std::string> states_;  // By port.
-  std::map<std::string, std::vector<Gid>> gids_;
+  std::map<std::string, Port> last_;  // By number.
 };
 
+// What can be read of a port without a firmware command.
+struct Glance {
+  std::string port;
+  std::optional<PortInterface> interface;
+  bool gids_have_changed = false;
+};
+
+// It leaves the GIDs out if `folder`, which is the device's, is empty.
+Result<std::vector<Glance>> glance_at(const PortsReading& last, const std::string& folder) {
+  std::vector<Glance> glances;
+  for (size_t index = 0; index < last.ports.size(); ++index) {
+    const Port& port = last.ports[index];
+    glances.push_back(
+        {port.number, read_interface(last.interface_folders[index]),
+         !folder.empty() && refresh_gids(folder + "/ports/" + port.number, port.gids) != port.gids});
+  }
+  return glances;
+}
+
+// A port's state costs firmware commands, so it is read once a minute. Its interface costs none. That is read
+// in every sample, and every second under a job, and a change in it brings the next reading forward.
 class PortSource final : public Source {
  public:
+  explicit PortSource(const SourceContext& context) : wakeup_(context.wakeup) {}
+
+  void poll(Sample& sample) override {
+    for (const auto& [tracked, facts] : sample.devices) {
+      if (tracked.was_in_use) glance(sample, tracked, true);
+    }
+  }
+
+  void read(Sample& sample) override {
+    for (const auto& [tracked, facts] : sample.devices) glance(sample, tracked, false);
+  }
+
   void complete(Sample& sample, const Plan& plan) override {
     for (const auto& [tracked, facts] : sample.devices) {
       const std::string& folder = tracked.address.folder;
@@ -192,14 +207,17 @@ class PortSource final : public Source {
       auto& state = tracked.state<State>();
       const Fingerprint key = Fingerprint().add_text(folder);
       if (plan.rereads_ports) state.ports.make_due();
+      const PortReader::Request request{folder, facts.identity, sample.now, sample.snapshot.taken_at,
+                                        plan.rereads_ports};
       sample.refresh(
           {.device = &tracked}, state.ports, key,
-          [reader = state.reader, folder, identity = facts.identity, now = sample.now,
-           all = plan.rereads_ports] { return reader->read(folder, identity, now, all); },
-          [&watch = state.watch, &device = facts,
-           is_fresh = state.ports.is_due(sample.now, key)](const std::vector<Port>& ports) {
-            device.ports = ports;
-            watch.add_history(device, is_fresh);
+          [reader = state.reader, request] { return reader->read(request); },
+          [&watch = state.watch, &device = facts, &snapshot = sample.snapshot,
+           was_in_use = tracked.was_in_use,
+           is_fresh = state.ports.is_due(sample.now, key)](const PortsReading& reading) {
+            device.ports = reading.ports;
+            std::ranges::move(watch.follow(device, is_fresh, was_in_use),
+                              std::back_inserter(snapshot.port_changes));
           });
     }
   }
@@ -207,9 +225,33 @@ class PortSource final : public Source {
  private:
   struct State {
     std::shared_ptr<PortReader> reader = std::make_shared<PortReader>();
-    Cached<std::vector<Port>> ports{every(std::chrono::minutes(1))};
+    Cached<PortsReading> ports{every(std::chrono::minutes(1))};
     PortWatch watch;
   };
+
+  void glance(Sample& sample, TrackedDevice& tracked, bool is_poll) {
+    auto& state = tracked.state<State>();
+    const auto& last = state.ports.value();
+    const auto has_interface = [](const Port& port) { return port.interface.has_value(); };
+    const bool with_gids = !is_poll && tracked.was_in_use;
+    if (!last || (!with_gids && std::ranges::none_of(last->ports, has_interface))) return;
+    sample.attempt(
+        {.what = "interfaces", .device = &tracked},
+        [known = *last, folder = with_gids ? tracked.address.folder : ""] {
+          return glance_at(known, folder);
+        },
+        [this, &state, is_poll,
+         now = sample.platform.clock->unix_time()](const Reading<std::vector<Glance>>& reading) {
+          for (const Glance& seen : reading.value.value_or(std::vector<Glance>())) {
+            if (!state.watch.note_interface(seen.port, seen.interface, now) && !seen.gids_have_changed)
+              continue;
+            state.ports.make_due();
+            if (is_poll) wakeup_.request();
+          }
+        });
+  }
+
+  Wakeup& wakeup_;
 };
 
 // `folder` is the device's, in class/infiniband.

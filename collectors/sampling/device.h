@@ -50,6 +50,7 @@ struct DeviceAddress {
   std::string folder;       // In any class/infiniband. Empty if no sysfs shows it.
   std::string parent;       // The folder of its PCI function or other parent.
   std::string parent_name;  // Such as "0000:3b:00.0".
+  std::string parent_folder;  // As `parent`, by a path that outlasts the device.
   std::optional<Uverbs> uverbs;
   NetworkNamespace network_namespace;
   Result<NetlinkDevice> netlink = fail(ErrorKind::Absent, "RDMA netlink does not list the device");
@@ -78,7 +79,8 @@ class TrackedDevice {
   const uint64_t id;  // Never 0, and never given out twice.
   DeviceAddress address;
 
-  bool is_lost = false;  // The device was not at its address, and is to be located anew.
+  bool was_in_use = false;  // By programs, in the last sample and in every poll since.
+  bool is_lost = false;     // The device was not at its address, and is to be located anew.
   uint64_t moves_of_pins =
       0;  // Rises when a holder's pinned memory changes, as when one MR replaces another.
 

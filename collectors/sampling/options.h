@@ -1,6 +1,8 @@
 // What the sampler reads, where, and at what cost.
 #pragma once
 
+#include <fnmatch.h>
+
 #include <set>
 #include <string>
 #include <vector>
@@ -44,6 +46,15 @@ struct SamplerOptions {
   bool keeps_running = false;  // Only then is it worth while to watch for what happens between samples.
 
   bool on(Collector collector) const { return collectors.contains(collector); }
+
+  bool leaves_devices_out() const { return !include.empty() || !exclude.empty(); }
+  bool wants_device(const std::string& name) const {
+    const auto matches = [&](const std::string& pattern) {
+      return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    };
+    return (include.empty() || std::ranges::any_of(include, matches)) &&
+           std::ranges::none_of(exclude, matches);
+  }
 };
 
 }  // namespace verbscope

@@ -49,6 +49,32 @@ def test_devices_whose_limits_cannot_be_read_are_unknown_and_still_pass(node):
     assert (node.run("check").returncode, node.run("check --pass-fail").returncode) == (3, 0)
 
 
+def test_stopped_firmware_is_critical_with_no_agent_until_the_driver_starts_it_again(node):
+    def log(*lines):
+        records = (f"3,{n},{n}000000,-;mlx5_core 0000:41:00.0: {line}" for n, line in enumerate(lines, 1))
+        node.write("kmsg", "\n".join(records))
+
+    node.add_adapter("mlx5_0", "mlx5_core", "0000:41:00.0", "15b3:101b", 32)
+    flags = "--collector.kernel_log --path.kernel-log=kmsg"
+    silent = "device's health compromised - reached miss count"
+    stopped = (
+        f"poll_health:825:(pid 0): {silent}",
+        "wait_func:1050:(pid 4242): CREATE_CQ(0x400) timeout. Will cause a leak of a command resource",
+    )
+    log(*stopped)
+    outcome = node.run(f"check --leftovers {flags}")
+    assert (outcome.returncode, outcome.stdout.partition(".")[0]) == (
+        2,
+        "CRITICAL: The firmware of mlx5_0 stopped",
+    )
+    finding = json.loads(node.run(f"status --json {flags}").stdout)["findings"][0]
+    assert (finding["id"], finding["severity"], finding["device"]) == ("firmware_fault", "critical", "mlx5_0")
+    assert silent in finding["text"]
+
+    log(*stopped, "firmware version: 20.39.1002")
+    assert node.run(f"check --pass-fail {flags}").returncode == 0
+
+
 def test_the_line_names_a_holder_however_few_owners_the_metrics_may_have(node):
     node.configure("limits: [{device: rxe0, mr: 2}]")
     assert "storaged" in node.run(f"check --owners.max 1 --replay {SNAPSHOT}").stdout

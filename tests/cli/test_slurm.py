@@ -101,6 +101,16 @@ def test_a_probe_is_not_reported_where_slurm_gives_no_exit_code(cluster, probe):
     assert cluster.report() == ""
 
 
+def test_a_link_that_was_lost_under_a_job_is_reported_only_if_the_job_failed(cluster):
+    users = [{"owner": {"scope": "process", "slurm_job_id": job}} for job in ("7", "8")]
+    times = {"since": 1.7e9, "until": 1.7e9 + 8, "last_time": 1.7e9 + 8}
+    loss = {"change": "link_down", "device": "mlx5_0", "port": "1", "count": 1, "users": users} | times
+    cluster.node.write("state/failures.jsonl", json.dumps({"verbscope_record": 1, "device_events": [loss]}))
+    assert cluster.report(SLURM_JOB_EXIT_CODE="0", SLURM_JOB_DERIVED_EC="0") == ""
+    report = cluster.report(SLURM_JOB_EXIT_CODE="256")
+    assert "Port 1 of mlx5_0 lost its link" in report and "job 8" not in report
+
+
 def test_a_job_that_failed_of_something_else_gets_no_report(cluster):
     cluster.record(MEMLOCK, job="8")
     cluster.keep_peak(1)
