@@ -48,6 +48,10 @@ def hidden_list(name: str, query: str, **options: object) -> Json:
     return menu(name, "", query, multi=True, includeAll=True, current=_ALL, hide=2, **options)
 
 
+def text_box(name: str, title: str) -> Json:
+    return {"type": "textbox", "name": name, "label": title, "query": ""}
+
+
 def sized(panel: Json, *, width: int | None = None, height: int | None = None) -> Json:
     """For the first panel of a line: its width in the grid's columns, and the line's height."""
     return panel | {"gridPos": {"w": width, "h": height}}

@@ -52,7 +52,28 @@ LIMITS = {
     "open_files": ("Open files", "Raise ulimit -n (LimitNOFILE)"),
     "map_count": ("Memory mappings", "Raise vm.max_map_count"),
     "memory": ("Free memory", "Register less, or give it more memory"),
-    "none": ("No known limit", "Run verbscope why on the node"),
 }
 LIMIT = Label("wall", "Limit", 175, {limit: name for limit, (name, _) in LIMITS.items()})
-NEXT_STEP = Label("step", "What to do", 280, {limit: step for limit, (_, step) in LIMITS.items()})
+
+# The same by the label `cause`. One of a later release shows as it is.
+CAUSES = LIMITS | {
+    "gid_index": ("Wrong GID index", "Set the index that verbscope why gives"),
+    "peer_gid": ("Peer's GID is unusable", "Set the GID index on the peer"),
+    "no_route": ("No route to the peer", "Check the port's routes"),
+    "peer_unreachable": ("Peer is unreachable", "Check the peer's port and address"),
+    "link_down": ("Own link was down", "Check the cable and the switch port"),
+    "mtu": ("MTU is too large", "Use one MTU at both ends"),
+    "retries_exceeded": ("Peer went silent", "Look at the peer's node first"),
+    "receiver_not_ready": ("Peer was not ready", "Have the peer post its receives"),
+    "remote_error": ("Refused by the peer", "Check the remote key and length"),
+    "local_error": ("Bad work request", "Check the local key and length"),
+    "rejected": ("Peer rejected it", "Check that the peer listens"),
+    "address_in_use": ("Port is taken", "Use another port of rdma_cm"),
+    "device_removed": ("Device was removed", "Read dmesg on the node"),
+    "firmware_fault": ("Firmware stopped", "Drain the node"),
+    "gpu_memory": ("GPU memory", "Check nvidia-peermem and BAR1"),
+    "no_device": ("It got no device", "Give it device files and a provider"),
+    "none": ("Not known", "Run verbscope why on the node"),
+}
+CAUSE = Label("cause", "Cause", 175, {cause: name for cause, (name, _) in CAUSES.items()})
+NEXT_STEP = Label("step", "What to do", 280, {cause: step for cause, (_, step) in CAUSES.items()})

@@ -2,20 +2,21 @@
 
 from dataclasses import replace
 
-from columns import BASIS, DEVICE, LIMIT, NEXT_STEP, RESOURCE, WORKLOAD
-from panels import Figure, Label, note, stat, table
+from columns import BASIS, CAUSE, CAUSES, DEVICE, LIMIT, NEXT_STEP, RESOURCE, WORKLOAD
+from panels import Figure, Label, graph, note, stat, table
 from queries import (
     NOTEWORTHY,
     OWNER_LABELS,
     agents,
     firing,
+    harmful,
     lost_ports,
     named,
     opens_left,
     peak_or_use,
-    ran_out,
     relabel,
     unintended,
+    with_cause,
     zero_if_recording,
 )
 from scales import COUNT, FAULTS, FULLNESS, OPENS_LEFT, SEVERITY, Json
@@ -23,6 +24,10 @@ from scales import COUNT, FAULTS, FULLNESS, OPENS_LEFT, SEVERITY, Json
 UAR = "A UAR is a doorbell page of the adapter; each open of an mlx4 or mlx5 device takes at least one."
 OMNI_PATH = "Omni-Path's contexts are left out, because a job that fills the node takes them all by design."
 OWN_LIMITS = "its rdma cgroup, locked memory (ulimit -l), open files and memory mappings"
+PINNED = (
+    "It is not all the host's: GPU memory that is registered through a peer-memory module counts too, "
+    "once for each registration."
+)
 NO_FAILURE = "No failed call is on record"
 
 _RESOURCE_KEY = "job, instance, device, resource"
@@ -46,10 +51,10 @@ def alerts_stat(scope: str) -> Json:
 def failures_stat(scope: str) -> Json:
     return stat(
         "Failed calls",
-        "RDMA calls that failed in the last 15 minutes because something ran out. "
-        "Unknown where the agent cannot load its BPF program.",
+        "RDMA calls that failed in the last 15 minutes because something ran out, and connections whose "
+        "process died of their failure. Unknown where the agent cannot load its BPF program.",
         FAULTS,
-        f"sum({ran_out(scope)}) or {zero_if_recording(scope)}",
+        f"sum({harmful(scope)}) or {zero_if_recording(scope)}",
     )
 
 
@@ -113,15 +118,15 @@ def alerts_table(scope: str, *where: Label) -> Json:
 
 def failures_by(labels: str, failures: str, operator: str = "sum") -> str:
     """Groups failed calls for a table that ends with FAILURE_COLUMNS."""
-    failures = relabel(relabel(failures, "wall", "none", "wall", ""), "step", "$1", "wall", "(.*)")
-    return f"{operator} by ({labels}, device, resource, errno, wall, step) ({failures})"
+    failures = relabel(with_cause(failures), "step", "$1", "cause", "(.*)")
+    return f"{operator} by ({labels}, device, resource, errno, cause, step) ({failures})"
 
 
 FAILURE_COLUMNS = (
     DEVICE,
     replace(RESOURCE, title="Asked for"),
     Label("errno", "Error", 90),
-    replace(LIMIT, title="Limit that refused it"),
+    CAUSE,
     NEXT_STEP,
 )
 
@@ -137,6 +142,50 @@ def failures_table(failures: str, *where: Label) -> Json:
         WORKLOAD,
         *FAILURE_COLUMNS,
         empty=NO_FAILURE,
+    )
+
+
+def failures_graph(failures: str) -> Json:
+    by_cause = f"sum by (cause) ({with_cause(failures)})"
+    for cause, (name, _) in CAUSES.items():
+        by_cause = relabel(by_cause, "cause", name, "cause", cause)
+    return graph(
+        "Failures by cause",
+        "Failed calls and work requests, also those that a program survived. Each counts for 15 minutes.",
+        COUNT,
+        {"{{cause}}": by_cause},
+        stacked=True,
+        step="1m",
+        empty=NO_FAILURE,
+    )
+
+
+def ports_graph(scope: str, legend: str, most: int = 20) -> Json:
+    """It reads only series that exist while something is wrong, and so costs little on a large fleet."""
+    troubles = [
+        f"verbscope_device_recent_events{{{scope}}}",
+        relabel(f"verbscope_port_outage{{{scope}}}", "change", "down"),
+        relabel(f"verbscope_device_fault{{{scope}}}", "change", "out of order"),
+    ]
+    query = " or ".join(f"max by (instance, device, port, change) ({trouble})" for trouble in troubles)
+    words = {
+        "link_down": "lost link",
+        "device_removed": "removed",
+        "firmware_fault": "firmware fault",
+        "transport_errors": "errors",
+    }
+    for change, word in words.items():
+        query = relabel(query, "change", word, "change", change)
+    query = relabel(query, "port", "/$1", "port", "(.+)")
+    return graph(
+        "Ports and adapters over time",
+        "A port that is down, or an adapter that is out of order, shows for as long as that lasts. "
+        "Each loss of a link, removal, firmware fault and rise of the error counters counts for 15 minutes.",
+        COUNT,
+        {legend + "{{device}}{{port}} {{change}}": f"topk({most}, {query})"},
+        stacked=True,
+        step="1m",
+        empty="No trouble is on record",
     )
 
 

@@ -1,7 +1,7 @@
 """The fleet dashboard. Its queries span all nodes, so the detailed ones read only the fullest few."""
 
 import common
-from board import Line, Section, dashboard, hidden_list, many_or_all, sized
+from board import Line, Section, dashboard, hidden_list, many_or_all, sized, text_box
 from columns import DEVICE, NODE, WORKLOAD
 from common import OMNI_PATH
 from panels import Figure, Label, graph, stat, table
@@ -11,10 +11,11 @@ from queries import (
     agents,
     fullness,
     fullness_in_step,
+    harmful,
     lost_ports,
     named,
+    noteworthy,
     opens_left,
-    ran_out,
     relabel,
     reporting,
     silent,
@@ -67,6 +68,7 @@ def _node_problems() -> Json:
     problems = {
         "Silent: no fresh figures": silent(JOB),
         "Port lost": where,
+        "Adapter out of order": relabel(f"verbscope_device_fault{{{JOB}}}", "where", "$1", "device", "(.*)"),
         "Collector failing": relabel(
             f"verbscope_collector_success{{{JOB}}} == 0", "where", "$1", "collector", "(.*)"
         ),
@@ -74,8 +76,8 @@ def _node_problems() -> Json:
     found = " or ".join(relabel(query, "problem", problem) for problem, query in problems.items())
     return table(
         "Nodes with a problem",
-        "Silent agents, lost ports and failing collectors, up to 20 of each. "
-        "They show here at once, before any alert fires.",
+        "Silent agents, lost ports, adapters that have vanished or stopped, and failing collectors, "
+        "up to 20 of each. They show here at once, before any alert fires.",
         NODE,
         Label("problem", "Problem", 190),
         Label("where", "Where"),
@@ -90,7 +92,7 @@ def _trouble() -> Section:
         "What is wrong now",
         [
             [sized(common.alerts_table(JOB, NODE), width=14), _node_problems()],
-            [sized(common.failures_table(f"topk({ROWS}, {ran_out(JOB)})", NODE), height=6)],
+            [sized(common.failures_table(f"topk({ROWS}, {noteworthy(JOB)})", NODE), height=6)],
         ],
     )
 
@@ -127,30 +129,49 @@ def _devices() -> Section:
     )
 
 
-def _workloads() -> Section:
-    limits = common.own_limits_table(
-        "Workloads nearest a limit of their own", f"The {ROWS} fullest in the fleet.", JOB, ROWS, NODE
-    )
-    failures = graph(
+def _failures() -> Section:
+    by_node = graph(
         "Failed calls over time",
-        "Calls that failed because something ran out, by node. Each counts for 15 minutes.",
+        "The failures that raise an alert, by node. Each counts for 15 minutes.",
         COUNT,
-        {"{{instance}}": f"topk({ROWS}, sum by (instance) ({ran_out(JOB)}))"},
+        {"{{instance}}": f"topk({ROWS}, sum by (instance) ({harmful(JOB)}))"},
         stacked=True,
         step="1m",
         empty=common.NO_FAILURE,
     )
+    addresses = table(
+        "Find a peer's node",
+        "The port that has the address which is typed into Peer, above. `verbscope why` gives a failed "
+        "connection's peer. A LID is unique only within its subnet.",
+        NODE,
+        DEVICE,
+        Label("port", "Port", 60),
+        rows=f'group by (instance, device, port) (verbscope_port_address_info{{{JOB}, address="$peer"}})',
+        ascending=True,
+        empty="Type an address into Peer",
+    )
+    return Section(
+        "Failures, ports and adapters",
+        [
+            [common.failures_graph(noteworthy(JOB)), common.ports_graph(JOB, "{{instance}} ")],
+            [sized(by_node, width=14), addresses],
+        ],
+    )
+
+
+def _workloads() -> Section:
+    limits = common.own_limits_table(
+        "Workloads nearest a limit of their own", f"The {ROWS} fullest in the fleet.", JOB, ROWS, NODE
+    )
     pinned = f"sum by (instance, {OWNER_LABELS}) ({named(f'verbscope_owner_pinned_bytes{{{JOB}}}')})"
     memory = table(
         "Most pinned memory",
-        f"The {ROWS} workloads that pin the most host memory on one node, queues included.",
+        f"The {ROWS} workloads that pin the most on one node, queues included. {common.PINNED}",
         Figure("Pinned", BYTES, f"topk({ROWS}, {pinned})", 110),
         NODE,
         WORKLOAD,
     )
-    return Section(
-        "Workloads: jobs, pods and services", [[sized(limits, height=8)], [sized(failures, width=14), memory]]
-    )
+    return Section("Workloads: jobs, pods and services", [[sized(limits, height=8)], [memory]])
 
 
 def build() -> Json:
@@ -159,8 +180,9 @@ def build() -> Json:
         "What is wrong now, and which devices and workloads are nearest an RDMA limit.",
         variables=[
             many_or_all("job", "Scrape job", "label_values(verbscope_build_info, job)"),
+            text_box("peer", "Peer"),
             _fullest_nodes(),
         ],
         summary=_summary(),
-        sections=[_trouble(), _devices(), _workloads()],
+        sections=[_trouble(), _devices(), _failures(), _workloads()],
     )

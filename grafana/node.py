@@ -66,10 +66,15 @@ def _trouble() -> Section:
         FULLNESS,
         {"{{device}}": f"max by (device) ({unintended(fullness_in_step(DEVICES), DEVICES)})"},
     )
-    failures = common.failures_table(f"verbscope_owner_recent_failures{{{NODE}}}")
+    failures = f"verbscope_owner_recent_failures{{{NODE}}}"
     return Section(
         "What is wrong now",
-        [[common.alerts_table(NODE), history], [sized(limits, height=6)], [sized(failures, height=6)]],
+        [
+            [common.alerts_table(NODE), history],
+            [sized(limits, height=6)],
+            [sized(common.failures_table(failures), height=6)],
+            [common.failures_graph(failures), common.ports_graph(DEVICES, "")],
+        ],
     )
 
 
@@ -243,7 +248,7 @@ def _memory() -> Section:
     )
     pinned = _by_workload(
         "Pinned memory",
-        "What counts against the limits on locked memory, on all devices.",
+        f"What counts against the limits on locked memory, on all devices. {common.PINNED}",
         BYTES,
         f"verbscope_owner_pinned_bytes{{{NODE}}}",
     )

@@ -66,7 +66,27 @@ def ran_out(scope: str) -> str:
     """Failed calls that a limit or the errno explains. Healthy programs also probe with bad arguments."""
     failures = "verbscope_owner_recent_failures"
     errnos = "ENOMEM|EAGAIN|ENOSPC|EMFILE|ENFILE|"
-    return f'({failures}{{{scope}, wall!=""}} or {failures}{{{scope}, errno=~"{errnos}"}})'
+    return (
+        f'({failures}{{{scope}, wall!=""}} or {failures}{{{scope}, cause="", status="", errno=~"{errnos}"}})'
+    )
+
+
+def harmful(scope: str) -> str:
+    """The failures that raise an alert: of something that ran out, or of a connection whose process died."""
+    return f"({ran_out(scope)} or verbscope_owner_fatal_connection_failures{{{scope}}})"
+
+
+def noteworthy(scope: str) -> str:
+    """All failures but calls with a bad argument, and the notes on jobs that got no device."""
+    failures = "verbscope_owner_recent_failures"
+    explained = f'{failures}{{{scope}, cause!="", cause!="no_device"}}'
+    return f'({ran_out(scope)} or {explained} or {failures}{{{scope}, status!=""}})'
+
+
+def with_cause(failures: str) -> str:
+    """Gives each a `cause`. An agent of 0.2.0 has only `wall`."""
+    failures = f'label_join({failures}, "cause", " ", "cause", "wall")'
+    return relabel(relabel(failures, "cause", "$1", "cause", " ?([^ ]*).*"), "cause", "none", "cause", "")
 
 
 def zero_if_recording(scope: str) -> str:

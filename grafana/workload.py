@@ -8,7 +8,7 @@ from board import Line, Section, dashboard, hidden_list, many_or_all, menu, size
 from columns import LIMITS, NODE
 from common import OMNI_PATH, OWN_LIMITS, UAR
 from panels import Figure, Label, graph, stat, table
-from queries import NOTEWORTHY, fullness, fullness_in_step, ran_out, relabel, unintended
+from queries import NOTEWORTHY, fullness, fullness_in_step, harmful, relabel, unintended
 from scales import BYTES, COUNT, FAULTS, FULLNESS, MOMENT, Json, Scale
 
 # The labels that can name a workload, in the order of the menu.
@@ -47,7 +47,7 @@ def _most(query: str, step: str = "30s") -> str:
 
 def _summary() -> list[Line]:
     present = f"{PROCESSES} or {FAILURES}"
-    failed = f"sum({_most(ran_out(OWNER))})"
+    failed = f"sum({_most(harmful(OWNER))})"
     recorded = f"0 * count(last_over_time(verbscope_failures_dropped_total{{{ITS_NODES}}}[$__range]))"
     devices = _on_its_devices(unintended(fullness(ITS_DEVICES), ITS_DEVICES))
     # A node that has gone silent says nothing of whether the workload has ended.
@@ -61,7 +61,8 @@ def _summary() -> list[Line]:
         ),
         stat(
             "Failed calls",
-            "Its RDMA calls that failed in the time range because something ran out. "
+            "Its RDMA calls that failed in the time range because something ran out, and the connections "
+            "that it died of. "
             "Failures that go on for more than 15 minutes are undercounted.",
             FAULTS,
             f"{failed} or {recorded}",
@@ -95,15 +96,27 @@ def _summary() -> list[Line]:
     return [stats, [common.next_steps(steps)]]
 
 
+def _naming_the_holder(rows: str) -> str:
+    """Where another may hold the limit, the step to take names the one that held the most at the time."""
+    key = "instance, device, resource, cause"
+    seen = f"last_over_time(verbscope_owner_failure_holder{{{OWNER}}}[$__range])"
+    largest = f"topk by ({key}) (1, max by ({key}, holder) ({relabel(seen, 'cause', '$1', 'wall', '(.*)')}))"
+    holders = f"group by ({key}, holder) ({largest}) or on ({key}) group by ({key}) ({rows})"
+    joined = f"{rows} * on ({key}) group_left (holder) ({holders})"
+    return relabel(joined, "step", "$1 held the most", "holder", "(.+)")
+
+
 def _failures() -> Json:
     # timestamp() gives seconds, and Grafana wants milliseconds.
     seen = common.failures_by("instance", f"timestamp({FAILURES})", "min")
     return table(
         "Why its calls failed",
-        "Its failed calls in the time range, also after it has ended. "
+        "Its failed calls and work requests in the time range, also after it has ended. "
         f"A job that is refused mostly dies of it. {UAR}",
-        Figure("First seen", MOMENT, f"1000 * min_over_time(({seen})[$__range:30s])", 165),
-        Figure("Calls", COUNT, _most(common.failures_by("instance", FAILURES)), 70),
+        Figure(
+            "First seen", MOMENT, _naming_the_holder(f"1000 * min_over_time(({seen})[$__range:30s])"), 165
+        ),
+        Figure("Calls", COUNT, _naming_the_holder(_most(common.failures_by("instance", FAILURES))), 70),
         NODE,
         *common.FAILURE_COLUMNS,
         ascending=True,
@@ -183,7 +196,7 @@ def _memory() -> Section:
     meanings = {
         "buffer": ("Queue memory", "Host memory in the buffers of its queue pairs and completion queues."),
         "registered": ("Registered memory", "Summed lengths of its memory regions."),
-        "pinned": ("Pinned memory", "What counts against its limits on locked memory."),
+        "pinned": ("Pinned memory", f"What counts against its limits on locked memory. {common.PINNED}"),
     }
     graphs = [
         _by_node(title, description, BYTES, f"verbscope_owner_{name}_bytes{{{OWNER}}}")
@@ -227,6 +240,11 @@ def build() -> Json:
             hidden_list("nodes", _values("instance", OWNER, anything)),
             hidden_list("devices", _values("device", OWNER, anything)),
         ],
-        summary=[*_summary(), [sized(_failures(), height=5)], _history()],
+        summary=[
+            *_summary(),
+            [sized(_failures(), height=5)],
+            _history(),
+            [common.failures_graph(FAILURES), common.ports_graph(ITS_DEVICES, "{{instance}} ")],
+        ],
         sections=[_objects(), _now(), _memory()],
     )

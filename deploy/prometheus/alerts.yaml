@@ -162,17 +162,51 @@ groups:
           dashboard: *node_dashboard
           runbook: alerts.md#verbscopefirmwarerefusals
 
+      # The driver mends many a fault by itself within a minute. The jobs that it killed have their own record.
+      - alert: VerbscopeFirmwareStopped
+        expr: |
+          verbscope_device_fault{cause="firmware_fault"} == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: An RDMA adapter's firmware has stopped.
+          description: >-
+            The driver of {{ $labels.device }} on {{ or $labels.node $labels.instance }} has logged that the adapter's firmware
+            has stopped, and has not recovered it. Its ports may still read as active. Drain the node, and run "verbscope status"
+            on it for the line from the kernel's log and the fix.
+          dashboard: *node_dashboard
+          runbook: alerts.md#verbscopefirmwarestopped
+
+      # A reset of the adapter takes it away for a short while. A driver that gives its firmware up also removes the
+      # device, which is the news of the alert above.
+      - alert: VerbscopeAdapterVanished
+        expr: |
+          verbscope_device_fault{cause="device_removed"} == 1
+          unless ignoring (cause) verbscope_device_fault{cause="firmware_fault"}
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: An RDMA adapter has vanished.
+          description: >-
+            {{ $labels.device }} on {{ or $labels.node $labels.instance }} has left the PCI bus, or was removed while programs were
+            using it, and has not come back for 2 minutes or more. Drain the node, and run "verbscope status" and "dmesg" on it.
+          dashboard: *node_dashboard
+          runbook: alerts.md#verbscopeadaptervanished
+
   # Owners' alerts copy pod_namespace to namespace, so that Alertmanager routes them to the tenant.
   - name: verbscope-owners
     rules:
       # The agent keeps the series for 15 minutes after the failure, so there is nothing to wait for or look back on.
       # Healthy programs probe a device with bad arguments, so a failure counts only if a limit explains it or
       # its errno means that something ran out. A refusal that only the device or the kernel told of has no errno.
+      # Neither has a failed work request, but that has a status. A cause that is no limit is no shortage either.
       - alert: VerbscopeCallsFailed
         expr: |
           label_replace(
             verbscope_owner_recent_failures{wall!=""} > 0
-            or verbscope_owner_recent_failures{errno=~"ENOMEM|EAGAIN|ENOSPC|EMFILE|ENFILE|"} > 0
+            or verbscope_owner_recent_failures{cause="", status="", errno=~"ENOMEM|EAGAIN|ENOSPC|EMFILE|ENFILE|"} > 0
             , "namespace", "$1", "pod_namespace", "(.+)")
         labels:
           severity: warning
@@ -203,6 +237,27 @@ groups:
             {{- with $labels.pod_namespace }}&var-namespace={{ urlquery . }}{{ end }}
             {{- else }}/d/verbscope-node?var-instance={{ urlquery $labels.instance }}{{ end }}
           runbook: alerts.md#verbscopecallsfailed
+
+      # The agent counts a failure here only once its process has ended in an error, and not by being cancelled.
+      - alert: VerbscopeConnectionsFailed
+        expr: |
+          label_replace(
+            verbscope_owner_fatal_connection_failures > 0
+            , "namespace", "$1", "pod_namespace", "(.+)")
+        labels:
+          severity: warning
+        annotations:
+          summary: A workload has died of an RDMA connection that failed.
+          description: >-
+            In the last 15 minutes, a process of
+            {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid .scope }}{{ end }} ended in an error after a connection
+            had failed on {{ with $labels.device }}{{ . }} on {{ end }}{{ or $labels.node $labels.instance }}.
+            {{ with $labels.cause }}The cause is {{ . }}.{{ else }}The cause is not known.{{ end }} The fault may lie with the peer or
+            the network. Run "verbscope why" on the node for the peer and the fix.
+          owner: *owner
+          dashboard: *workload_dashboard
+          runbook: alerts.md#verbscopeconnectionsfailed
 
       - alert: VerbscopeOwnerNearWall
         expr: |

@@ -96,12 +96,23 @@ def faults() -> Iterator[Series]:
     yield "failures_dropped_total", {}, 0
 
 
+def lost_connection() -> Iterator[Series]:
+    """Job 31 has died of a link that was lost. The adapter beside that one has stopped."""
+    job = {"scope": "process", "slurm_job_id": "31", "cause": "link_down"} | MLX5
+    yield "owner_recent_failures", job | {"resource": "qp", "status": "IBV_WC_RETRY_EXC_ERR"}, 4
+    yield "owner_fatal_connection_failures", job, 4
+    yield "device_recent_events", PORT | {"change": "link_down"}, 1
+    yield "device_fault", {"device": "hfi1_0", "cause": "firmware_fault"}, 1
+    yield "port_address_info", PORT | {"address": "203.0.113.2"}, 1
+
+
 @pytest.fixture(scope="module")
 def page(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Renderer]:
     healthy = scrape(calm())
     burst = scrape(calm(), [("device_used_peak", MLX5 | {"resource": "uar"}, 100)])
     timelines = {
         "n1": {0: healthy, 43: burst, 48: healthy, 55: scrape(calm(), owners(), faults())},
+        "n2": {0: healthy, 52: scrape(calm(), lost_connection())},
         "down": {0: healthy, 35: None},
         "stale": {0: healthy, 35: scrape(calm(), agent(age=600))},
         # A pod hands its VF back. No alert on that could have fired by minute 30.
@@ -206,8 +217,24 @@ def test_an_alerts_link_may_have_an_empty_namespace(draw: Draw) -> None:
 def test_a_bad_argument_is_listed_on_the_node_but_is_no_fault(draw: Draw) -> None:
     node = draw(NODE)
     assert node.stat("Failed calls") == ("0", "green")
-    failures = node.rows("Calls that failed in the last 15 minutes", "Error", "Limit that refused it")
-    assert failures == [("EINVAL", "No known limit")]
+    failures = node.rows("Calls that failed in the last 15 minutes", "Error", "Cause")
+    assert failures == [("EINVAL", "Not known")]
+
+
+def test_a_lost_connection_shows_by_its_cause_beside_the_ports(draw: Draw) -> None:
+    job = draw(address("workload", kind="slurm_job_id", workload="31"))
+    assert job.stat("Failed calls") == ("4", "red")
+    assert job.rows("Why its calls failed", "Node", "Cause") == [("n2", "Own link was down")]
+    assert job.last("Failures by cause") == {"Own link was down": 4}
+    assert job.last("Ports and adapters over time") == {"n2 mlx5_0/1 lost link": 1}
+
+
+def test_the_fleet_names_an_adapter_that_has_stopped_and_finds_the_node_of_a_peer(draw: Draw) -> None:
+    fleet = draw(address("fleet", peer="203.0.113.2"))
+    assert ("n2", "Adapter out of order", "hfi1_0") in fleet.rows(
+        "Nodes with a problem", "Node", "Problem", "Where"
+    )
+    assert fleet.rows("Find a peer's node", "Node", "Device", "Port") == [("n2", "mlx5_0", "1")]
 
 
 def test_the_node_shows_its_faults_and_its_traffic(draw: Draw) -> None:

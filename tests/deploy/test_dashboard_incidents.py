@@ -59,8 +59,13 @@ def test_only_panels_about_absent_trouble_are_empty_and_no_two_rows_or_lines_loo
         if panel["text"] == "unknown" or (panel["type"] in ("table", "timeseries") and not shown):
             empty.add(panel["title"])
     # test_dashboard_cases.py fills the node's.
-    on_node = {"Port errors", "Debug switches that are on"}
-    assert empty <= {FLEET: set(), FULL_NODE: on_node, POD: {"Why its calls failed"}}[url]
+    timeline = "Ports and adapters over time"
+    allowed = {
+        FLEET: {timeline, "Find a peer's node"},
+        FULL_NODE: {timeline, "Port errors", "Debug switches that are on"},
+        POD: {timeline, "Why its calls failed", "Failures by cause"},
+    }
+    assert empty <= allowed[url]
 
 
 def test_the_fleet_names_the_full_device_its_figures_and_its_largest_holder(
@@ -83,7 +88,7 @@ def test_the_fleet_names_the_full_device_its_figures_and_its_largest_holder(
 def test_the_fleet_lists_failed_calls_alerts_and_nodes_with_a_problem(draw: Draw) -> None:
     fleet = draw(FLEET)
     assert fleet.stat("Failed calls") == ("2", "red")
-    assert fleet.rows("Calls that failed in the last 15 minutes", "Workload", "Limit that refused it") == [
+    assert fleet.rows("Calls that failed in the last 15 minutes", "Workload", "Cause") == [
         ("job 4301", UARS),
         ("job 9100", "Locked memory"),
     ]
@@ -172,10 +177,15 @@ def test_a_dead_jobs_first_screen_says_why_it_died(draw: Draw) -> None:
     assert max(job.lines("Its devices over time")["hpc-01"]["values"]) == 1
 
 
+def test_a_job_that_died_of_anothers_use_names_that_one(draw: Draw) -> None:
+    job = draw(address("workload", kind="slurm_job_id", workload="4301"))
+    assert job.rows("Why its calls failed", "Cause", "What to do") == [(UARS, "Slurm job 4300 held the most")]
+
+
 def test_a_job_that_no_sample_saw_can_be_opened_from_the_fleet(draw: Draw) -> None:
     job = draw(draw(FLEET).row("Calls that failed in the last 15 minutes", "job 9100")["Workload"]["link"])
     assert job.menu("workload")["options"] == ["4200", "4300", "4301", "9100"]
-    assert job.rows("Why its calls failed", "Node", "Asked for", "Limit that refused it", "What to do") == [
+    assert job.rows("Why its calls failed", "Node", "Asked for", "Cause", "What to do") == [
         ("gpu-01", "Memory regions", "Locked memory", "Raise ulimit -l (LimitMEMLOCK)")
     ]
     # The device filled up after it had died, of something else.

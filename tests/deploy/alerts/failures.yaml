@@ -71,6 +71,36 @@ tests:
           - {labels: '{errno="ENOSPC"}', value: 1}
           - {labels: '{errno="EMFILE"}', value: 1}
 
+  - name: broken connections, GPU memory and a job without devices are no shortage, whatever their errno
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_owner_recent_failures{status="IBV_WC_RETRY_EXC_ERR", cause="retries_exceeded", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{status="IBV_WC_GENERAL_ERR", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{errno="ETIMEDOUT", cause="no_route", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{errno="ENOMEM", cause="gpu_memory", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{cause="no_device", scope="process"}', values: 1x20}
+    promql_expr_test:
+      - {eval_time: 20m, expr: ALERTS, exp_samples: []}
+
+  - name: a connection that failed fires only once its process has died of it
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_owner_recent_failures{instance="n1", device="mlx5_0", resource="qp", status="IBV_WC_RETRY_EXC_ERR", cause="retries_exceeded", scope="process", slurm_job_id="31"}', values: 1x14 stale}
+      - {series: 'verbscope_owner_fatal_connection_failures{instance="n1", device="mlx5_0", cause="retries_exceeded", scope="process", slurm_job_id="31"}', values: _x3 1x11 stale}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: VerbscopeConnectionsFailed}
+      - eval_time: 3m
+        alertname: VerbscopeConnectionsFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, device: mlx5_0, cause: retries_exceeded, scope: process, slurm_job_id: "31"}
+            exp_annotations:
+              summary: A workload has died of an RDMA connection that failed.
+              description: In the last 15 minutes, a process of Slurm job 31 ended in an error after a connection had failed on mlx5_0 on n1. The cause is retries_exceeded. The fault may lie with the peer or the network. Run "verbscope why" on the node for the peer and the fix.
+              owner: Slurm job 31
+              dashboard: /d/verbscope-workload?var-kind=slurm_job_id&var-workload=31
+              runbook: alerts.md#verbscopeconnectionsfailed
+      - {eval_time: 16m, alertname: VerbscopeConnectionsFailed}
+
   - name: a node on which the hooks and the census are unavailable raises no alert, unlike one whose collector fails
     interval: 1m
     input_series:

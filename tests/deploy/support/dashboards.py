@@ -31,6 +31,7 @@ def fill_in(board: Any, text: str, chosen: Mapping[str, str]) -> str:
     """Replaces each variable with the value chosen for it, or else with its "All"."""
     values = {"__rate_interval": "75s", "__range": "1h"}
     values |= {v["name"]: v["allValue"] for v in board["templating"]["list"] if "allValue" in v}
+    values |= {v["name"]: v["query"] for v in board["templating"]["list"] if v["type"] == "textbox"}
     values |= chosen
     return re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], text)
 

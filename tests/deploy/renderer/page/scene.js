@@ -15,6 +15,7 @@ function variable({ type, query, current, multi, includeAll, allValue, name, lab
     defaultToAll: Boolean(includeAll),
     allValue: allValue || undefined,
   };
+  if (type === "textbox") return new scenes.TextBoxVariable({ name, label, value: query });
   if (type === "datasource") {
     const defaultOptionEnabled = state.value === "default" && state.text === "default";
     return new scenes.DataSourceVariable({ ...state, pluginId: query, defaultOptionEnabled });
