@@ -16,18 +16,24 @@ ROUNDS = 4
 TURNS = 6
 RUNS = 6  # In each turn.
 SAME = ("the same, within 5%", 1.05)
-# For each name in calls.c: its row, and its goal with the largest ratio that meets it.
+# For each device and each name in calls.c: its row, and its goal with the largest ratio that meets it.
 WORK = {
-    "getppid": ("`getppid`", SAME),
-    "write": ("`write` to `/dev/null`", SAME),
-    "qp": ("Creating and destroying a QP", ("at most 1.1x", 1.1)),
-    "ioctl": ("An `ioctl` that does nothing", None),
-    "open": ("`open` and `close` of `/dev/null`", None),
-    "mmap": ("`mmap` and `munmap` of a page", None),
+    ("rxe0", "getppid"): ("`getppid`", SAME),
+    ("rxe0", "write"): ("`write` to `/dev/null`", SAME),
+    ("rxe0", "file"): ("`write` to an ordinary file", SAME),
+    ("mlx5_0", "send"): ("Sending and polling, mlx5", SAME),
+    ("rxe0", "send"): ("Sending and polling, Soft-RoCE", SAME),
+    ("rxe0", "qp"): ("Creating and destroying a QP", ("at most 1.1x", 1.1)),
+    ("rxe0", "connection"): ("A QP's whole life, with its three changes of state", ("at most 1.2x", 1.2)),
+    ("none", "exit"): ("`fork` and exit of a process that never used RDMA", ("at most 1.05x", 1.05)),
+    ("rxe0", "ioctl"): ("An `ioctl` that does nothing", None),
+    ("rxe0", "open"): ("`open` and `close` of `/dev/null`", None),
+    ("rxe0", "mmap"): ("`mmap` and `munmap` of a page", None),
 }
+Times = dict[tuple[str, str], float]
 
 
-def shortest_times(runs: list[dict[str, float]]) -> dict[str, float]:
+def shortest_times(runs: list[Times]) -> Times:
     return {name: min(run[name] for run in runs) for name in WORK}
 
 
@@ -35,8 +41,16 @@ def hooks(bench: Bench) -> Iterator[Row]:
     guest = bench.guest
     program = guest.compile(Path(__file__).with_name("calls.c"), "-libverbs")
 
-    def take_turn() -> list[dict[str, float]]:
-        return [json.loads(guest.run(f"taskset --cpu-list 1 {program} rxe0")) for _ in range(RUNS)]
+    def run_once() -> Times:
+        found = {}
+        for device in dict.fromkeys(device for device, _ in WORK):
+            kinds = " ".join(kind for on, kind in WORK if on == device)
+            printed = json.loads(guest.run(f"taskset --cpu-list 1 {program} {device} {kinds}"))
+            found |= {(device, kind): seconds for kind, seconds in printed.items()}
+        return found
+
+    def take_turn() -> list[Times]:
+        return [run_once() for _ in range(RUNS)]
 
     alone, watched = [], []
     for _ in range(ROUNDS):

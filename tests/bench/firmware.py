@@ -4,6 +4,7 @@ import signal
 import statistics
 from collections.abc import Callable, Iterator
 
+from tests.lab import connect
 from tests.lab.oracles import growth
 
 from .bench import Bench
@@ -42,6 +43,16 @@ def commands(bench: Bench) -> Iterator[Row]:
         yield Row(
             f"Firmware commands of a steady sample, {device[:4]}", f"{ours}", against, "", "0", ours == 0
         )
+
+    connect.install(bench.guest)
+    pairs = bench.scaled(250)
+    for device in ("mlx4_0", "mlx5_0"):
+        # Under the agent, which then knows their ring and reads it with each sample.
+        connect.attempts(bench.guest.start(f"exec connect {device} -n {pairs} -w write -h"))
+        server.next_sample(3)
+        ours = statistics.median(sent_during(bench, device, server.next_sample) for _ in range(5))
+        work = f"The same with {2 * pairs:,} connected QPs, {device[:4]}"
+        yield Row(work, f"{ours}", goal="0", met=ours == 0)
 
     qps = bench.scaled(5000)
     before = bench.guest.ledger("mlx5_0")
