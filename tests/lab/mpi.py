@@ -43,7 +43,7 @@ def running_alltoall(scene: Scene, job: int, ranks: int) -> Iterator[list[int]]:
 def start_on_two_hosts(scene: Scene, job: int, arguments: str = "", gid_on_a: int = IPV4_GID) -> Process:
     """Rank 0 is on host A and rank 1 on B. The guest must have `alltoall` on its PATH.
 
-    A rank outlives the other, as it does until mpirun hears from another node.
+    With `hold`, a rank outlives the other, as it does until mpirun hears from another node.
     """
     ranks = " : ".join(
         f"-np 1 env UCX_NET_DEVICES={host.device}:1 UCX_IB_GID_INDEX={gid} alltoall {arguments}"
@@ -51,6 +51,6 @@ def start_on_two_hosts(scene: Scene, job: int, arguments: str = "", gid_on_a: in
     )
     return scene.guest.start(
         f"""{scene.cgroup(job_cgroup(job))}; {ENVIRONMENT}
-        export UCX_RC_RETRY_COUNT=6 UCX_RC_TIMEOUT=500ms UCX_HANDLE_ERRORS=none
+        export UCX_RC_RETRY_COUNT=2 UCX_RC_TIMEOUT=1s UCX_HANDLE_ERRORS=none
         exec {alone_with(A.device, B.device)} {MPIRUN} {"--enable-recovery" if arguments else ""} {ranks}"""
     )

@@ -88,7 +88,7 @@ def test_skipped_hooks_count_as_dropped_and_give_no_cause(scene, guest, agent):
 
 
 @pytest.mark.core
-def test_the_old_abi_and_rdma_cm_are_seen_on_request(scene, guest, agent):
+def test_the_old_abi_is_seen_on_request_beside_rdma_cm(scene, guest, agent):
     agent.serve_with_defaults("--failures.write-abi")
     old = scene.doomed_job(1, f"-w {OVER_MEMLOCK['flags']}", OVER_MEMLOCK["ulimit"])
     listen = "exec rping -s -a 192.0.2.1"

@@ -34,20 +34,26 @@ def lose_peer(watched, job, device, good, ending=""):
 @pytest.mark.core
 def test_the_first_error_is_read_when_the_process_exits(watched):
     job = watched.new_job()
-    got = connect.run(watched.scene, job, "rxe0 -w bad-key -R 300")
-    assert (got.status, got.flushes) == (10, 300)
+    got = connect.run(watched.scene, job, "rxe0 -w send -R 300")
+    assert (got.status, got.flushes) == (13, 300)
     watched.assert_failure(
-        job, **got.completion, cause="remote_error", device="rxe0", peer=OWN_ADDRESS, gid_index=1, exit_code=1
+        job,
+        **got.completion,
+        cause="receiver_not_ready",
+        device="rxe0",
+        peer=OWN_ADDRESS,
+        gid_index=1,
+        exit_code=1,
     )
 
 
 def test_an_error_is_read_when_its_qp_is_destroyed(watched):
     job = watched.new_job()
     # The good completions that follow leave nothing of it in the ring.
-    process = connect.start(watched.scene, job, "rxe0 -w send -d + -w write -t 2000")
+    process = connect.start(watched.scene, job, "rxe0 -w bad-key -d + -w write -t 2000")
     got, _ = connect.attempts(process, 2)
-    assert got.status == 13
-    watched.assert_failure(job, **got.completion, cause="receiver_not_ready", count=1)
+    assert got.status == 10
+    watched.assert_failure(job, **got.completion, cause="remote_error", count=1)
 
 
 def test_a_request_with_a_bad_local_key(watched):

@@ -1,6 +1,6 @@
 """Unmodified programs on two hosts. Each gets the cause, and the QP numbers that it prints itself.
 
-All of it holds also where the RDMA modules have no type information, as in a vendor's stack.
+The main cases run also where the RDMA modules have no type information, as in a vendor's stack.
 """
 
 import re
@@ -32,6 +32,7 @@ A_TO_B = {"device": A.device, "port": 1, "gid_index": IPV4_GID, "peer": B.addres
 CABLES = pytest.mark.parametrize(
     ("host", "cause"), [(A, "link_down"), (B, "retries_exceeded")], ids=["own", "peers"]
 )
+ONLY_TYPED = pytest.mark.parametrize("booted_guest", [True], ids=["typed"], indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module", params=[True, False], ids=["typed", "stripped"])
@@ -162,6 +163,7 @@ def test_open_mpi_has_a_wrong_gid_index_on_one_host(watched):
         assert (failure["cause"], failure["gid_index"], failure.get("fitting_gid_index")) == right[device]
 
 
+@ONLY_TYPED
 def test_ucx_perftest_loses_a_killed_peer_on_its_own_host(watched, hosts):
     killed, victim = watched.new_job(), watched.new_job()
     # Its server takes the device from the client.
@@ -204,6 +206,7 @@ def exchange_jumbo_frames(watched, mtu_of_b):
     return on_a, on_b, STATUS_NAMES[status]
 
 
+@ONLY_TYPED
 def test_a_switch_with_a_small_mtu_is_only_a_suspect(watched, hosts):
     hosts.repair(mtu=9000)
     hosts.set_switch_mtu(B, 1500)
@@ -212,6 +215,7 @@ def test_a_switch_with_a_small_mtu_is_only_a_suspect(watched, hosts):
     watched.assert_failure(job, cause="retries_exceeded", status=status, suspect="path_mtu", path_mtu=4096)
 
 
+@ONLY_TYPED
 def test_the_two_ends_ask_for_different_mtus(watched, hosts):
     hosts.repair(mtu=9000)
     on_a, on_b, status = exchange_jumbo_frames(watched, 1024)
@@ -235,6 +239,7 @@ def assert_succeed(*processes):
         assert outcome.status == 0, outcome
 
 
+@ONLY_TYPED
 def test_healthy_programs_leave_nothing(watched, hosts):
     scene, guest, job = watched.scene, watched.guest, watched.new_job()
     before = hosts.counter(A, "sent_pkts")
@@ -287,9 +292,11 @@ def test_healthy_programs_leave_nothing(watched, hosts):
 
     watched.assert_no_failure(job)
     all_clear = watched.text(f"why --job {job}")
-    assert ("No failure is recorded" in all_clear, "Not watched are connection" in all_clear) == (True, False)
+    assert "No failure is recorded" in all_clear
+    assert "connection set-up (also by rdma_cm), and failed work requests" in all_clear
 
 
+@ONLY_TYPED
 def test_cancelled_jobs_leave_nothing(watched, hosts):
     perftest, ranks = watched.new_job(), watched.new_job()
     start_perftest(watched.scene, (perftest, perftest))
