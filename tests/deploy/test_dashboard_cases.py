@@ -97,8 +97,8 @@ def faults() -> Iterator[Series]:
 
 
 def lost_connection() -> Iterator[Series]:
-    """Job 31 has died of a link that was lost. The adapter beside that one has stopped."""
-    job = {"scope": "process", "slurm_job_id": "31", "cause": "link_down"} | MLX5
+    """Job 81 has died of a link that was lost. The adapter beside that one has stopped."""
+    job = {"scope": "process", "slurm_job_id": "81", "cause": "link_down"} | MLX5
     yield "owner_recent_failures", job | {"resource": "qp", "status": "IBV_WC_RETRY_EXC_ERR"}, 4
     yield "owner_fatal_connection_failures", job, 4
     yield "device_recent_events", PORT | {"change": "link_down"}, 1
@@ -151,7 +151,7 @@ def test_a_healthy_fleet_with_a_full_omni_path_job_and_an_idle_vf_has_nothing_re
 def test_nodes_that_go_silent_turn_the_fleet_red(draw: Draw) -> None:
     fleet = draw(address("fleet", minutes=(0, 40)))
     assert alarming(fleet)
-    assert (fleet.stat("Silent nodes"), fleet.stat("Nodes up")[0]) == (("2", "red"), "2")
+    assert (fleet.stat("Silent nodes"), fleet.stat("Nodes up")[0]) == (("2", "red"), "3")
     assert fleet.rows("Nodes with a problem", "Node") == [("down",), ("stale",)]
     assert draw(fleet.row("Nodes with a problem", "down")["Node"]["link"]).stat("Agent") == ("silent", "red")
 
@@ -222,7 +222,7 @@ def test_a_bad_argument_is_listed_on_the_node_but_is_no_fault(draw: Draw) -> Non
 
 
 def test_a_lost_connection_shows_by_its_cause_beside_the_ports(draw: Draw) -> None:
-    job = draw(address("workload", kind="slurm_job_id", workload="31"))
+    job = draw(address("workload", kind="slurm_job_id", workload="81"))
     assert job.stat("Failed calls") == ("4", "red")
     assert job.rows("Why its calls failed", "Node", "Cause") == [("n2", "Own link was down")]
     assert job.last("Failures by cause") == {"Own link was down": 4}

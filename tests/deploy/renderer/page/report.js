@@ -84,7 +84,7 @@ export function report(scene) {
   if (!panels.every((panel) => hasData(panel) && elementOf(panel)?.querySelector("[data-content]")))
     return undefined;
 
-  const menu = ({ state: { name, value, options, error } }) => [
+  const menu = ({ state: { name, value, options = [], error } }) => [
     name,
     { chosen: [value].flat(), options: options.map((option) => option.value), error: error?.message ?? "" },
   ];
