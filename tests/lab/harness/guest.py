@@ -91,6 +91,10 @@ class Guest:
     def page_bytes(self) -> int:
         return int(self.run("getconf PAGESIZE"))
 
+    @functools.cached_property
+    def _is_arm64(self) -> bool:
+        return self.run("uname -m").strip() == "aarch64"
+
     def request(self, name: str, *arguments: object, timeout: float = 0) -> Any:
         self._channel.settimeout(timeout + DEADLINE_SECONDS)
         self._channel.sendall(json.dumps([name, *arguments]).encode() + b"\n")
@@ -149,6 +153,9 @@ class Guest:
     def compile(self, source: Path, *flags: str, compiler: str = "gcc") -> str:
         """Compiles a C file on the host, and returns the program's path in the guest."""
         strict = ["-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE"]
+        if compiler == "gcc" and self._is_arm64:
+            root = subprocess.check_output([LAB / "machine/fetch-arm64-root"], text=True).strip()
+            compiler, flags = "aarch64-linux-gnu-gcc", (f"--sysroot={root}", *flags)
         subprocess.run([compiler, *strict, source, *flags, "-o", self.work / source.stem], check=True)
         self.run(f"cp /mnt/{source.stem} /var/tmp/")
         return f"/var/tmp/{source.stem}"
