@@ -42,7 +42,7 @@ def hooks(bench: Bench) -> Iterator[Row]:
     program = guest.compile(Path(__file__).with_name("calls.c"), "-libverbs")
 
     def run_once() -> Times:
-        found = {}
+        found: Times = {}
         for device in dict.fromkeys(device for device, _ in WORK):
             kinds = " ".join(kind for on, kind in WORK if on == device)
             printed = json.loads(guest.run(f"taskset --cpu-list 1 {program} {device} {kinds}"))
