@@ -24,6 +24,7 @@ void for_each_field(Is<MissingDevice> auto& it, auto&& visit) {
   visit("identity", it.identity);
   visit("last_seen", it.last_seen);
   visit("was_in_use", it.was_in_use, Written::UnlessBlank);
+  visit("has_survivors", it.has_survivors, Written::UnlessBlank);
   visit("has_left_bus", it.has_left_bus, Written::UnlessBlank);
 }
 

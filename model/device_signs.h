@@ -36,7 +36,8 @@ struct MissingDevice {
   Identity identity;
   double last_seen = 0;
   bool was_in_use = false;
-  bool has_left_bus = false;  // Its PCI function has gone too, which unloading a driver does not do.
+  bool has_survivors = false;  // One of those programs was still running when it was missed.
+  bool has_left_bus = false;   // Its PCI function has gone too, which unloading a driver does not do.
 };
 
 enum class FirmwareState {

@@ -9,4 +9,7 @@ namespace verbscope {
 // if nothing shows what it has.
 bool is_in_use(const Device& device);
 
+// The processes that are known to have such a context.
+std::vector<Pid> pids_using(const Device& device);
+
 }  // namespace verbscope

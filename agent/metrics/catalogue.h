@@ -54,7 +54,7 @@ inline constexpr auto kCatalogue = std::to_array<Metric>({
   {"device_fault", "device cause",
    "1 while the adapter's firmware has stopped (the cause is firmware_fault) or the adapter has vanished (device_removed). Absent otherwise."},
   {"device_recent_events", "device port change",
-   "What has befallen the device in the last 15 minutes. The change is link_down or firmware_fault, or, if the device was in use, device_removed or transport_errors."},
+   "What has befallen the device in the last 15 minutes. The change is link_down, firmware_fault, transport_errors or, only if that was a fault, device_removed."},
 
   {"owner_info", "user OWNER", "Always 1. There is one series for each user that the owner's processes run as, by name or else by uid."},
   {"owner_used", "device resource OWNER", "How many of the resource the owner holds on the device."},

@@ -240,8 +240,8 @@ void add_device_events(Series& series, const Report& report) {
   std::map<std::tuple<std::string, std::string, DeviceChange>, uint64_t> sums;
   for (const DeviceEvent& event : report.recent.device_events) {
     if (event.is_lasting_fault()) series.add("device_fault", 1, event.device, name_of(event.change));
-    const bool is_trouble = event.change == DeviceChange::LinkDown ||
-                            event.change == DeviceChange::FirmwareFault || event.may_have_harmed_jobs();
+    const bool is_trouble =
+        event.change == DeviceChange::Removed ? event.is_fault : event.change != DeviceChange::AddressChange;
     if (is_trouble && report.taken_at - event.last_time < kRecentSeconds)
       sums[{event.device, event.port, event.change}] += event.count;
   }

@@ -77,8 +77,9 @@ class DeviceFollower {
     if (event == nullptr) event = &add(like, missing.was_in_use);
     if (identity.is_physical_function()) {
       event->has_left_bus |= missing.has_left_bus;
-      const bool was_fault = std::exchange(event->is_fault, event->has_left_bus || missing.was_in_use);
-      has_changed_ |= event->is_fault != was_fault;
+      const bool is_fault = event->has_left_bus || was_taken_from_a_job(missing);
+      has_changed_ |= is_fault && !event->is_fault;
+      event->is_fault |= is_fault;
       return;
     }
     like.change = DeviceChange::FirmwareFault;
@@ -129,6 +130,16 @@ class DeviceFollower {
   bool is_of_this_boot(const DeviceEvent& event) const {
     const std::string& id = snapshot_.host.boot_id;
     return id.empty() || event.boot_id.empty() || event.boot_id == id;
+  }
+
+  // That it was in use a moment before is no proof: a script may end the last job and unload the driver at
+  // once.
+  bool was_taken_from_a_job(const MissingDevice& missing) const {
+    const auto failed_on_it = [&](const FailedCall& call) {
+      return call.device_was_removed && call.device == missing.name;
+    };
+    return missing.has_survivors || (missing.was_in_use && snapshot_.calls &&
+                                     std::ranges::any_of(snapshot_.calls->failed, failed_on_it));
   }
 
   bool is_like(const DeviceEvent& event, const DeviceEvent& like) const {

@@ -177,7 +177,9 @@ bool DeviceTracker::has_changed(Sample& sample) {
 void DeviceTracker::note_use(const Snapshot& snapshot) const {
   for (const auto& tracked : devices_) {
     const Device* device = find_by(snapshot.devices, &Device::name, tracked->address.name);
-    if (device != nullptr) tracked->was_in_use = is_in_use(*device);
+    if (device == nullptr) continue;
+    tracked->was_in_use = is_in_use(*device);
+    tracked->users = pids_using(*device);
   }
 }
 

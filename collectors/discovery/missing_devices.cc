@@ -1,12 +1,33 @@
 #include "collectors/discovery/missing_devices.h"
 
+#include "collectors/procfs/process.h"
+
 namespace verbscope {
+namespace {
+
+struct Traces {
+  bool has_left_bus = false;
+  bool has_survivors = false;
+};
+
+Result<Traces> read_traces(const Paths& paths, const std::string& parent, const std::vector<Pid>& users) {
+  if (!exists(paths.sysfs + "/devices")) return fail(ErrorKind::Absent, "sysfs is not mounted");
+  // A process that has exited keeps its folder until it is reaped, but no open file.
+  const auto is_running = [&](Pid pid) {
+    return !entries_or_none(process_folder(paths.procfs, pid) + "/fd").empty();
+  };
+  return Traces{!parent.empty() && !exists(parent), std::ranges::any_of(users, is_running)};
+}
+
+}  // namespace
 
 void MissingDevices::note_departure(const TrackedDevice& device, const Identity& identity,
                                     const DeviceListing& listing, double last_seen) {
   const DeviceAddress& address = device.address;
   if (listing.has(address.sysfs_inode()) || (address.uverbs && listing.has(address.uverbs->inode))) return;
-  entries_.push_back({{address.name, identity, last_seen, device.was_in_use}, address.parent_folder});
+  entries_.push_back({{address.name, identity, last_seen, device.was_in_use},
+                      address.parent_folder,
+                      device.was_in_use ? device.users : std::vector<Pid>()});
 }
 
 // The kernel removes a function's device first, and the function itself some seconds later
@@ -16,14 +37,15 @@ void MissingDevices::report(Sample& sample) {
   for (Entry& entry : entries_) {
     sample.attempt(
         {.what = "missing device", .instance = std::hash<std::string>()(entry.device.name)},
-        [sysfs = sample.options.paths.sysfs, parent = entry.parent_folder]() -> Result<bool> {
-          if (!exists(sysfs + "/devices")) return fail(ErrorKind::Absent, "sysfs is not mounted");
-          return !parent.empty() && !exists(parent);
+        [paths = sample.options.paths, parent = entry.parent_folder, users = std::exchange(entry.users, {})] {
+          return read_traces(paths, parent, users);
         },
-        [&snapshot, &entry](const Reading<bool>& has_left_bus) {
-          entry.is_doubtful = !has_left_bus.value;
-          if (has_left_bus.value)
-            snapshot.missing_devices.emplace_back(entry.device).has_left_bus = *has_left_bus.value;
+        [&snapshot, &entry](const Reading<Traces>& traces) {
+          entry.is_doubtful = !traces.value;
+          if (entry.is_doubtful) return;
+          entry.device.has_left_bus = traces.value->has_left_bus;
+          entry.device.has_survivors |= traces.value->has_survivors;
+          snapshot.missing_devices.push_back(entry.device);
         });
   }
   sample.run();

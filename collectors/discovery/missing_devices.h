@@ -20,6 +20,7 @@ class MissingDevices {
   struct Entry {
     MissingDevice device;
     std::string parent_folder;
+    std::vector<Pid> users;    // Until the first report.
     bool is_doubtful = false;  // It may be only sysfs that has gone.
   };
   std::vector<Entry> entries_;

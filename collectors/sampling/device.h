@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <typeindex>
+#include <vector>
 
 #include "model/snapshot.h"
 
@@ -80,6 +81,7 @@ class TrackedDevice {
   DeviceAddress address;
 
   bool was_in_use = false;  // By programs, in the last sample and in every poll since.
+  std::vector<Pid> users;   // In that sample.
   bool is_lost = false;     // The device was not at its address, and is to be located anew.
   uint64_t moves_of_pins =
       0;  // Rises when a holder's pinned memory changes, as when one MR replaces another.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.acts import add_rxe, job_owner, one, pci_address, picked, remove_rxe
+from tests.lab.acts import add_rxe, driver_scripts, job_owner, one, pci_address, picked, remove_rxe
 from tests.lab.harness import wait_until
 from tests.lab.oracles import growth
 
@@ -75,6 +75,21 @@ def test_an_adapter_that_leaves_the_bus_under_a_job_is_critical_until_it_is_back
     server.wait_for("device_fault", None)
     assert not is_critical(guest)
     assert "until" in one(events_of(agent, 91), change="device_removed")
+
+
+def test_unbinding_the_driver_is_a_fault_only_from_under_a_job(scene, guest, agent):
+    unbind, bind = driver_scripts(guest, "mlx5_2")
+    scene.afterwards(bind)
+    server = agent.serve("--devices.include mlx5_2")
+    for ends_first in (True, False):
+        job = scene.lasting_job(1, "-d mlx5_2 -q 1")
+        server.next_sample(2)
+        if ends_first:
+            job.stop()
+        guest.run(unbind)
+        assert is_critical(guest) != ends_first
+        guest.run(bind)
+        assert not is_critical(guest)
 
 
 def test_a_fault_in_the_real_log_is_critical_with_no_agent_until_the_driver_is_bound_again(

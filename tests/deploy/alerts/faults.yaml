@@ -20,12 +20,12 @@ tests:
       - {eval_time: 5m, alertname: VerbscopeAdapterVanished}
       - {eval_time: 10m, alertname: VerbscopeFirmwareStopped}
 
-  - name: an adapter that stays away pages, but not one that is reset, nor a VF that is destroyed under a job
+  - name: an adapter that stays away pages, but not one that is reset
     interval: 1m
     input_series:
       - {series: 'verbscope_device_fault{instance="n1", device="mlx5_0", cause="device_removed"}', values: 1x9 stale}
       - {series: 'verbscope_device_fault{instance="n2", device="mlx5_0", cause="device_removed"}', values: 1 1 stale}
-      - {series: 'verbscope_device_recent_events{instance="n3", device="mlx5_9", change="device_removed"}', values: 1x9}
+      - {series: 'verbscope_device_recent_events{instance="n2", device="mlx5_0", change="device_removed"}', values: 1x9}
     alert_rule_test:
       - {eval_time: 1m, alertname: VerbscopeAdapterVanished}
       - eval_time: 2m

@@ -247,6 +247,15 @@ TEST_F(SamplerOfDeviceEvents, ADriverThatIsUnloadedJustAfterTheLastJobIsNoFault)
   EXPECT_THAT(events().at(0).users, IsEmpty());
 }
 
+TEST_F(SamplerOfDeviceEvents, NorIsOneThatIsUnloadedBeforeAPollHasSeenTheJobEnd) {
+  start_job(7);
+  sample();
+  end_job(7);
+  host.remove_device(0);
+  EXPECT_THAT(check(), kIsNotCritical);
+  EXPECT_THAT(report_metrics(sample()), Not(HasSubstr("mlx5_0")));
+}
+
 TEST_F(SamplerOfDeviceEvents, AVfThatIsDestroyedUnderAJobIsToldToThatJobAndIsNoFault) {
   host.link(device + "/device/physfn", "../0000:00:00.0");
   start_job(7);
