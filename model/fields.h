@@ -314,6 +314,7 @@ void for_each_field(Is<WorkloadHistory> auto& it, auto&& visit) {
   visit("since", it.since);
   visit("until", it.until);
   visit("peaks", it.peaks);
+  visit("peers", it.peers);
   visit("has_lost_failures", it.has_lost_failures, Written::UnlessBlank);
 }
 

@@ -42,6 +42,7 @@ struct WorkloadHistory {
   double since = 0;             // 0 if it may be older than the history.
   std::optional<double> until;
   std::vector<JobPeak> peaks;      // Only of a batch job.
+  std::vector<std::string> peers;  // The first that its QPs were connected to.
   bool has_lost_failures = false;  // Some had to make room for newer ones.
 };
 

@@ -54,14 +54,18 @@ class JobCommand final : public Command {
     const CurrentHistory current = current_history(invocation.settings, filter_);
     JobSummary summary{.host = host_name(), .job = printable(id), .why = answer_from(current, filter_)};
     if (hides_others_) hide_others(summary.why, id);
-    if (current.stored) summary.peaks = peaks_of_job(current.stored->history, id);
+    if (current.stored) {
+      summary.peaks = peaks_of_job(current.stored->history, id);
+      summary.peers = peers_of_job(current.stored->history, id);
+    }
     summary.came_near_limit = std::ranges::any_of(
         summary.peaks, [&](const JobPeak& peak) { return came_near(peak, invocation.settings.policy.near); });
-    if (current.stored && summary.peaks.empty())
+    const bool has_used_a_device = !summary.peaks.empty() || !summary.peers.empty();
+    if (current.stored && !has_used_a_device)
       summary.why.notes.emplace_back("No sample that is still kept shows this job using an RDMA device.");
 
     const auto has_users = [](const DeviceEvent& event) { return !event.users.empty(); };
-    const bool is_known = !summary.peaks.empty() || !summary.why.failures.empty() ||
+    const bool is_known = has_used_a_device || !summary.why.failures.empty() ||
                           std::ranges::any_of(summary.why.device_events, has_users);
     const ExitCode code = is_known ? kSuccess : summary.why.is_all_clear ? kFailure : kCannotTell;
     if (json_) return print(job_json(summary), code, kCannotTell);

@@ -361,6 +361,7 @@ std::string job_json(const JobSummary& summary) {
             {"job", summary.job},
             {"near_limit", summary.came_near_limit},
             {"peaks", list_of(summary.peaks, peak_json)}};
+  if (!summary.peers.empty()) json["peers"] = summary.peers;
   json.update(answer_json(summary.why));
   return text_of(json) + '\n';
 }

@@ -140,6 +140,10 @@ std::string job_text(const JobSummary& summary, bool colour) {
     out.heading("The most that the job held in any sample");
     out.table(peaks_table(summary.peaks));
   }
+  if (!summary.peers.empty()) {
+    out.heading("The first peers that the job connected to");
+    out.paragraph(list_text(summary.peers, summary.peers.size()), 2);
+  }
   out.explain_terms();
   return std::move(out).text();
 }

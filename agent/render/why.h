@@ -22,6 +22,7 @@ struct JobSummary {
   std::string host;
   std::string job;
   std::vector<JobPeak> peaks;
+  std::vector<std::string> peers;
   bool came_near_limit = false;
   WhyAnswer why;
 };

@@ -35,6 +35,13 @@ bool raise_to(std::vector<JobPeak>& peaks, JobPeak now) {
   return true;
 }
 
+bool add_peer(std::vector<std::string>& peers, const std::string& peer) {
+  constexpr size_t kMostPeers = 16;
+  const bool is_added = peers.size() < kMostPeers && std::ranges::count(peers, peer) == 0;
+  if (is_added) peers.push_back(peer);
+  return is_added;
+}
+
 // A job that runs in a pod is the job.
 using WorkloadId = std::tuple<std::string, std::string, std::string>;
 WorkloadId id_of(const Owner& owner) {
@@ -66,6 +73,7 @@ class Workloads {
     if (is_slot(owner) && uid && uid != workload.uid) {
       workload.uid = uid;
       workload.peaks.clear();  // They were another user's.
+      workload.peers.clear();
     }
     if (!workload.uid) workload.uid = uid;
     workload.until.reset();
@@ -118,6 +126,13 @@ bool follow_workloads(History& history, const Snapshot& snapshot, const Measurem
   for (const Event& event : new_events) {
     if (is_workload(event.owner)) workloads.note_alive(event.owner, event.uid);
   }
+  if (snapshot.calls) {
+    for (const NewPeer& connected : snapshot.calls->new_peers) {
+      const Owner owner = owner_of({.cgroups = connected.cgroups}, {snapshot.pods, now.job_patterns});
+      if (is_workload(owner))
+        has_changed |= add_peer(workloads.note_alive(owner, connected.uid).peers, connected.peer);
+    }
+  }
   std::set<WorkloadId> holding;
   for (const ProcessReport& process : now.processes) {
     if (is_workload(process.owner) && holding.insert(id_of(process.owner)).second)
@@ -157,6 +172,16 @@ void join_workload(History& history, WorkloadHistory workload) {
   known->has_lost_failures |= workload.has_lost_failures;
   if (!known->uid) known->uid = workload.uid;
   for (JobPeak& peak : workload.peaks) raise_to(known->peaks, std::move(peak));
+  for (const std::string& peer : workload.peers) add_peer(known->peers, peer);
+}
+
+std::vector<std::string> peers_of_job(const History& history, std::string_view id) {
+  std::vector<std::string> peers;
+  for (const WorkloadHistory& job : history.workloads) {
+    if (!is_of_job(job.owner, id)) continue;
+    for (const std::string& peer : job.peers) add_peer(peers, peer);
+  }
+  return peers;
 }
 
 std::vector<JobPeak> peaks_of_job(const History& history, std::string_view id) {

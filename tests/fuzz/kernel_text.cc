@@ -5,6 +5,7 @@
 #include "collectors/discovery/locate.h"
 #include "collectors/host/cgroups.h"
 #include "collectors/host/debug_switches.h"
+#include "collectors/host/firmware_lines.h"
 #include "collectors/host/kernel_log.h"
 #include "collectors/ports/ports.h"
 #include "collectors/procfs/descriptors.h"
@@ -45,6 +46,7 @@ void verbscope::fuzz(std::string_view input) {
     parse_logged_refusal(line);
     is_foreign_memory(line);
     match_job_patterns(line);
+    parse_firmware_line(line);
     require(!contains(resolve_cgroup("/a/b", line) + "/", "/../"));
     if (const auto record = parse_log_record(line)) module_of_line(record->text, {"mlx5_core"});
   }

@@ -87,7 +87,7 @@ def test_the_epilog_reports_a_failure_as_the_user_and_leaves_a_healthy_job_alone
     assert errors.startswith("remark\n") and " QPs rxe0 7 " in " ".join(errors.split())
 
     _, _, errors = run_after_a_sample("flawless", "hog -d rxe0 -q 7", 7, "true")
-    assert "No RDMA call of this job was seen to fail." in errors
+    assert "No failure is recorded for Slurm job" in errors
 
     submit(cluster, "echo no RDMA", "plain.out")
     wait_for_the_end(cluster)

@@ -201,6 +201,14 @@ TEST_F(Connections, StoppedFirmwareIsTheCauseOfWhatFailsUnderIt) {
   const Event event = verdict();
   EXPECT_EQ(std::tie(event.cause, event.log_line),
             std::tuple("firmware_fault", "device's health compromised"));
+  EXPECT_EQ(event.fact_text("firmware"), "late");
+
+  for (const bool has_stopped : {false, true}) {
+    agent.history.device_events.at(0).until = agent.now + 5;
+    agent.history.device_events.at(0).is_fault = has_stopped;
+    fail_without_connection("ibv_create_cq", "cq", "EIO");
+    EXPECT_EQ(verdict().fact_text("firmware"), has_stopped ? "stopped" : "");
+  }
 }
 
 TEST_F(Connections, APathMtuIsTheCauseOnlyWhereItIsKnownNotToFit) {

@@ -61,6 +61,19 @@ TEST(JobPeaks, ThoseOfASlotGoWithItsUser) {
   EXPECT_THAT(history.workloads[0].peaks, IsEmpty());
 }
 
+TEST(JobPeers, TheFirstAreKeptEvenOfAJobThatNoSampleHasSeen) {
+  Snapshot snapshot{.calls = CallWatch()};
+  for (int peer = 0; peer < 60; ++peer)
+    snapshot.calls->new_peers.push_back(
+        {7, {"/system.slice/slurmstepd.scope/job_5"}, "LID " + std::to_string(peer / 2)});
+  History history;
+  EXPECT_TRUE(follow_workloads(history, snapshot, {}, {}));
+  EXPECT_FALSE(follow_workloads(history, snapshot, {}, {}));
+  const auto peers = peers_of_job(history, "5");
+  EXPECT_EQ(std::tuple(peers.size(), peers.at(0), peers.at(1)), std::tuple(16U, "LID 0", "LID 1"));
+  EXPECT_THAT(peers_of_job(history, "6"), IsEmpty());
+}
+
 TEST(JobPeaks, APeakIsNearItsLimitUnlessJobsTakeAllOfThatByDesign) {
   EXPECT_TRUE(came_near({"mlx4_0", "uar", 80, 100}, 0.8));
   EXPECT_TRUE(came_near({"", "memlock", 80, 100}, 0.8));
