@@ -71,7 +71,7 @@ static __noinline void note_cm_addresses(__u32 id, __u64 own, __u64 peer) {
 static __always_inline void read_cm_event(struct cm_request* request, __u64 reply) {
   request->id = user_u32(reply + 8);
   request->event = user_u32(reply + 12);
-  request->result = user_u32(reply + 16);
+  request->result = (int)user_u32(reply + 16);
   const __u16 event = request->event;
   if (event <= CM_ADDR_ERROR) {
     request->call = CALL_CM_RESOLVE_ADDR;
@@ -105,7 +105,7 @@ static __always_inline void read_cm_request(struct cm_request* request, __u64 he
       return note_cm_addresses(request->id, body + 8, 0);
     case CM_RESOLVE_IP:
       if (has_failed) request->call = CALL_CM_RESOLVE_ADDR;
-      request->id = user_u32(body + 2 * kIpAddressBytes);
+      request->id = user_u32(body + 2UL * kIpAddressBytes);
       return note_cm_addresses(request->id, body, body + kIpAddressBytes);
     case CM_RESOLVE_ADDR:
       if (has_failed) request->call = CALL_CM_RESOLVE_ADDR;
@@ -175,7 +175,7 @@ int on_cm_return(struct pt_regs* registers) {
   const __u64* header = bpf_map_lookup_elem(&cm_writes, &thread);
   if (header == NULL) return 0;
   const long result = RESULT(registers);
-  struct cm_request request = {.result = is_error(result) ? result : 0};
+  struct cm_request request = {.result = is_error(result) ? (int)result : 0};
   read_cm_request(&request, *header);
   bpf_map_delete_elem(&cm_writes, &thread);
   if (request.call == CALL_NONE) return 0;
