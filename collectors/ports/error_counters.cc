@@ -1,6 +1,8 @@
 // For processes whose completion rings cannot be read: whether a port's counters of transport errors rose
 // while they ran. A reading costs firmware commands, so it is made only when such a process comes or goes,
 // and when somebody asks about a job.
+#include <fmt/core.h>
+
 #include "base/files.h"
 #include "collectors/sources.h"
 #include "model/drivers.h"
@@ -27,7 +29,8 @@ ErrorCounts read_error_counts(const std::string& folder, const std::vector<std::
       }
     }
   };
-  for (const std::string& port : ports) read_group(port, folder + "/ports/" + port + "/hw_counters/");
+  for (const std::string& port : ports)
+    read_group(port, fmt::format("{}/ports/{}/hw_counters/", folder, port));
   if (counts.empty()) read_group("", folder + "/hw_counters/");
   return counts;
 }
