@@ -3,6 +3,7 @@
 The main cases run also where the RDMA modules have no type information, as in a vendor's stack.
 """
 
+import json
 import re
 import signal
 
@@ -294,6 +295,7 @@ def test_healthy_programs_leave_nothing(watched, hosts):
     all_clear = watched.text(f"why --job {job}")
     assert "No failure is recorded" in all_clear
     assert "connection set-up (also by rdma_cm), and failed work requests" in all_clear
+    assert sorted(json.loads(watched.user.run(f"job {job} --json"))["peers"]) == [A.address, B.address]
 
 
 @ONLY_TYPED
