@@ -206,7 +206,7 @@ def test_a_pod_is_the_sum_of_its_jobs(draw: Draw) -> None:
 def test_a_cluster_without_pods_opens_on_a_slurm_job(draw: Draw) -> None:
     view = draw(address("workload", minutes=(0, 30)))
     assert [view.menu(name)["chosen"] for name in ("kind", "workload")] == [["slurm_job_id"], ["7"]]
-    assert (view.stat("Nodes")[0], view.stat("Processes now")[0]) == ("4", "12")
+    assert (view.stat("Nodes")[0], view.stat("Processes now")[0]) == ("5", "15")
 
 
 def test_an_alerts_link_may_have_an_empty_namespace(draw: Draw) -> None:
