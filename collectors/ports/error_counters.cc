@@ -3,8 +3,6 @@
 // and when somebody asks about a job.
 #include <fmt/core.h>
 
-#include <fmt/core.h>
-
 #include "base/files.h"
 #include "collectors/sources.h"
 #include "model/drivers.h"

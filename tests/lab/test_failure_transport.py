@@ -3,10 +3,13 @@
 Soft-RoCE and the models write each entry. What the job's library read from it is the oracle.
 """
 
+import errno
+
 import pytest
 
 from tests.lab import connect
 from tests.lab.acts import one
+from tests.lab.harness.guest import LAB
 from tests.lab.oracles import firmware_commands, growth
 
 OWN_ADDRESS = "192.0.2.1"  # rxe0's
@@ -77,6 +80,17 @@ def test_good_work_and_flushes_that_the_job_asks_for_leave_nothing(watched, devi
     got = connect.run(watched.scene, job, f"{device} -w write -t 1500 -d + -R 9 -e -d + -w write -R 9 -e")
     assert (got.status, got.flushes) == (0, 9)
     watched.assert_no_failure(job)
+
+
+def test_a_set_up_that_the_firmware_refuses_has_its_peer_too(watched):
+    watched.guest.add_program(LAB / "programs/skip_init.c", "-libverbs", "-lmlx5")
+    job = watched.new_job()
+    process = watched.scene.start_job(job, f"skip_init mlx5_0 {NOBODYS_LID} 77")
+    qpn, error, firmware_status = map(int, process.lines(1)[0].split())
+    assert (error, firmware_status != 0) == (errno.EREMOTEIO, True)
+    watched.assert_failure(
+        job, call="mlx5dv_devx_obj_modify", errno="EREMOTEIO", qpn=qpn, peer=f"LID {NOBODYS_LID}", peer_qpn=77
+    )
 
 
 @pytest.mark.also_on("6.1")
