@@ -100,6 +100,7 @@ void for_each_field(Is<Recovery> auto& it, auto&& visit) {
   visit("errno", it.error);
   visit("peer", it.peer, Written::UnlessBlank);
   visit("is_retry", it.is_retry, Written::UnlessBlank);
+  visit("failures", it.failures);
 }
 
 void for_each_field(Is<NewPeer> auto& it, auto&& visit) {

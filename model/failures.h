@@ -134,6 +134,7 @@ struct Recovery {
   std::string error;
   std::string peer;
   bool is_retry = false;  // It got no less than it had asked for, and on the same device.
+  uint64_t failures = 1;  // That it has so got past.
 };
 
 // A process connected a QP.

@@ -111,7 +111,10 @@ class DeviceFollower {
     } else if (notice.state == FirmwareState::Started) {
       event->until = notice.time;
     } else if (notice.state != FirmwareState::Silent) {
-      event->may_pass = false;
+      // A log that is read back to the boot may have one late command weeks after a heartbeat that came back.
+      const bool is_unrelated =
+          notice.state == FirmwareState::Late && notice.time - event->last_time >= kRecentSeconds;
+      event->may_pass &= is_unrelated;
     }
     event->log_seconds = notice.log_seconds;
     event->last_time = notice.time;

@@ -37,17 +37,17 @@ void add_connections(Event& known, const Event& repeat) {
 
 // The other peers of the entry stay failures. Returns whether that was the last one, which is kept for its
 // name.
-bool withdraw_peer(Event& event, const std::string& peer) {
-  const auto reached = std::ranges::find(event.connections, peer, &Connection::peer);
-  if (reached == event.connections.end()) return false;
-  if (reached->failures >= event.count) {
-    reached->failures = 0;
-    return true;
-  }
-  if (event.connections.size() > 1) {
-    event.count -= reached->failures;
-    event.connections.erase(reached);
-  }
+bool withdraw_peer(Event& event, const Recovery& recovery) {
+  uint64_t of_unlisted_peers = event.count;
+  for (const Connection& connection : event.connections)
+    of_unlisted_peers = minus(of_unlisted_peers, connection.failures);
+  const auto reached = std::ranges::find(event.connections, recovery.peer, &Connection::peer);
+  const bool is_listed = reached != event.connections.end();
+  const uint64_t withdrawn =
+      is_listed ? std::exchange(reached->failures, 0) : std::min(recovery.failures, of_unlisted_peers);
+  if (withdrawn >= event.count) return true;
+  event.count -= withdrawn;
+  if (is_listed && event.connections.size() > 1) event.connections.erase(reached);
   return false;
 }
 
@@ -61,9 +61,9 @@ void add_to_totals(History& history, const Event& event, uint64_t count) {
       count;
 }
 
-// Any later success shows that a call which nothing explains was a probe. But a call that met a limit, and
-// any registration, counts as got past only if the very same request went through. A rank that is refused 1
-// GiB of a GPU's memory, and then registers a page for its last message, has still failed.
+// Any later success shows that a call which nothing explains was a probe. But a call that met a limit, a
+// connection and any registration count as got past only if the very same request went through. A rank that
+// is refused 1 GiB of a GPU's memory, and then registers a page for its last message, has still failed.
 bool withdraw_probes(History& history, const CallWatch& calls, double now) {
   bool has_withdrawn = false;
   for (const Recovery& recovery : calls.recoveries) {
@@ -72,9 +72,10 @@ bool withdraw_probes(History& history, const CallWatch& calls, double now) {
                                   (recovery.device.empty() || event.device == recovery.device) &&
                                   std::tie(event.call, event.resource, event.error) ==
                                       std::tie(recovery.call, recovery.resource, recovery.error);
-      const bool takes_a_retry = !event.cause.empty() || event.requested_bytes;
+      const bool takes_a_retry = !event.cause.empty() || event.requested_bytes ||
+                                 (!recovery.peer.empty() && event.call != kCreateAhCall);
       if (!is_its_failure || (takes_a_retry && !recovery.is_retry)) continue;
-      if (recovery.is_retry && event.is_of_a_connection() && !withdraw_peer(event, recovery.peer)) continue;
+      if (recovery.is_retry && event.is_of_a_connection() && !withdraw_peer(event, recovery)) continue;
       has_withdrawn |= std::exchange(event.outcome, EventOutcome::Probe) == EventOutcome::Failure;
     }
   }

@@ -140,7 +140,7 @@ class FailedCallSource final : public Source {
       const auto place = nodes_.place_of(seen);
       if (place && goes_on) {
         watch->recoveries.push_back({call.pid, place->device, call.call, call.resource, call.error,
-                                     call.connection ? call.connection->peer : "", is_retry});
+                                     call.connection ? call.connection->peer : "", is_retry, call.count});
       }
       if (exit_status && find_by(watch->ends, &ProcessEnd::pid, call.pid) == nullptr)
         watch->ends.push_back(end_of(call.pid, *exit_status));

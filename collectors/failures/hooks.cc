@@ -245,12 +245,12 @@ class BpfHooks final : public FailureHooks {
 
  private:
   // A rank on each CPU may open eight devices twice, after its libraries have opened and closed them once.
-  // Each CPU reserves 128 of the setbacks, whose list is common to all.
+  // Each CPU reserves 128 of the setbacks and of the ids, whose lists are common to all.
   void size_maps_for_cpus() const {
     const auto cpus = static_cast<uint32_t>(std::max(libbpf_num_possible_cpus(), 1));
     for (const auto& [name, entries_per_cpu] :
          {std::pair("contexts", 32U), std::pair("holdings", 16U), std::pair("notes", 32U),
-          std::pair("setbacks", 160U), std::pair("cm_writes", 16U), std::pair("cm_ids", 32U)}) {
+          std::pair("setbacks", 160U), std::pair("cm_writes", 16U), std::pair("cm_ids", 160U)}) {
       bpf_map__set_max_entries(map(name), std::max(bpf_map__max_entries(map(name)), cpus * entries_per_cpu));
     }
   }

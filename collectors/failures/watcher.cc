@@ -61,7 +61,7 @@ void CallWatcher::add_repeats(std::vector<SeenCall>& calls) {
     FailedCall& call = calls.emplace_back(known.first).call;
     call.is_repeat = true;
     call.count = repeats - std::exchange(known.reported, repeats);
-    follow(known.first, last_ns);
+    follow(known.first, call.count, last_ns);
     repeating_.push_back(std::move(known));
   }
 }
@@ -81,17 +81,20 @@ std::vector<SeenCall> CallWatcher::take_new_calls() {
   for (SeenCall& seen : firsts) {
     const auto [repeats, last_ns] = hooks_->repeats(bytes_of(seen.key));
     repeating_.push_back({seen, repeats});
-    follow(seen, std::max(seen.time_ns, last_ns));
     seen.call.count += repeats;
+    follow(seen, seen.call.count, std::max(seen.time_ns, last_ns));
     calls.push_back(std::move(seen));
   }
   return calls;
 }
 
-void CallWatcher::follow(const SeenCall& call, uint64_t last_ns) {
+void CallWatcher::follow(const SeenCall& call, uint64_t count, uint64_t last_ns) {
   const std::string key(reinterpret_cast<const char*>(&call.key), sizeof call.key);
   if (setbacks_.size() >= kMostWaiting && !setbacks_.contains(key)) return;
+  if (const auto known = setbacks_.find(key); known != setbacks_.end())
+    count += known->second.call.call.count;
   Setback& setback = setbacks_[key] = {call};
+  setback.call.call.count = count;
   setback.call.time_ns = last_ns;
 }
 

@@ -44,11 +44,11 @@ class CallWatcher {
   };
 
   struct Setback {
-    SeenCall call;         // Its `time_ns` is that of the last repeat.
+    SeenCall call;         // Its `time_ns` is that of the last repeat, and its count has them all.
     bool went_on = false;  // And that has been reported.
   };
 
-  void follow(const SeenCall& call, uint64_t last_ns);
+  void follow(const SeenCall& call, uint64_t count, uint64_t last_ns);
   void admit(std::span<const std::byte> event);
   void drop_repeats_of(const failure_key& key);
   void add_repeats(std::vector<SeenCall>& calls);

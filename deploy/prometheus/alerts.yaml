@@ -201,11 +201,13 @@ groups:
       # The agent keeps the series for 15 minutes after the failure, so there is nothing to wait for or look back on.
       # Healthy programs probe a device with bad arguments, so a failure counts only if a limit explains it or
       # its errno means that something ran out. A refusal that only the device or the kernel told of has no errno.
-      # Neither has a failed work request, but that has a status. A cause that is no limit is no shortage either.
+      # Neither has a failed work request, but that has a status. A cause that is no limit is no shortage either,
+      # except for a GPU's BAR1 or the host's memory, which cannot be told apart.
       - alert: VerbscopeCallsFailed
         expr: |
           label_replace(
             verbscope_owner_recent_failures{wall!=""} > 0
+            or verbscope_owner_recent_failures{cause="gpu_memory", errno="ENOMEM"} > 0
             or verbscope_owner_recent_failures{cause="", status="", errno=~"ENOMEM|EAGAIN|ENOSPC|EMFILE|ENFILE|"} > 0
             , "namespace", "$1", "pod_namespace", "(.+)")
         labels:
@@ -220,7 +222,8 @@ groups:
             {{ with $labels.device }}{{ . }} on {{ end }}{{ or $labels.node $labels.instance }}. The caller was
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
             {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.
-            {{ if not $labels.wall }}No known limit explains it.
+            {{ if eq $labels.cause "gpu_memory" }}A GPU's BAR1 or the host's memory may have run out.
+            {{- else if not $labels.wall }}No known limit explains it.
             {{- else if eq $labels.wall "uar" }}The device had run out of doorbell pages (UARs).
             {{- else if eq $labels.wall "device" }}The device had reached its limit.
             {{- else if eq $labels.wall "memory" }}Memory had run out.

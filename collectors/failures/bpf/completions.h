@@ -12,6 +12,7 @@ struct queue_pair {
   __u16 receive_ring;
   __u8 was_stopped;  // The job moved it to ERR or RESET, as an orderly end does. That flushes its work.
   __u8 told;
+  __u32 flush_seen_at;  // In seconds since the boot. 0 if no flush of its has been seen.
 };
 
 // By context and QP number. An entry is believed only for a QP that is here.
@@ -42,7 +43,7 @@ struct scan {
   __u32 rings_end;
   __u32 pass;
   bool is_walking;
-  bool ring_has_flush;  // One that is put off until the last pass.
+  bool ring_has_flush;  // One that is put off, so that the next walk must find it again.
   bool has_flush;
   bool skips_echoes;
 };
@@ -80,6 +81,15 @@ static __always_inline bool draft_error(__u32 hook, const struct scan* scan, con
   return !count_if_repeat(event);
 }
 
+// Flushes are written while the job's own request to stop the QP is still under way, and `was_stopped` is set
+// only when that returns. So another thread or a sample must see a flush for a while before it counts.
+static __always_inline bool is_flush_settled(__u32 hook, struct queue_pair* qp) {
+  const __u32 now = bpf_ktime_get_ns() / 1000000000;
+  if (qp->flush_seen_at == 0) qp->flush_seen_at = now;
+  return hook == HOOK_EXIT || now - qp->flush_seen_at >= 2;
+}
+enum { kLongAgo = 1 };
+
 // Returns whether the hook's draft is now to be sent.
 __noinline int take_error(__u32 hook) {
   struct scan* scan = scan_of(hook);
@@ -91,6 +101,10 @@ __noinline int take_error(__u32 hook) {
   if (qp == NULL || qp->told == TOLD_ERROR || (is_flush && (qp->told == TOLD_FLUSH || qp->was_stopped)))
     return false;
   if (scan->skips_echoes && (is_flush || entry->status == kStatusRetriesExceeded)) return false;
+  if (is_flush && !is_flush_settled(hook, qp)) {
+    scan->ring_has_flush = true;
+    return false;
+  }
   if (is_flush && scan->pass != PASS_FLUSHES) {
     scan->has_flush = scan->ring_has_flush = true;
     return false;

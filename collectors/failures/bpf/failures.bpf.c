@@ -48,15 +48,8 @@ int BPF_PROG(on_ioctl, struct pt_regs* registers, long result) {
     const int state = follow_modify(result != 0);
     if (state == QP_NONE || state == QP_ERROR || state == QP_RESET) return 0;
   } else if (result == 0 && (request->change != 0 || request->is_umem || request->call == CALL_RESIZE_CQ)) {
-    // A CQ outlives its QPs, so its ring has been read by the time that it goes.
-    const bool may_be_qp = request->change < 0 && (request->kind == HELD_QP || request->kind == HELD_KINDS);
-    const struct rdma_process* process = may_be_qp ? known_process(current_task(), current_pid()) : NULL;
-    if (process != NULL && process->has_connected && !request->is_wrapped) {
-      const __u32 slots = rings_of_destroyed_qp();
-      scan_own_ring(process, slots & 0xffff);
-      scan_own_ring(process, slots >> 16);
-    }
-    follow_object();
+    const __u32 destroyed_qp = follow_object();
+    if (destroyed_qp != 0) end_connection(destroyed_qp);
   }
   if (request->call == CALL_NONE) return 0;
   if (is_error(result)) follow_failure((int)-result);

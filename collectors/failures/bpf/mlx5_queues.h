@@ -14,6 +14,12 @@ struct queue {
   __u8 is_sized;
   __u16 ring;    // Of a CQ: its slot in the map `rings`. 0 if it cannot be read.
   __u32 number;  // That of a QP, of mlx5's CQ or of a umem.
+  // Of a QP: the handles of its CQs, or with DEVX their numbers.
+  __u32 send_cq;
+  __u32 receive_cq;
+  __u8 is_devx;
+  __u8 port;
+  __u8 is_connected;  // Then the map `queue_pairs` has it too.
 };
 
 enum { kSendBlockBytes = 64, kReceiveSegmentBytes = 16 };

@@ -14,18 +14,24 @@ enum qp_state {
   QP_NONE
 };
 
-// The request also has a queue key and sequence numbers, so it is read field by field. The extended
+// The request also has a queue key and sequence numbers, so it is read in pieces around those. The extended
 // request begins in the same way.
-static __always_inline enum qp_state read_modify_qp(struct connection* connection, __u64 command) {
+#define FIELD(name) offsetof(struct ib_uverbs_modify_qp, name)
+static __always_inline enum qp_state read_modify_qp(struct connection* connection, __u64 command,
+                                                    __u32 mask) {
   enum { kState = 1 << 0, kPort = 1 << 5, kPath = 1 << 7, kMtu = 1 << 8, kPeerQpn = 1 << 20 };
-#define FIELD(name) (command + offsetof(struct ib_uverbs_modify_qp, name))
-  const __u32 mask = user_u32(FIELD(attr_mask));
-  if (mask & kPort) connection->port = user_u32(FIELD(port_num));
-  if (mask & kMtu) connection->mtu = user_u32(FIELD(path_mtu));
-  if (mask & kPeerQpn) connection->peer_qpn = user_u32(FIELD(dest_qp_num));
+  union {
+    __u32 peer_qpn;
+    __u8 bytes[sizeof(struct ib_uverbs_modify_qp) - FIELD(dest_qp_num)];
+  } rest;
+  bpf_probe_read_user(&rest, sizeof rest, (const void*)(command + FIELD(dest_qp_num)));
+#define BYTE(name) rest.bytes[FIELD(name) - FIELD(dest_qp_num)]
+  if (mask & kPort) connection->port = BYTE(port_num);
+  if (mask & kMtu) connection->mtu = BYTE(path_mtu);
+  if (mask & kPeerQpn) connection->peer_qpn = rest.peer_qpn;
   if (mask & kPath) {
     struct ib_uverbs_qp_dest path = {};
-    bpf_probe_read_user(&path, sizeof path, (const void*)FIELD(dest));
+    bpf_probe_read_user(&path, sizeof path, (const void*)(command + FIELD(dest)));
     if (path.is_global) __builtin_memcpy(&connection->peer, path.dgid, sizeof path.dgid);
     connection->has_gid = path.is_global != 0;
     connection->peer_lid = path.is_global ? 0 : path.dlid;
@@ -33,8 +39,8 @@ static __always_inline enum qp_state read_modify_qp(struct connection* connectio
     connection->port = path.port_num;
     connection->has_peer = true;
   }
-  return mask & kState ? (__u8)user_u32(FIELD(qp_state)) : QP_UNCHANGED;
-#undef FIELD
+  return mask & kState ? BYTE(qp_state) : QP_UNCHANGED;
+#undef BYTE
 }
 
 static __always_inline enum qp_state read_devx_modify(struct connection* connection, __u64 command) {
@@ -104,21 +110,32 @@ __noinline int follow_modify(int has_failed) {
   const struct watched_context* context = context_of(request);
   const bool is_devx = request->call == CALL_DEVX_MODIFY_QP;
   const __u64 command = attribute_data(is_devx ? MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_IN : UVERBS_ATTR_CORE_IN);
-  const __u32 handle = is_devx ? attribute_data(MLX5_IB_ATTR_DEVX_OBJ_MODIFY_HANDLE)
-                               : user_u32(command + offsetof(struct ib_uverbs_modify_qp, qp_handle));
-  const struct queue* queue = context != NULL ? find_in(&queues, context, handle) : NULL;
+  // A verbs request has its mask just after the handle.
+  const __u64 handle_and_mask =
+      is_devx ? attribute_data(MLX5_IB_ATTR_DEVX_OBJ_MODIFY_HANDLE) : user_u64(command + FIELD(qp_handle));
+  struct queue* queue = context != NULL ? find_in(&queues, context, handle_and_mask) : NULL;
+  if (queue != NULL && queue->kind != HELD_QP) queue = NULL;
   struct queue_pair* qp =
-      queue != NULL && queue->kind == HELD_QP ? find_in(&queue_pairs, context, queue->number) : NULL;
-  if (qp != NULL) request->connection = qp->connection;
-  const enum qp_state state = is_devx ? read_devx_modify(&request->connection, command)
-                                      : read_modify_qp(&request->connection, command);
+      queue != NULL && queue->is_connected ? find_in(&queue_pairs, context, queue->number) : NULL;
+  struct connection* connection = &request->connection;
+  if (qp != NULL) {
+    *connection = qp->connection;
+  } else if (queue != NULL) {
+    *connection = (struct connection){.qpn = queue->number, .port = queue->port, .has_qpn = true};
+  }
+  const enum qp_state state = is_devx ? read_devx_modify(connection, command)
+                                      : read_modify_qp(connection, command, handle_and_mask >> 32);
   if (has_failed) return state;
-  if (state == QP_READY_TO_RECEIVE && request->connection.peer_qpn != 0) note_peer(&request->connection);
-  if (qp == NULL) return state;
 
-  qp->connection = request->connection;
-  if (state == QP_ERROR || state == QP_RESET) qp->was_stopped = true;
-  struct rdma_process* process = state == QP_READY_TO_RECEIVE ? own_process() : NULL;
-  if (process != NULL) process->has_connected = true;
+  if (state == QP_READY_TO_RECEIVE && connection->peer_qpn != 0) note_peer(connection);
+  if (qp != NULL) {
+    qp->connection = *connection;
+    if (state == QP_ERROR || state == QP_RESET) qp->was_stopped = true;
+  } else if (queue != NULL) {
+    queue->port = connection->port;
+    if (state == QP_READY_TO_RECEIVE) connect_qp(queue, context, connection);
+  } else if (state == QP_READY_TO_RECEIVE) {
+    note_unread_ring();
+  }
   return state;
 }

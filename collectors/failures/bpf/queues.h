@@ -164,32 +164,42 @@ static __always_inline void note_resize(struct watched_context* context) {
 
 // --- QPs.
 
-static __noinline __u16 ring_of_cq(const struct watched_context* context, __u32 attribute) {
-  const struct queue* cq = find_in(&queues, context, attribute_data(attribute));
-  return cq != NULL ? cq->ring : 0;
-}
-
-static __noinline __u16 ring_of_devx_cq(const struct watched_context* context, __u32 first_bit) {
-  const __u32 number = command_field(attribute_data(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN), first_bit, 24);
-  const __u64* slot = find_in(&mlx5_numbers, context, kCqNumber | number);
-  return slot != NULL ? *slot : 0;
-}
-
-static __noinline void add_qp(struct queue* queue, const struct watched_context* context,
-                              const struct request* request) {
-  struct queue_pair qp = {.connection.has_qpn = true};
-  if (request->kind == HELD_KINDS) {
-    if (devx_opcode_at(attribute_data(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN)) != MLX5_CREATE_QP) return;
-    queue->number = command_field(attribute_data(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT), 72, 24);
-    qp.send_ring = ring_of_devx_cq(context, 1192);     // cqn_snd
-    qp.receive_ring = ring_of_devx_cq(context, 1448);  // cqn_rcv
-  } else {
+// Only a QP that is connected can fail, so all else waits until then.
+static __always_inline void add_qp(struct queue* queue, const struct request* request) {
+  if (request->kind != HELD_KINDS) {
     queue->number = user_u32(attribute_data(UVERBS_ATTR_CREATE_QP_RESP_QP_NUM));
-    qp.send_ring = ring_of_cq(context, UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE);
-    qp.receive_ring = ring_of_cq(context, UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE);
+    queue->send_cq = attribute_data(UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE);
+    queue->receive_cq = attribute_data(UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE);
+    return;
   }
-  qp.connection.qpn = queue->number;
-  if (add_to(&queue_pairs, context, queue->number, &qp) != 0 || qp.send_ring == 0) note_unread_ring();
+  const __u64 command = attribute_data(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN);
+  queue->is_devx = true;
+  queue->number = command_field(attribute_data(MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_OUT), 72, 24);
+  queue->send_cq = command_field(command, 1192, 24);     // cqn_snd
+  queue->receive_cq = command_field(command, 1448, 24);  // cqn_rcv
+}
+
+static __noinline __u16 ring_of_cq(const struct watched_context* context, __u32 cq, bool is_devx) {
+  if (is_devx) {
+    const __u64* slot = find_in(&mlx5_numbers, context, kCqNumber | cq);
+    return slot != NULL ? *slot : 0;
+  }
+  const struct queue* queue = find_in(&queues, context, cq);
+  return queue != NULL ? queue->ring : 0;
+}
+
+static __noinline void connect_qp(struct queue* queue, const struct watched_context* context,
+                                  const struct connection* connection) {
+  struct queue_pair qp = {.connection = *connection,
+                          .send_ring = ring_of_cq(context, queue->send_cq, queue->is_devx)};
+  qp.receive_ring = queue->receive_cq == queue->send_cq
+                        ? qp.send_ring
+                        : ring_of_cq(context, queue->receive_cq, queue->is_devx);
+  queue->is_connected = add_to(&queue_pairs, context, queue->number, &qp) == 0;
+  struct rdma_process* process = own_process();
+  if (process == NULL) return;
+  process->has_connected = true;
+  if (!queue->is_connected || qp.send_ring == 0) process->has_unread_ring = true;
 }
 
 // --- Any queue.
@@ -210,32 +220,23 @@ static __always_inline void add_queue(struct watched_context* context, const str
   struct queue queue = {.kind = request->kind};
   if (is_mlx5(request)) queue = request->kind == HELD_KINDS ? devx_queue_of() : verbs_queue_of(request->kind);
   if (queue.kind == HELD_CQ) add_cq(&queue, context, request);
-  if (queue.kind == HELD_QP) add_qp(&queue, context, request);
+  if (queue.kind == HELD_QP) add_qp(&queue, request);
   add_to(&queues, context, handle_of(request), &queue);
   count_queue(context, request, &queue);
 }
 
-// Returns the slots of two rings, in 16 bits each, that are to be read before the queue is forgotten.
-static __always_inline __u32 rings_to_read(const struct watched_context* context,
-                                           const struct request* request) {
-  const struct queue* queue = find_in(&queues, context, handle_of(request));
-  const struct queue_pair* qp =
-      queue != NULL && queue->kind == HELD_QP ? find_in(&queue_pairs, context, queue->number) : NULL;
-  if (qp == NULL) return 0;
-  return qp->send_ring | (qp->receive_ring != qp->send_ring ? qp->receive_ring << 16 : 0);
-}
-
-static __always_inline void remove_queue(struct watched_context* context, const struct request* request) {
+// Returns the number of a connected QP, and else 0.
+static __always_inline __u32 remove_queue(struct watched_context* context, const struct request* request) {
   const __u32 handle = handle_of(request);
   const struct queue* known = find_in(&queues, context, handle);
   const struct queue queue = known != NULL ? *known : (struct queue){.kind = request->kind};
   if (known == NULL && request->kind == HELD_KINDS) context->is_whole = false;
   remove_from(&queues, context, handle);
-  if (queue.kind == HELD_QP) remove_from(&queue_pairs, context, queue.number);
   if (queue.kind == HELD_CQ) remove_ring(queue.ring);
   if (queue.kind == HELD_CQ && is_mlx5(request))
     remove_from(&mlx5_numbers, context, kCqNumber | queue.number);
   count_queue(context, request, &queue);
+  return queue.is_connected ? queue.number : 0;
 }
 
 static __always_inline void follow_umem(const struct watched_context* context,
@@ -259,15 +260,25 @@ static __always_inline bool is_of_a_queue(const struct request* request) {
   return kind == HELD_QP || kind == HELD_CQ || kind == HELD_SRQ || kind == HELD_KINDS;
 }
 
-// For the current ioctl, which has destroyed a QP or a DEVX object.
-__noinline __u32 rings_of_destroyed_qp(void) {
-  struct verbs_ioctl* ioctl = current_ioctl();
-  const struct watched_context* context = ioctl != NULL ? context_of(&ioctl->request) : NULL;
-  return context != NULL ? rings_to_read(context, &ioctl->request) : 0;
+// Reads the rings of the QP that the current ioctl has destroyed, and then forgets it. A CQ outlives its QPs,
+// so its ring has been read by the time that it goes.
+static __always_inline void end_connection(__u32 qpn) {
+  const struct verbs_ioctl* ioctl = current_ioctl();
+  if (ioctl == NULL) return;
+  const struct object_key key = {ioctl->context_first_seen_ns, current_pid(), qpn};
+  struct queue_pair* qp = bpf_map_lookup_elem(&queue_pairs, &key);
+  const struct rdma_process* process = known_process(current_task(), key.pid);
+  if (qp != NULL && process != NULL) {
+    qp->flush_seen_at = kLongAgo;
+    scan_own_ring(process, qp->send_ring);
+    if (qp->receive_ring != qp->send_ring) scan_own_ring(process, qp->receive_ring);
+  }
+  bpf_map_delete_elem(&queue_pairs, &key);
 }
 
-// For the current ioctl, which has made or destroyed something.
-__noinline int follow_object(void) {
+// For the current ioctl, which has made or destroyed something. If that was a connected QP, it returns its
+// number.
+__noinline __u32 follow_object(void) {
   struct verbs_ioctl* ioctl = current_ioctl();
   if (ioctl == NULL) return 0;
   const struct request* request = &ioctl->request;
@@ -282,11 +293,12 @@ __noinline int follow_object(void) {
   } else if (request->call == CALL_RESIZE_CQ) {
     note_resize(context);
   } else if (is_of_a_queue(request) && !request->is_wrapped) {
-    request->change > 0 ? add_queue(context, request) : remove_queue(context, request);
+    ioctl->context_first_seen_ns = context->first_seen_ns;
+    if (request->change < 0) return remove_queue(context, request);
+    add_queue(context, request);
   } else {
     if (request->call == CALL_GET_CONTEXT) note_open(context, request);
     if (is_of_a_queue(request)) context->lacks_sizes = true;
-    if (request->call == CALL_CREATE_QP) note_unread_ring();
     count_object(context, request->kind, request->change);
   }
   return 0;

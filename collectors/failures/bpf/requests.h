@@ -116,6 +116,7 @@ static __always_inline void classify_method(struct request* request, __u32 metho
 // bytes, or else points to one.
 struct verbs_ioctl {
   struct request request;
+  __u64 context_first_seen_ns;
   __u32 attribute_count;
   struct ib_uverbs_attr attributes[kMostAttributes];
 };

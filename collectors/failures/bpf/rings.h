@@ -27,6 +27,8 @@ enum { kRxeProducer = 128, kRxeFirstEntry = 384, kRxeStatus = 8, kRxeVendorError
 
 // An error that this many good completions have followed is not looked for.
 enum { kMostGoodEntries = 64 };
+// Nor is one further back than this, so that a walk of a huge ring of flushes ends, and is not begun again.
+enum { kMostEntriesBack = 32768 };
 
 // Where the last walk ended. A `mark` is a word of an entry that is likely to differ when it is written
 // again.
@@ -176,7 +178,8 @@ RING_FUNCTION void go_back(struct ring_walk* walk) {
     walk->oldest_error = walk->back;
     walk->good_in_a_row = 0;
   }
-  if (!is_past && walk->good_in_a_row < kMostGoodEntries && walk->back < ring->entries) {
+  if (!is_past && walk->good_in_a_row < kMostGoodEntries && walk->back < ring->entries &&
+      walk->back < kMostEntriesBack) {
     ++walk->back;
     return;
   }

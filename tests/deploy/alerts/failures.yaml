@@ -71,13 +71,22 @@ tests:
           - {labels: '{errno="ENOSPC"}', value: 1}
           - {labels: '{errno="EMFILE"}', value: 1}
 
-  - name: broken connections, GPU memory and a job without devices are no shortage, whatever their errno
+  - name: memory that runs out on a node with GPUs fires, whether it is the host's or a BAR1
+    interval: 1m
+    input_series:
+      - {series: 'verbscope_owner_recent_failures{errno="ENOMEM", cause="gpu_memory", scope="process"}', values: 1x20}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: count by (alertname) (ALERTS)
+        exp_samples: [{labels: '{alertname="VerbscopeCallsFailed"}', value: 1}]
+
+  - name: broken connections, memory that cannot be pinned and a job without devices are no shortage, whatever their errno
     interval: 1m
     input_series:
       - {series: 'verbscope_owner_recent_failures{status="IBV_WC_RETRY_EXC_ERR", cause="retries_exceeded", scope="process"}', values: 1x20}
       - {series: 'verbscope_owner_recent_failures{status="IBV_WC_GENERAL_ERR", scope="process"}', values: 1x20}
       - {series: 'verbscope_owner_recent_failures{errno="ETIMEDOUT", cause="no_route", scope="process"}', values: 1x20}
-      - {series: 'verbscope_owner_recent_failures{errno="ENOMEM", cause="gpu_memory", scope="process"}', values: 1x20}
+      - {series: 'verbscope_owner_recent_failures{errno="EFAULT", cause="gpu_memory", scope="process"}', values: 1x20}
       - {series: 'verbscope_owner_recent_failures{cause="no_device", scope="process"}', values: 1x20}
     promql_expr_test:
       - {eval_time: 20m, expr: ALERTS, exp_samples: []}

@@ -141,6 +141,21 @@ TEST_F(Connections, ARetryWithdrawsOnlyThePeerThatItReached) {
   EXPECT_THAT(failures(), IsEmpty());
 }
 
+TEST_F(Connections, RetriesWithdrawAlsoThePeersThatFoundNoRoomInTheEntry) {
+  for (int peer = 2; peer < 42; ++peer) fail_set_up("ETIMEDOUT", 1, "203.0.113." + std::to_string(peer));
+  EXPECT_EQ(failures().at(0).count, 40U);
+  for (int peer = 2; peer < 41; ++peer) reach("203.0.113." + std::to_string(peer));
+  EXPECT_EQ(failures().at(0).count, 1U);
+  reach("203.0.113.41");
+  EXPECT_THAT(failures(), IsEmpty());
+}
+
+TEST_F(Connections, AnotherQpsSuccessWithdrawsNoSetUpEvenWithoutACause) {
+  fail_set_up("EINVAL");
+  agent.calls.recoveries.push_back({70, "rxe0", "ibv_modify_qp", "other", "EINVAL", kPeer, false});
+  EXPECT_EQ(verdict().cause, "");
+}
+
 TEST_F(Connections, AQuickRetryIsNeverShownAsAFailure) {
   fail_set_up("ETIMEDOUT");
   EXPECT_THAT(agent.sample(1).new_failures, IsEmpty());

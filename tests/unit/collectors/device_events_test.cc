@@ -321,6 +321,14 @@ TEST_F(SamplerOfDeviceEvents, OneLateCommandIsAWarningAndAMissedHeartbeatEndsOnc
   EXPECT_THAT(check(600), kIsNotCritical);
 }
 
+TEST_F(SamplerOfDeviceEvents, ALateCommandLongAfterAMissedHeartbeatDoesNotMakeThatLast) {
+  log_line(kMissedHeartbeats);
+  node.reset();
+  host.clock->elapsed += std::chrono::hours(700);
+  log_line(kCommandTimeout);
+  EXPECT_THAT(check(3600), kIsNotCritical);
+}
+
 TEST_F(SamplerOfDeviceEvents, ACommandFindsAnAdapterWhoseDriverGaveItUpAndRemovedItsDevice) {
   settings.sampler.keeps_running = false;
   host.link("sys/bus/pci/devices/0000:01:00.0", host.path("sys/devices/0000:01:00.0"));

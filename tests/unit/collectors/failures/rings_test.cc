@@ -129,6 +129,15 @@ TEST_P(CompletionRings, ARingThatHasNotMovedCostsTwoSteps) {
   EXPECT_EQ(memory.steps, 2U);
 }
 
+TEST(HugeRings, AWalkThroughFlushesIsBoundedAndNotRepeated) {
+  RingMemory memory(RING_MLX5, 1 << 18, 64);
+  const mlx5_err_cqe flush{.syndrome = MLX5_CQE_SYNDROME_WR_FLUSH_ERR, .op_own = MLX5_CQE_RESP_ERR << 4};
+  for (size_t place = 0; place < memory.bytes.size(); place += sizeof flush)
+    std::memcpy(&memory.bytes[place], &flush, sizeof flush);
+  EXPECT_EQ(memory.walk().size(), size_t{kMostEntriesBack});
+  EXPECT_THAT(memory.walk(), IsEmpty());
+}
+
 // A new QP may have the number of one whose flushes are still in the ring.
 TEST_P(CompletionRings, EachErrorIsGivenOnceEvenIfItComesDuringAWalk) {
   for (uint32_t seed = 0; seed < 20; ++seed) {
