@@ -17,7 +17,7 @@ void verbscope::fuzz(std::string_view input) {
             {OBJECT_CQ, OBJECT_QP, OBJECT_SRQ, OBJECT_MR, OBJECT_DEVX, OBJECT_DEVX_UMEM, OBJECT_MLX5_UAR}),
         .subtype = data.PickValueInArray<uint16_t>({2, 8, 10, 0xff, MLX5_CREATE_MKEY, MLX5_CREATE_CQ,
                                                     MLX5_CREATE_QP, MLX5_CREATE_DCT, MLX5_CREATE_RMP}),
-        .pins_host_memory = data.ConsumeBool()};
+        .is_pinned = data.ConsumeBool()};
     bytes += row.buffer_bytes;
     tally.add(row);
   }
