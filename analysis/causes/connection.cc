@@ -49,13 +49,14 @@ const DeviceEvent* change_behind(const Inquiry& inquiry, DeviceChange change) {
   const double from =
       call.source == EventSource::Completion ? std::min(inquiry.last_sample_time, call.time) : call.time;
   const Count port = call.connection ? call.connection->port : std::nullopt;
+  const DeviceEvent* latest = nullptr;
   for (const DeviceEvent& event : inquiry.device_events) {
     const bool is_its_port = event.port.empty() || (port && event.port == std::to_string(*port));
     if (event.change == change && event.device == call.device && is_its_port &&
         event.overlaps(from - kTimeoutSeconds, call.time))
-      return &event;
+      latest = &event;
   }
-  return nullptr;
+  return latest;
 }
 
 bool add_fitting_gid(const Inquiry& inquiry, Event& event, AddressKind kind, bool needs_route) {

@@ -18,7 +18,14 @@ Ruling test_link_down(const Inquiry& inquiry, Event& event) {
   if (!can_come_of_a_dead_link(inquiry)) return Ruling::NoSign;
   const Port* port = port_of(inquiry);
   const bool is_down = port != nullptr && port->state && !port->is_active();
-  if (!is_down && change_behind(inquiry, DeviceChange::LinkDown) == nullptr) return Ruling::NoSign;
+  // A set-up's failure is seen at once, but a work request's may be found after the link is back. A job that
+  // came after the loss has nothing to do with it.
+  const DeviceEvent* loss = inquiry.call.source == EventSource::Completion
+                                ? change_behind(inquiry, DeviceChange::LinkDown)
+                                : nullptr;
+  const bool was_hit = loss != nullptr && (loss->has_more_users ||
+                                           find_by(loss->users, &DeviceUser::owner, event.owner) != nullptr);
+  if (!is_down && !was_hit) return Ruling::NoSign;
   add_own_gid(inquiry, event);
   return Ruling::Inferred;
 }

@@ -85,8 +85,13 @@ def test_a_large_node_without_the_rdma_cgroup_or_cap_sys_admin(scene, guest, age
     # unless it has room for the 128 that each of them reserves.
     maps = {row["name"]: row for row in json.loads(guest.run("bpftool --json map"))}
     lru_maps = {name: row["flags"] for name, row in maps.items() if row["type"].startswith("lru")}
-    assert lru_maps == {"notes": BPF_F_NO_COMMON_LRU, "setbacks": 0}
-    assert maps["setbacks"]["max_entries"] > 512 * 128
+    assert lru_maps == {
+        "notes": BPF_F_NO_COMMON_LRU,
+        "cm_writes": BPF_F_NO_COMMON_LRU,
+        "setbacks": 0,
+        "cm_ids": 0,
+    }
+    assert maps["setbacks"]["max_entries"] == maps["cm_ids"]["max_entries"] > 512 * 128
     assert maps["contexts"]["max_entries"] == maps["notes"]["max_entries"] == 512 * 32
 
 

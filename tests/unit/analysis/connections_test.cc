@@ -199,6 +199,13 @@ TEST_F(Connections, ALinkThatHasComeBackIsStillTheCauseButOneOfLongAgoIsNot) {
                                   .port = "1",
                                   .since = agent.now,
                                   .until = agent.now + 0.5}};
+  const DeviceEvent loss = agent.history.device_events.front();
+  fail_work(kRetriesExceeded);
+  EXPECT_EQ(verdict().cause, "retries_exceeded");  // The job was not using the device then.
+
+  agent.history.device_events = {loss};
+  agent.history.device_events.front().until = agent.now + 0.5;
+  agent.history.device_events.front().users = {{.owner = {.slurm_job_id = "7"}}};
   fail_work(kRetriesExceeded);
   EXPECT_EQ(verdict().cause, "link_down");
   agent.sample(60);
