@@ -50,6 +50,11 @@ static __always_inline void note_unread_ring(void) {
 static __always_inline void note_open(struct watched_context* context, const struct request* request) {
   struct rdma_process* process = own_process();
   if (process != NULL) process->has_opened = true;
+  // A program may list the devices once, for the ranks that it forks.
+  struct task_struct* task = current_task();
+  struct task_struct* parent = BPF_CORE_READ(task, real_parent);
+  struct rdma_process* launcher = known_process(parent, BPF_CORE_READ(parent, tgid));
+  if (launcher != NULL) launcher->looked_ns = 0;
   if (request->driver != kDriverMlx4) return;
   context->cqe_bytes = user_u32(attribute_data(UVERBS_ATTR_UHW_OUT) + 12) == 64 ? 64 : 32;
 }
