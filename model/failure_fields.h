@@ -30,6 +30,7 @@ void for_each_field(Is<ProcessEnd> auto& it, auto&& visit) {
   visit("pid", it.pid);
   visit("exit_code", it.exit_code);
   visit("signal", it.signal);
+  visit("was_told_to_stop", it.was_told_to_stop, Written::UnlessBlank);
 }
 
 void for_each_field(Is<Surroundings> auto& it, auto&& visit) {
@@ -70,7 +71,7 @@ void for_each_field(Is<FailedCall> auto& it, auto&& visit) {
   visit("service_port", it.service_port);
   visit("network_namespace", it.network_namespace);
   visit("has_gpu_open", it.has_gpu_open, Written::UnlessBlank);
-  visit("has_device_files", it.has_device_files, Written::UnlessBlank);
+  visit("lacks_device_files", it.lacks_device_files, Written::UnlessBlank);
   visit("surroundings", it.surroundings, Written::UnlessBlank);
   visit("pid", it.pid);
   visit("uid", it.uid);

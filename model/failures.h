@@ -50,17 +50,18 @@ constexpr std::string_view name_of(EventSource source) {
   return kEventSourceNames.at(static_cast<size_t>(source));
 }
 
-// One of the two is set.
 struct ProcessEnd {
   Pid pid = 0;
-  Count exit_code;
+  Count exit_code;  // One of these two is set.
   Count signal;
+  bool was_told_to_stop = false;  // It had been sent SIGTERM or SIGINT, which it may have caught.
 
   // These are the signals with which people and schedulers end a job.
   bool was_cancelled() const {
-    return signal && (*signal == SIGKILL || *signal == SIGTERM || *signal == SIGINT || *signal == SIGHUP);
+    return was_told_to_stop ||
+           (signal && (*signal == SIGKILL || *signal == SIGTERM || *signal == SIGINT || *signal == SIGHUP));
   }
-  bool is_failure() const { return signal ? !was_cancelled() : exit_code > 0U; }
+  bool is_failure() const { return !was_cancelled() && (signal || exit_code > 0U); }
 };
 
 // What a sample read of the surroundings of a failure, where its cause may lie there.
@@ -95,7 +96,7 @@ struct FailedCall {
   Count service_port;       // Of rdma_cm: the peer's, or else its own.
   Count network_namespace;  // Its inode, in a call of rdma_cm.
   bool has_gpu_open = false;
-  bool has_device_files = false;  // Of a process that listed the devices and opened none.
+  bool lacks_device_files = false;  // Of a process that listed the devices. False also if it is not known.
   Surroundings surroundings;
 
   Pid pid = 0;

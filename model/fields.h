@@ -335,7 +335,6 @@ void for_each_field(Is<RecorderStatus> auto& it, auto&& visit) {
   visit("since", it.since);
   visit("why_blind", it.why_blind, Written::UnlessBlank);
   visit("why_unsaved", it.why_unsaved, Written::UnlessBlank);
-  visit("sees_writes", it.sees_writes, Written::UnlessBlank);
   visit("sees_rdma_cm", it.sees_rdma_cm, Written::UnlessBlank);
   visit("sees_running_rings", it.sees_running_rings, Written::UnlessBlank);
   visit("leaves_devices_out", it.leaves_devices_out, Written::UnlessBlank);

@@ -88,9 +88,8 @@ struct FailureTotal {
 // The running agent that keeps a history.
 struct RecorderStatus {
   double since = 0;
-  std::string why_blind;    // Empty if it sees calls fail.
-  std::string why_unsaved;  // Empty unless the history is in its memory only.
-  bool sees_writes = false;
+  std::string why_blind;      // Empty if it sees calls fail.
+  std::string why_unsaved;    // Empty unless the history is in its memory only.
   bool sees_rdma_cm = false;  // These two are as in CallWatch.
   bool sees_running_rings = false;
   bool leaves_devices_out = false;

@@ -63,8 +63,7 @@ class StatusCommand final : public FilteredCommand {
     } else if (drop_denials_of_ordinary_user(report)) {
       provenance = {
           "Some figures are missing, such as those of other users' processes, because you are not root and "
-          "no "
-          "running agent's figures were used. `verbscope status --json` lists what could not be read."};
+          "no running agent's figures were used. `verbscope status --json` lists what could not be read."};
     }
     return print(status_text(selection_of(report, filter()), wants_colour(), provenance));
   }

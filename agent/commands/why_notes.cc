@@ -68,8 +68,7 @@ std::string all_clear_scope(const Coverage& coverage, const Filter& filter) {
 std::string what_is_watched(const RecorderStatus& recorder) {
   return fmt::format(
       "That covers the calls that create or register something, connection set-up{}, and failed work "
-      "requests on the mlx5, mlx4 and "
-      "Soft-RoCE queues that were made while the agent ran{}.",
+      "requests on the mlx5, mlx4 and Soft-RoCE queues that were made while the agent ran{}.",
       recorder.sees_rdma_cm ? " (also by rdma_cm)" : "",
       recorder.sees_running_rings ? "" : ", once their queue or process has ended");
 }
@@ -102,8 +101,7 @@ std::vector<std::string> verdict_without_failures(const WhyAnswer& answer, const
   if (doubts.had_device_trouble) {
     return {
         fmt::format("Cannot tell. No failure is recorded{}, but what happened to a device that was in use "
-                    "may have done harm "
-                    "that the agent cannot see.",
+                    "may have done harm that the agent cannot see.",
                     whose)};
   }
   const RecorderStatus recorder = history.recorder.value_or(RecorderStatus());

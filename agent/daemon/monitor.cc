@@ -79,8 +79,8 @@ class FailureLog {
     size_t written = 0;
     for (; written < failures.size() && lines_left_ >= 1; ++written, --lines_left_) {
       const Event& failure = failures[written];
-      log(level_of(severity_of(failure)),
-          fmt::format("{} in {}.", what_failed(failure), failure.owner.describe()), log_fields_of(failure));
+      log(level_of(severity_of(failure)), what_failed_in(failure, failure.owner.describe()) + ".",
+          log_fields_of(failure));
     }
     if (written > 0 && written < failures.size())
       log(LogLevel::Warn, fmt::format("{} more failures are not logged. `verbscope why` has them.",

@@ -59,7 +59,6 @@ Step Node::step_for(const Snapshot& snapshot) {
   if (options.keeps_running && (!snapshot.devices.empty() || history.recorder)) {
     step.recorder = {.why_blind = why_hooks_are_missing(snapshot, options),
                      .why_unsaved = why_unsaved,
-                     .sees_writes = options.hooks_writes,
                      .sees_rdma_cm = snapshot.calls && snapshot.calls->sees_rdma_cm,
                      .sees_running_rings = snapshot.calls && snapshot.calls->sees_running_rings,
                      .leaves_devices_out = options.leaves_devices_out()};

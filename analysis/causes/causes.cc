@@ -53,8 +53,7 @@ bool was_not_permitted(const Event& event) { return event.error == "EACCES" || e
 std::string unexplained_connection_text(const Event& event) {
   if (event.status == kFlushed) {
     return "The QP went into the error state without the job asking for it, and its completions do not say "
-           "why. The "
-           "peer may have sent it a bad request.";
+           "why. The peer may have sent it a bad request.";
   }
   if (event.source == EventSource::Completion)
     return "The adapter reported this status, and no more is known.";

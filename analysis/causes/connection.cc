@@ -13,6 +13,21 @@ const Route* route_from(const Inquiry& inquiry, Count gid_index) {
 // Libraries print a QP's number in either base.
 std::string qpn_text(uint64_t qpn) { return fmt::format("{0} ({0:#x})", qpn); }
 
+bool add_gid_of_kind(const Inquiry& inquiry, Event& event, AddressKind kind, bool needs_route) {
+  const Port* port = port_of(inquiry);
+  if (port == nullptr || kind == AddressKind::LinkLocal) return false;
+  for (const Gid& gid : port->gids) {
+    const Route* route = route_from(inquiry, gid.index);
+    if (&gid == own_gid(inquiry) || !gid.is_routable() || kind_of_address(gid.address) != kind ||
+        (needs_route && (route == nullptr || !route->exists)))
+      continue;
+    event.add_fact(kFittingGidFact, gid.index);
+    event.add_fact(kFittingAddressFact, gid.address);
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 const Port* port_of(const Inquiry& inquiry) {
@@ -59,19 +74,13 @@ const DeviceEvent* change_behind(const Inquiry& inquiry, DeviceChange change) {
   return latest;
 }
 
-bool add_fitting_gid(const Inquiry& inquiry, Event& event, AddressKind kind, bool needs_route) {
-  const Port* port = port_of(inquiry);
-  if (port == nullptr || kind == AddressKind::LinkLocal) return false;
-  for (const Gid& gid : port->gids) {
-    const Route* route = route_from(inquiry, gid.index);
-    if (&gid == own_gid(inquiry) || !gid.is_routable() || kind_of_address(gid.address) != kind ||
-        (needs_route && (route == nullptr || !route->exists)))
-      continue;
-    event.add_fact(kFittingGidFact, gid.index);
-    event.add_fact(kFittingAddressFact, gid.address);
-    return true;
-  }
-  return false;
+bool add_fitting_gid(const Inquiry& inquiry, Event& event, AddressKind kind) {
+  return add_gid_of_kind(inquiry, event, kind, true);
+}
+
+bool add_any_routable_gid(const Inquiry& inquiry, Event& event) {
+  return add_gid_of_kind(inquiry, event, AddressKind::Ipv4, false) ||
+         add_gid_of_kind(inquiry, event, AddressKind::Ipv6, false);
 }
 
 void add_own_gid(const Inquiry& inquiry, Event& event) {

@@ -21,8 +21,11 @@ bool is_set_up(const Inquiry& inquiry);
 const DeviceEvent* change_behind(const Inquiry& inquiry, DeviceChange change);
 
 // Notes the GID index that the job should use instead, if there is one: RoCE v2, of that kind, and with a
-// route to the peer unless `needs_route` is false. Returns whether there is.
-bool add_fitting_gid(const Inquiry& inquiry, Event& event, AddressKind kind, bool needs_route = true);
+// route to the peer. Returns whether there is.
+bool add_fitting_gid(const Inquiry& inquiry, Event& event, AddressKind kind);
+
+// The same where the peer's address tells nothing, and so neither does a route to it. IPv4 comes first.
+bool add_any_routable_gid(const Inquiry& inquiry, Event& event);
 
 void add_own_gid(const Inquiry& inquiry, Event& event);
 

@@ -14,9 +14,7 @@ Ruling test_gid_index(const Inquiry& inquiry, Event& event) {
   // A peer that has made the same mistake says nothing of which kind is right.
   const bool is_peers_of_use = peers == AddressKind::Ipv4 || peers == AddressKind::Ipv6;
   const auto add_best = [&] {
-    if (is_peers_of_use) return add_fitting_gid(inquiry, event, peers);
-    return add_fitting_gid(inquiry, event, AddressKind::Ipv4, false) ||
-           add_fitting_gid(inquiry, event, AddressKind::Ipv6, false);
+    return is_peers_of_use ? add_fitting_gid(inquiry, event, peers) : add_any_routable_gid(inquiry, event);
   };
   add_own_gid(inquiry, event);
 
@@ -49,8 +47,7 @@ std::string gid_index_text(const Event& event) {
   if (kind_of_address(own) == kind_of_address(peer)) {
     return fmt::format(
         "The job used GID index {}, which is link-local ({}), and so did its peer. Such an address crosses "
-        "no "
-        "router, and the peer did not answer.",
+        "no router, and the peer did not answer.",
         index, own);
   }
   return fmt::format("The job used GID index {}, which is {} ({}), and its peer has {}.", index,
@@ -60,8 +57,7 @@ std::string gid_index_text(const Event& event) {
 Fix gid_index_fix(const Event& event) {
   return fitting_gid_fix(event).value_or(
       Fix{"No other GID of this port was found that is RoCE v2, of the peer's kind, and has a route to it. "
-          "Give the "
-          "port's interface such an address, or use another device. For the port's GIDs, run",
+          "Give the port's interface such an address, or use another device. For the port's GIDs, run",
           "ibv_devinfo -v -d " + shell_word(event.device), "."});
 }
 

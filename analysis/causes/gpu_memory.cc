@@ -65,8 +65,7 @@ std::string gpu_memory_text(const Event& event) {
   if (suspect != "bar1") return unpinnable_text(event);
   return fmt::format(
       "If the buffer is a GPU's, the suspect is that GPU's BAR1, the window through which an adapter reaches "
-      "its "
-      "memory. It may be full, which the agent cannot see. {}",
+      "its memory. It may be full, which the agent cannot see. {}",
       event.fact(kHostMemoryFact) != nullptr
           ? "If the buffer is the host's, too little memory was free for it."
           : "No lack of the host's memory was seen.");

@@ -31,8 +31,7 @@ Fix local_error_fix(const Event& event) {
         "bug."};
   return {
       "See whether the program frees or deregisters a buffer that is in use. For GPU memory, check this "
-      "node's IOMMU and "
-      "PCIe ACS settings."};
+      "node's IOMMU and PCIe ACS settings."};
 }
 
 }  // namespace

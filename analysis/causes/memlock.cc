@@ -23,8 +23,7 @@ Ruling test_memlock(const Inquiry& inquiry, Event& event) {
 std::string memlock_text(const Event& event) {
   return fmt::format(
       "The call would have taken the process past its limit on locked memory (ulimit -l): it may lock {}, "
-      "and "
-      "had locked {}.{}",
+      "and had locked {}.{}",
       bytes_text(event.limit.value_or(0)), bytes_text(event.used.value_or(0)),
       event.call == kMapCall ? " A mapping counts against that limit once a process has called mlockall."
                              : "");

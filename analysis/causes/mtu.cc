@@ -42,8 +42,7 @@ std::string mtu_text(const Event& event) {
 Fix mtu_fix(const Event& event) {
   return {
       fmt::format("Have both ends use a path MTU of {0} (UCX_IB_PATH_MTU={0}, or perftest's `-m {0}`), or "
-                  "raise the MTU of both "
-                  "interfaces and of every switch port between them to 4200.",
+                  "raise the MTU of both interfaces and of every switch port between them to 4200.",
                   largest_path_mtu(interface_mtu_of(event)))};
 }
 

@@ -24,8 +24,8 @@ std::vector<std::pair<const Gid*, std::string>> gids_of(const Measurement& now) 
 Ruling test_no_device(const Inquiry& inquiry, Event& event) {
   const FailedCall& call = inquiry.call;
   if (call.call == kListDevicesCall) {
-    event.add_fact(kMissingFact, call.has_device_files ? "provider" : "device_files");
-    return call.has_device_files ? Ruling::Inferred : Ruling::Proven;
+    event.add_fact(kMissingFact, call.lacks_device_files ? "device_files" : "provider");
+    return call.lacks_device_files ? Ruling::Proven : Ruling::Inferred;
   }
   // cma_acquire_dev_by_src_ip in drivers/infiniband/core/cma.c finds no device for the interface.
   if (call.resource != name_of(Resource::CmId) || call.error != "ENODEV" || !call.connection)
@@ -61,10 +61,9 @@ std::string missing_device_text(const Event& event) {
   const std::string missing = event.fact_text(kMissingFact);
   if (missing == "interface") return plain_interface_text(event);
   const std::string text = missing == "provider"
-                               ? "It has /dev/infiniband, and listed the devices, but opened none. The first "
-                                 "suspect is that libibverbs could "
-                                 "not load the provider library for the adapter's driver. The second is a "
-                                 "setting that names no device that is there."
+                               ? "It listed the devices, but opened none. The first suspect is that "
+                                 "libibverbs could not load the provider library for the adapter's driver. "
+                                 "The second is a setting that names no device that is there."
                                : "It has no device file in /dev/infiniband, so libibverbs listed no device.";
   return text + " NCCL and UCX go on over TCP then, far more slowly.";
 }
@@ -73,8 +72,7 @@ Fix device_files_fix(Launcher launcher) {
   if (launcher == Launcher::Kubernetes) {
     return {
         "If the pod is to use RDMA, request the resource of the cluster's RDMA device plugin under "
-        "`resources.limits`. "
-        "For its name, such as rdma/hca or vpc.amazonaws.com/efa, see",
+        "`resources.limits`. For its name, such as rdma/hca or vpc.amazonaws.com/efa, see",
         "kubectl describe node", "."};
   }
   if (is_container(launcher))
@@ -83,9 +81,8 @@ Fix device_files_fix(Launcher launcher) {
     return {"If the service is to use RDMA, take `PrivateDevices=yes` out of its unit."};
   return {
       "If the job runs in a container, give that /dev/infiniband: `--container-mounts=/dev/infiniband` for "
-      "Pyxis, or "
-      "`--bind /dev/infiniband` for Apptainer. If the node itself lacks it, have the module ib_uverbs "
-      "loaded."};
+      "Pyxis, or `--bind /dev/infiniband` for Apptainer. If the node itself lacks it, have the module "
+      "ib_uverbs loaded."};
 }
 
 Fix no_device_fix(const Event& event) {
@@ -94,14 +91,13 @@ Fix no_device_fix(const Event& event) {
   if (missing == "provider") {
     return {
         "Install the providers that match the image's libibverbs (ibverbs-providers on Debian and Ubuntu, "
-        "libibverbs on "
-        "EL), and check NCCL_IB_HCA, UCX_NET_DEVICES and the like. Where the job runs,",
+        "libibverbs on EL), and check NCCL_IB_HCA, UCX_NET_DEVICES and the like. Where the job runs, "
+        "/dev/infiniband must be there, and",
         "ibv_devices", " must list the adapter."};
   }
   return {
       "Give the job the addresses of the RDMA network at both ends: those of the RoCE interfaces, or on "
-      "InfiniBand of "
-      "IPoIB. For each device's interface, run",
+      "InfiniBand of IPoIB. For each device's interface, run",
       "rdma link", "."};
 }
 

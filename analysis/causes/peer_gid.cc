@@ -27,8 +27,7 @@ std::string peer_gid_text(const Event& event) {
     default:
       return fmt::format(
           "The peer sent a link-local GID, which this side's {} cannot reach. The GID index is likely to be "
-          "wrong at "
-          "the peer, and right here.",
+          "wrong at the peer, and right here.",
           event.fact_text(kAddressFact));
   }
 }

@@ -44,8 +44,7 @@ Fix peer_unreachable_fix(const Event& event) {
   if (event.fact_text(kUnansweredFact) == "path") return {"Check the subnet manager with", "sminfo", "."};
   const std::string text =
       "Check that the peer's port is up, that both ports are cabled to the same subnet and VLAN, and that "
-      "the job "
-      "chose the right device.";
+      "the job chose the right device.";
   if (interface.empty()) return {text};
   return {text + " To try the way, run",
           fmt::format("ping -I {} {}", shell_word(interface), shell_word(peer_text(event))), "."};

@@ -15,8 +15,7 @@ std::string receiver_not_ready_text(const Event& /*event*/) {
 Fix receiver_not_ready_fix(const Event& /*event*/) {
   return {
       "See whether the peer's process is stalled or far behind. Have it post more receives, or let the "
-      "sender wait for "
-      "ever with an `rnr_retry` of 7 (UCX_RC_RNR_RETRY_COUNT=7)."};
+      "sender wait for ever with an `rnr_retry` of 7 (UCX_RC_RNR_RETRY_COUNT=7)."};
 }
 
 }  // namespace

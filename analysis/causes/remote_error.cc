@@ -15,15 +15,13 @@ Ruling test_remote_error(const Inquiry& inquiry, Event& event) {
 std::string remote_error_text(const Event& event) {
   if (event.status == kAccessError) {
     return "The peer refused the access: the remote key is wrong or has been deregistered, or it does not "
-           "cover that "
-           "range or that kind of access.";
+           "cover that range or that kind of access.";
   }
   if (event.status != kInvalidRequest) return "The peer's adapter could not carry out the request.";
   const Count mtu = first_connection(event).path_mtu;
   return fmt::format(
       "The peer found the request invalid. The suspects are a message longer than the receive's buffer, an "
-      "operation "
-      "that its QP does not allow, and a path MTU other than this side's{}.",
+      "operation that its QP does not allow, and a path MTU other than this side's{}.",
       mtu ? fmt::format(" {}", *mtu) : "");
 }
 

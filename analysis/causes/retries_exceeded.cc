@@ -15,8 +15,7 @@ void add_suspect(const Inquiry& inquiry, Event& event) {
   const Gid* own = own_gid(inquiry);
   if (inquiry.call.had_succeeded || port == nullptr || !port->is_ethernet()) return;
   const bool crosses_no_router = own != nullptr && !own->is_routable();
-  if (crosses_no_router && (add_fitting_gid(inquiry, event, AddressKind::Ipv4, false) ||
-                            add_fitting_gid(inquiry, event, AddressKind::Ipv6, false))) {
+  if (crosses_no_router && add_any_routable_gid(inquiry, event)) {
     event.add_fact(kSuspectFact, "gid_index");
   } else if (first_connection(event).path_mtu > kLargestWithoutJumboFrames) {
     event.add_fact(kSuspectFact, "path_mtu");
@@ -26,7 +25,8 @@ void add_suspect(const Inquiry& inquiry, Event& event) {
 Ruling test_retries_exceeded(const Inquiry& inquiry, Event& event) {
   if (inquiry.call.status != kRetriesExceeded) return Ruling::NoSign;
   const Port* port = port_of(inquiry);
-  if (port != nullptr && port->is_active()) event.add_fact(kOwnLinkFact, "up");
+  if (port != nullptr && port->is_active() && change_behind(inquiry, DeviceChange::LinkDown) == nullptr)
+    event.add_fact(kOwnLinkFact, "up");
   add_own_gid(inquiry, event);
   add_suspect(inquiry, event);
   return Ruling::Proven;
@@ -50,8 +50,7 @@ Fix retries_exceeded_fix(const Event& event) {
   if (const auto fix = fitting_gid_fix(event)) return *fix;
   return {
       fmt::format("{}, and see whether its rank ended or its link dropped. If both ends are in order, the "
-                  "fabric between them is the "
-                  "suspect: check the switches' {}.",
+                  "fabric between them is the suspect: check the switches' {}.",
                   look_at_peer_text(event),
                   event.fact(kSuspectFact) != nullptr ? "MTU" : "counters of errors and drops")};
 }

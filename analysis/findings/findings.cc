@@ -15,17 +15,18 @@ void add_failures(Findings& findings, const Selection& selection) {
     const Event& failure = *group.first;
     const std::string ago = duration_text(selection.report.taken_at - group.last_time) + " ago";
     const std::string processes = group.entries > 1 ? fmt::format("{} processes of ", group.entries) : "";
-    findings.push_back({.id = FindingId::FailedCall,
-                        .severity = severity_of(failure),
-                        .device = failure.device,
-                        .limit = failure.limit_kind(),
-                        .text = fmt::format("{} in {}{}, {}. {}", what_failed(failure), processes,
-                                            failure.owner.describe(), ago, why_it_failed(failure)),
-                        .fix = failure_fix(failure),
-                        .brief = with_remark(failure.owner.describe(),
-                                             failure.device.empty() ? ago : failure.device + ", " + ago),
-                        .variety = fmt::format("{} {} {} {} {}", failure.call, failure.resource,
-                                               failure.error, failure.status, failure.cause)});
+    findings.push_back(
+        {.id = FindingId::FailedCall,
+         .severity = severity_of(failure),
+         .device = failure.device,
+         .limit = failure.limit_kind(),
+         .text = fmt::format("{}, {}. {}", what_failed_in(failure, processes + failure.owner.describe()), ago,
+                             why_it_failed(failure)),
+         .fix = failure_fix(failure),
+         .brief = with_remark(failure.owner.describe(),
+                              failure.device.empty() ? ago : failure.device + ", " + ago),
+         .variety = fmt::format("{} {} {} {} {}", failure.call, failure.resource, failure.error,
+                                failure.status, failure.cause)});
   }
 }
 

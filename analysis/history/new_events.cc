@@ -151,9 +151,10 @@ class NewEvents {
     if (call.source == EventSource::Exit)
       return std::ranges::any_of(found_, met_the_limit) || std::ranges::any_of(known_, met_the_limit);
     if (call.call != kListDevicesCall) return false;
-    // A launcher may list the devices for ranks that open them.
+    // A launcher may list the devices for ranks that open them. The hooks tell that only of its own children,
+    // but also where those end before a sample.
     const OwnerReport* owner = find_by(now_.owners, &OwnerReport::owner, victim.owner);
-    const bool has_device = owner != nullptr && is_workload(victim.owner) && call.has_device_files;
+    const bool has_device = owner != nullptr && is_workload(victim.owner) && !call.lacks_device_files;
     return call.comm == kOwnComm || has_device;
   }
 

@@ -213,7 +213,7 @@ std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t 
   add_held(call, event);
 
   call.has_gpu_open = event.has_gpu_open != 0;
-  call.has_device_files = event.has_device_files != 0;
+  call.lacks_device_files = event.lacks_device_files != 0;
   if (key.call == CALL_EXIT) call.source = EventSource::Exit;
   if (key.call == CALL_WORK_REQUEST) add_completion(call, event);
   if (family_of(key.call) == CALL_MODIFY_QP) call.connection = connection_of(event.connection);

@@ -1,5 +1,4 @@
 // The failures collector: the calls and work requests that have failed since the last sample.
-#include <sys/wait.h>
 
 #include "base/files.h"
 #include "collectors/failures/watcher.h"
@@ -75,11 +74,6 @@ std::vector<LimitKind> limits_unwatched_between(const SkippedHooks& before, cons
   return limits;
 }
 
-ProcessEnd end_of(Pid pid, int status) {
-  if (WIFSIGNALED(status)) return {.pid = pid, .signal = WTERMSIG(status)};
-  return {.pid = pid, .exit_code = WEXITSTATUS(status)};
-}
-
 class FailedCallSource final : public Source {
  public:
   explicit FailedCallSource(const SourceContext& context) : wakeup_(context.wakeup) {}
@@ -135,15 +129,14 @@ class FailedCallSource final : public Source {
     std::optional<CallWatch>& watch = sample.snapshot.calls;
     if (!watch) return;
     // As late as can be, to give a process the most time to get past its failure.
-    for (const auto& [seen, goes_on, is_retry, exit_status] : watcher_->take_sequels()) {
+    for (const auto& [seen, goes_on, is_retry, end] : watcher_->take_sequels()) {
       const FailedCall& call = seen.call;
       const auto place = nodes_.place_of(seen);
       if (place && goes_on) {
         watch->recoveries.push_back({call.pid, place->device, call.call, call.resource, call.error,
                                      call.connection ? call.connection->peer : "", is_retry, call.count});
       }
-      if (exit_status && find_by(watch->ends, &ProcessEnd::pid, call.pid) == nullptr)
-        watch->ends.push_back(end_of(call.pid, *exit_status));
+      if (end && find_by(watch->ends, &ProcessEnd::pid, call.pid) == nullptr) watch->ends.push_back(*end);
     }
     watch->has_more = watcher_->has_new_calls();
     FailureHooks& hooks = watcher_->hooks();

@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -65,6 +66,18 @@ std::optional<WatchedContext> look_up_context(int map_descriptor, Pid pid, int d
   for (size_t kind = 0; kind < HELD_KINDS; ++kind)
     context.held.values.at(kind) = count(entry.held.counts[kind] - entry.devx.counts[kind]);
   return context;
+}
+
+std::optional<ProcessEnd> end_of(Pid pid, const setback& exit) {
+  if (exit.went_on_ns == 0) return std::nullopt;
+  const auto status = static_cast<int>(exit.exit_status);
+  ProcessEnd end{.pid = pid, .was_told_to_stop = exit.was_told_to_stop != 0};
+  if (WIFSIGNALED(status)) {
+    end.signal = WTERMSIG(status);
+  } else {
+    end.exit_code = WEXITSTATUS(status);
+  }
+  return end;
 }
 
 class BpfHooks final : public FailureHooks {
@@ -133,10 +146,9 @@ class BpfHooks final : public FailureHooks {
       const setback_key family{failure.start_ns, failure.pid, family_of(call), opcode, peers};
       return look_up<setback>("setbacks", bytes_of(family));
     };
-    const setback end = setback_of(CALL_EXIT, 0, 0);
     return {setback_of(failure.call, failure.devx_opcode, 0).went_on_ns,
             setback_of(failure.call, failure.devx_opcode, failure.peers).retried_ns,
-            end.went_on_ns == 0 ? std::nullopt : std::optional(static_cast<int>(end.exit_status))};
+            end_of(failure.pid, setback_of(CALL_EXIT, 0, 0))};
   }
 
   std::function<Result<bool>()> look_at_running_rings() override {

@@ -110,10 +110,10 @@ std::vector<CallWatcher::Sequel> CallWatcher::take_sequels() {
     const bool goes_on = is_retry || (progress.went_on_ns > failed_ns && !std::exchange(had_gone_on, true));
     // Only for these does it matter how the process ends. PyTorch waits ten minutes before it gives up.
     const bool awaits_end = call.call.connection || call.call.source == EventSource::Exit;
-    const auto exit_status = awaits_end ? progress.exit_status : std::nullopt;
-    if (goes_on || exit_status) sequels.push_back({call, goes_on, is_retry, exit_status});
+    const auto end = awaits_end ? progress.end : std::nullopt;
+    if (goes_on || end) sequels.push_back({call, goes_on, is_retry, end});
     const std::chrono::minutes patience(awaits_end ? 15 : 5);
-    const bool is_over = is_retry || exit_status || now - std::chrono::nanoseconds(failed_ns) > patience;
+    const bool is_over = is_retry || end || now - std::chrono::nanoseconds(failed_ns) > patience;
     each = is_over ? setbacks_.erase(each) : std::next(each);
   }
   return sequels;

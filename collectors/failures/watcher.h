@@ -29,7 +29,7 @@ class CallWatcher {
     SeenCall failure;
     bool goes_on = false;
     bool is_retry = false;
-    std::optional<int> exit_status;
+    std::optional<ProcessEnd> end;
   };
   std::vector<Sequel> take_sequels();
 

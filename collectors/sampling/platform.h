@@ -171,7 +171,7 @@ class FailureHooks {
   struct Progress {
     uint64_t went_on_ns = 0;
     uint64_t retried_ns = 0;
-    std::optional<int> exit_status;  // As wait() gives it, once the process has ended.
+    std::optional<ProcessEnd> end;
   };
   virtual Progress progress_since(std::span<const std::byte> key) = 0;
 

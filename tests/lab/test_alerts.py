@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.harness import NO_BPF, Agent, wait_until
+from tests.lab.harness import NO_BPF, Agent
 from tests.lab.harness.alerts import LONG_HOURS, assert_alerts
 from tests.lab.mpi import running_alltoall
 
@@ -33,8 +33,8 @@ def test_a_link_that_flaps_between_two_readings_fires(guest, agent, afterwards):
     steady = server.scrape()
     afterwards("ip link set eth1 carrier on")
     guest.run("for n in 1 2 3; do ip link set eth1 carrier off; ip link set eth1 carrier on; done")
-    wait_until(lambda: server.scrape().total("port_link_downs_total"), "the ports to be read again", pause=1)
-    flapped = server.scrape()
+    server.wait_for("port_link_downs_total", 3, device="rxe1")
+    flapped = server.next_sample(2)
     assert flapped.by("device", "port_link_downs_total") == {"rxe0": 0, "rxe1": 3, "mlx4_0": 0, "mlx5_0": 0}
     assert_alerts([(steady, 1), (flapped, 1)], wanted=["VerbscopePortFlapping"])
 

@@ -4,6 +4,7 @@ Soft-RoCE and the models write each entry. What the job's library read from it i
 """
 
 import errno
+import signal
 
 import pytest
 
@@ -48,6 +49,20 @@ def test_the_first_error_is_read_when_the_process_exits(watched):
         gid_index=1,
         exit_code=1,
     )
+
+
+@pytest.mark.core
+def test_a_job_that_catches_its_cancellation_has_not_died_of_its_connection(watched):
+    cancelled, dies = watched.new_job(), watched.new_job()
+    process = connect.start(watched.scene, cancelled, "rxe0 -c + -w send -d")
+    connect.attempts(process)
+    process.signal(signal.SIGTERM)
+    connect.run(watched.scene, dies, "rxe0 -w send -d")
+    for job in (cancelled, dies):
+        watched.assert_failure(job, cause="receiver_not_ready", exit_code=1)
+    fatal = watched.server.wait_for("owner_fatal_connection_failures", 1, slurm_job_id=str(dies))
+    assert fatal.get("owner_recent_failures", slurm_job_id=str(cancelled)) == 1
+    assert fatal.get("owner_fatal_connection_failures", slurm_job_id=str(cancelled)) is None
 
 
 def test_an_error_is_read_when_its_qp_is_destroyed(watched):

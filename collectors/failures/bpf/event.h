@@ -138,8 +138,9 @@ struct setback {
   __u64 retried_ns;  // When it last got no fewer bytes on the same device, or reached all of these peers.
   __u32 unreached;   // How many of these peers it has yet to reach.
   __u32 counted_as;  // The `peers` of the failure_key of this one peer.
-  __u32
-      exit_status;  // In the family CALL_EXIT, as wait() gives it. `went_on_ns` is then the time of the end.
+  // These two are of the family CALL_EXIT, in which `went_on_ns` is the time of the end.
+  __u32 exit_status;  // As wait() gives it.
+  __u32 was_told_to_stop;
 };
 
 struct refusal_note {
@@ -198,6 +199,7 @@ struct rdma_process {
   __u8 has_opened;
   __u8 has_connected;
   __u8 has_unread_ring;
+  __u8 was_told_to_stop;  // As in ProcessEnd.
 };
 
 struct failure_event {
@@ -220,7 +222,7 @@ struct failure_event {
   char comm[16];
   __u8 had_succeeded;
   __u8 has_gpu_open;
-  __u8 has_device_files;
+  __u8 lacks_device_files;
   __u8 was_oom_killed;
   __u8 context_is_inherited;
   __u8 cgroups_are_cut;

@@ -136,11 +136,11 @@ int BPF_PROG(on_write, struct pt_regs* registers, long result) {
 // --- A process that looks for a device and gets none.
 
 static __always_inline void report_no_device(__u32 hook, struct task_struct* task,
-                                             struct rdma_process* process, bool has_device_files) {
+                                             struct rdma_process* process) {
   process->looked_ns = 0;
   struct failure_event* event = begin_event(hook, task, CALL_LIST_DEVICES);
   if (event == NULL || !is_within_allowance(task, NO_DEVICE)) return;
-  event->has_device_files = has_device_files;
+  event->lacks_device_files = hook == HOOK_NETLINK;
   if (!count_if_repeat(event)) send_event(hook, (__u64)task);
 }
 
@@ -158,7 +158,7 @@ int BPF_PROG(on_netlink, void* net, void* socket, int protocol, int is_kernels) 
   if (process == NULL || !process->has_libibverbs || process->has_looked || process->has_opened) return 0;
   process->has_looked = true;
   process->looked_ns = bpf_ktime_get_ns();
-  if (lacks_device_files()) report_no_device(HOOK_NETLINK, current_task(), process, false);
+  if (lacks_device_files()) report_no_device(HOOK_NETLINK, current_task(), process);
   return 0;
 }
 
@@ -191,10 +191,24 @@ __noinline int has_run_out_of_descriptors(void) {
   return unused <= kMostFree;
 }
 
-// SIGHUP, SIGINT, SIGKILL and SIGTERM, as in ProcessEnd.
-static __always_inline bool is_cancellation(__u32 exit_status) {
+enum { kSigHup = 1, kSigInt = 2, kSigKill = 9, kSigTerm = 15 };
+
+// A program that catches its cancellation, to write a checkpoint, ends with an exit code like any failure.
+// SIGHUP is left out, since a service that catches that one reloads and goes on.
+SEC("tp_btf/signal_generate")
+int BPF_PROG(on_signal, int signal, void* details, struct task_struct* target, int is_for_all, int result) {
+  enum { kIgnored = 1 };  // TRACE_SIGNAL_IGNORED
+  if ((signal != kSigTerm && signal != kSigInt) || result == kIgnored) return 0;
+  struct rdma_process* process = known_process(BPF_CORE_READ(target, group_leader), target->tgid);
+  if (process != NULL) process->was_told_to_stop = true;
+  return 0;
+}
+
+// As ProcessEnd::was_cancelled.
+static __always_inline bool ends_cancelled(const struct rdma_process* process, __u32 exit_status) {
   const __u32 signal = exit_status & 0x7f;
-  return signal == 1 || signal == 2 || signal == 9 || signal == 15;
+  return process->was_told_to_stop || signal == kSigHup || signal == kSigInt || signal == kSigKill ||
+         signal == kSigTerm;
 }
 
 // do_exit calls this for each thread, once its exit code is set and before its memory and files go.
@@ -210,10 +224,12 @@ int BPF_PROG(on_exit, void* thread, int is_last) {
     return 0;
   }
   const __u32 status = BPF_CORE_READ(task, exit_code);
-  const bool has_failed = status != 0 && !is_cancellation(status);
+  const bool is_cancelled = ends_cancelled(process, status);
+  const bool has_failed = status != 0 && !is_cancelled;
   struct setback* end = make_setback(CALL_EXIT, 0, 0);
   if (end != NULL) {
     end->exit_status = status;
+    end->was_told_to_stop = process->was_told_to_stop;
     end->went_on_ns = bpf_ktime_get_ns();
   }
 
@@ -221,11 +237,11 @@ int BPF_PROG(on_exit, void* thread, int is_last) {
   if (scan != NULL) {
     // The ranks of a cancelled job outlive each other by a moment, and lose their connections in it. An error
     // that the job hung on has been seen by a sample.
-    scan->skips_echoes = is_cancellation(status) && settings.sees_running_rings;
+    scan->skips_echoes = is_cancelled && settings.sees_running_rings;
     run_own_scan(HOOK_EXIT);
   }
   if (process->looked_ns != 0 && (has_failed || has_long_gone_without(process)))
-    report_no_device(HOOK_EXIT, task, process, true);
+    report_no_device(HOOK_EXIT, task, process);
   if (has_failed && process->has_opened && has_run_out_of_descriptors()) {
     struct failure_event* event = begin_event(HOOK_EXIT, task, CALL_EXIT);
     if (event != NULL) send_unless_repeat(HOOK_EXIT, event);
@@ -243,7 +259,7 @@ int look_at_running(struct bpf_iter__task* iteration) {
   struct task_struct* task = BPF_CORE_READ(typed, group_leader);
   struct rdma_process* process = known_process(task, typed->tgid);
   if (process == NULL) return 0;
-  if (has_long_gone_without(process)) report_no_device(HOOK_SAMPLE, task, process, true);
+  if (has_long_gone_without(process)) report_no_device(HOOK_SAMPLE, task, process);
   if (begin_scan(HOOK_SAMPLE, task, process, 0) != NULL) run_other_scan(typed);
   return 0;
 }

@@ -13,10 +13,12 @@
 //   -e          moves each QP to the error state by itself at the end
 //   -d          destroys each QP at the end
 //   -h          hangs after the line
+//   -c          waits after the line for SIGTERM, catches it, and goes on
 // It exits with 1 if anything failed.
 #include <arpa/inet.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,7 +30,7 @@ enum { kCqEntries = 1000, kAbsentQpn = 0x4321, kBadKey = 0x7fff01, kAccess = IBV
 typedef struct {
   int gid_index, lid, qps, times, receives;
   const char *address, *work;
-  bool handle, retries, resigns, destroys, hangs;
+  bool handle, retries, resigns, destroys, hangs, catches;
 } Plan;
 
 // The numbers are those of the first QP that failed, or of the last one if none did.
@@ -180,7 +182,7 @@ static Tally carry_out(const Plan* plan) {
 // Reads options up to the next "+".
 static Plan next_plan(int argc, char** argv) {
   Plan plan = {.gid_index = 1, .qps = 1, .times = 1};
-  for (int option = 0; (option = getopt(argc, argv, "+g:p:l:arn:w:t:R:edh")) != -1;) {
+  for (int option = 0; (option = getopt(argc, argv, "+g:p:l:arn:w:t:R:edhc")) != -1;) {
     if (option == '?') exit(2);
     if (option == 'g') plan.gid_index = atoi(optarg);
     if (option == 'p') plan.address = optarg;
@@ -194,6 +196,7 @@ static Plan next_plan(int argc, char** argv) {
     plan.resigns |= option == 'e';
     plan.destroys |= option == 'd';
     plan.hangs |= option == 'h';
+    plan.catches |= option == 'c';
   }
   return plan;
 }
@@ -201,11 +204,16 @@ static Plan next_plan(int argc, char** argv) {
 int main(int argc, char** argv) {
   if (argc < 2) return 2;
   open_device(argv[1]);
+  sigset_t cancellation;
+  sigemptyset(&cancellation);
+  sigaddset(&cancellation, SIGTERM);
   bool failed = false;
   for (optind = 2; optind <= argc; optind++) {
     const Plan plan = next_plan(argc, argv);
     const Tally tally = carry_out(&plan);
+    if (plan.catches) sigprocmask(SIG_BLOCK, &cancellation, NULL);
     print(&tally);
+    if (plan.catches) sigwaitinfo(&cancellation, NULL);
     failed |= tally.failed > 0;
     if (plan.hangs) pause();
   }

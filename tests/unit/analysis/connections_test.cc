@@ -201,7 +201,9 @@ TEST_F(Connections, ALinkThatHasComeBackIsStillTheCauseButOneOfLongAgoIsNot) {
                                   .until = agent.now + 0.5}};
   const DeviceEvent loss = agent.history.device_events.front();
   fail_work(kRetriesExceeded);
-  EXPECT_EQ(verdict().cause, "retries_exceeded");  // The job was not using the device then.
+  const Event of_a_later_job = verdict();  // It was not using the device then.
+  EXPECT_EQ(std::tuple(of_a_later_job.cause, of_a_later_job.fact_text("own_link")),
+            std::tuple("retries_exceeded", ""));
 
   agent.history.device_events = {loss};
   agent.history.device_events.front().until = agent.now + 0.5;
@@ -210,7 +212,9 @@ TEST_F(Connections, ALinkThatHasComeBackIsStillTheCauseButOneOfLongAgoIsNot) {
   EXPECT_EQ(verdict().cause, "link_down");
   agent.sample(60);
   fail_work(kRetriesExceeded);
-  EXPECT_EQ(verdict().cause, "retries_exceeded");
+  const Event long_after = verdict();
+  EXPECT_EQ(std::tuple(long_after.cause, long_after.fact_text("own_link")),
+            std::tuple("retries_exceeded", "up"));
 }
 
 TEST_F(Connections, StoppedFirmwareIsTheCauseOfWhatFailsUnderIt) {
@@ -261,9 +265,13 @@ TEST_F(Connections, ManyPeersMakeOneEntryForEachCause) {
 
 TEST_F(Connections, OnlyAProcessThatThenFailsHasDiedOfIt) {
   const std::vector<std::pair<ProcessEnd, bool>> ends{
-      {{.pid = 70, .exit_code = 1}, true},     {{.pid = 70, .signal = SIGABRT}, true},
-      {{.pid = 70, .exit_code = 0}, false},    {{.pid = 70, .signal = SIGTERM}, false},
-      {{.pid = 70, .signal = SIGKILL}, false}, {{.pid = 71, .exit_code = 1}, false}};
+      {{.pid = 70, .exit_code = 1}, true},
+      {{.pid = 70, .signal = SIGABRT}, true},
+      {{.pid = 70, .exit_code = 0}, false},
+      {{.pid = 70, .signal = SIGTERM}, false},
+      {{.pid = 70, .signal = SIGKILL}, false},
+      {{.pid = 71, .exit_code = 1}, false},
+      {{.pid = 70, .exit_code = 1, .was_told_to_stop = true}, false}};
   for (const auto& [end, is_fatal] : ends) {
     fail_work(kRetriesExceeded);
     EXPECT_FALSE(failures().at(0).was_fatal());
@@ -340,20 +348,22 @@ TEST_F(Connections, AnAddressWithoutADeviceIsANoteThatListsThoseWithOne) {
 }
 
 TEST_F(Connections, AllProcessesOfAJobThatLacksTheDeviceFilesShareOneNote) {
-  for (Pid pid = 70; pid < 170; ++pid)
-    fail_without_connection(kListDevicesCall, "other", "", pid).device.clear();
+  for (Pid pid = 70; pid < 170; ++pid) {
+    FailedCall& call = fail_without_connection(kListDevicesCall, "other", "", pid);
+    std::tie(call.device, call.lacks_device_files) = std::tuple("", true);
+  }
   const Event event = verdict();
   EXPECT_EQ(std::tuple(event.cause, event.fact_text("missing"), event.count),
             std::tuple("no_device", "device_files", 100U));
 }
 
 TEST_F(Connections, AProviderIsNotSuspectedWhereAnotherRankHasTheDevice) {
-  fail_without_connection(kListDevicesCall, "other", "").has_device_files = true;
+  fail_without_connection(kListDevicesCall, "other", "");
   EXPECT_EQ(verdict().fact_text("missing"), "provider");
 
   agent.scene.open(71, "rxe0");
   agent.scene.join(71, WatchingAgent::cgroup_of(7));
-  fail_without_connection(kListDevicesCall, "other", "").has_device_files = true;
+  fail_without_connection(kListDevicesCall, "other", "");
   EXPECT_THAT(failures(), IsEmpty());
 }
 
