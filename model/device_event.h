@@ -22,6 +22,7 @@ struct DeviceEvent {
   std::string port;             // Empty for the whole device.
   double since = 0;             // The earliest that it may have begun.
   std::optional<double> until;  // The latest that it may have ended. Empty while it lasts.
+  bool end_is_unknown = false;  // Then `until` is when the agent lost sight of it, as by a reboot.
   std::string log_line;
 
   double last_time = 0;  // Of the last news of it.

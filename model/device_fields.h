@@ -51,6 +51,7 @@ void for_each_field(Is<DeviceEvent> auto& it, auto&& visit) {
   visit("port", it.port, Written::UnlessBlank);
   visit("since", it.since);
   visit("until", it.until);
+  visit("end_is_unknown", it.end_is_unknown, Written::UnlessBlank);
   visit("log_line", it.log_line, Written::UnlessBlank);
   visit("last_time", it.last_time);
   visit("count", it.count);

@@ -36,7 +36,7 @@ void for_each_field(Is<ProcessEnd> auto& it, auto&& visit) {
 void for_each_field(Is<Surroundings> auto& it, auto&& visit) {
   visit("routes", it.routes);
   visit("interface", it.interface, Written::UnlessBlank);
-  visit("listener", it.listener);
+  visit("listeners", it.listeners, Written::UnlessBlank);
   visit("has_peer_memory_module", it.has_peer_memory_module);
 }
 

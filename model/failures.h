@@ -28,6 +28,8 @@ inline constexpr std::string_view kListDevicesCall = "ibv_get_device_list";
 // The statuses that more than one cause tests for.
 inline constexpr std::string_view kRetriesExceeded = "IBV_WC_RETRY_EXC_ERR";
 inline constexpr std::string_view kFlushed = "IBV_WC_WR_FLUSH_ERR";
+inline constexpr std::string_view kReceiverNotReady = "IBV_WC_RNR_RETRY_EXC_ERR";
+inline constexpr std::string_view kRejected = "RDMA_CM_EVENT_REJECTED";
 inline constexpr std::string_view kInvalidRequest = "IBV_WC_REM_INV_REQ_ERR";
 
 // IB_CM_REJ_CONSUMER_DEFINED, of the reasons for a rejection.
@@ -66,9 +68,9 @@ struct ProcessEnd {
 
 // What a sample read of the surroundings of a failure, where its cause may lie there.
 struct Surroundings {
-  std::vector<Route> routes;    // From each GID that could reach the peer, as far as that could be asked.
-  std::string interface;        // The one that has the address which it gave rdma_cm.
-  std::optional<Pid> listener;  // The process that listens on the port of rdma_cm.
+  std::vector<Route> routes;   // From each GID that could reach the peer, as far as that could be asked.
+  std::string interface;       // The one that has the address which it gave rdma_cm.
+  std::vector<Pid> listeners;  // The processes that listen on that address and port of rdma_cm.
   std::optional<bool> has_peer_memory_module;
 };
 

@@ -235,6 +235,7 @@ Json device_event_json(const DeviceEvent& event) {
   put(json, "port", parse_number(event.port));
   json["since"] = event.since;
   if (event.until) json["until"] = *event.until;
+  if (event.end_is_unknown) json["end_is_unknown"] = true;
   json.update({{"count", event.count}, {"severity", name_of(severity_of(event))}});
   put_text(json, "log_line", event.log_line);
   if (!event.added_addresses.empty()) json["added_addresses"] = event.added_addresses;

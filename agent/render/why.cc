@@ -61,7 +61,7 @@ void write_failures(Terminal& out, const WhyAnswer& answer) {
     }
   };
   for (const FailureGroup& group : group_failures(answer.failures)) {
-    const Event& failure = *group.first;
+    const Event failure = group.example();
     add_events_after(failure.time);
     timeline.add(failure.time, failure_heading(failure, answer.user_names) + repeats_text(group),
                  severity_of(failure), why_it_failed(failure), failure_fix(failure));

@@ -12,8 +12,10 @@ Ruling test_address_in_use(const Inquiry& inquiry, Event& event) {
     return Ruling::NoSign;
   event.add_fact(kServicePortFact, call.service_port.value_or(0));
   add_own_gid(inquiry, event);
+  // Of several, some may be in another network namespace, which netlink does not tell.
+  const std::vector<Pid>& listeners = call.surroundings.listeners;
   for (const ProcessReport& process : inquiry.now.processes) {
-    if (process.facts.pid == call.surroundings.listener)
+    if (listeners.size() == 1 && process.facts.pid == listeners.front())
       event.holders = {{.owner = process.owner, .used = 1, .pid = process.facts.pid}};
   }
   return Ruling::Proven;

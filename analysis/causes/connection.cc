@@ -1,5 +1,7 @@
 #include "analysis/causes/connection.h"
 
+#include <set>
+
 namespace verbscope {
 
 namespace {
@@ -147,8 +149,9 @@ std::string connection_details_text(const Event& event) {
   if (event.source == EventSource::Completion && event.vendor_error > 0U)
     text += fmt::format(" The adapter's own code is {:#x}.", *event.vendor_error);
   std::vector<std::string> others;
+  std::set<std::string_view> named{"", first.peer};
   for (const Connection& other : event.connections) {
-    if (!other.peer.empty() && other.peer != first.peer) others.push_back(other.peer);
+    if (named.insert(other.peer).second) others.push_back(other.peer);
   }
   return others.empty() ? text
                         : fmt::format("{} It failed in the same way with {}.", text, list_text(others));

@@ -6,12 +6,21 @@ namespace {
 
 constexpr std::string_view kFirmwareFact = "firmware";  // "stopped" or "late".
 
-// A call that met a limit or lacked a permission never came as far as the firmware.
+// A call that met a limit, or lacked a permission, a GID, a route or a port, never came as far as the
+// firmware. And where the peer has answered, the adapter was at work.
+bool can_come_of_the_firmware(const FailedCall& call) {
+  constexpr auto kKernelsOwn = std::to_array<std::string_view>(
+      {"EMFILE", "EACCES", "EPERM", "EFAULT", "ENODATA", "ENETUNREACH", "EADDRINUSE", "EADDRNOTAVAIL"});
+  const bool peer_has_answered =
+      call.status.starts_with("IBV_WC_REM_") || call.status == kReceiverNotReady || call.status == kRejected;
+  return !call.refused_by && !call.was_oom_killed && std::ranges::count(kKernelsOwn, call.error) == 0 &&
+         !peer_has_answered;
+}
+
 Ruling test_firmware_fault(const Inquiry& inquiry, Event& event) {
   const FailedCall& call = inquiry.call;
   const DeviceEvent* fault = change_behind(inquiry, DeviceChange::FirmwareFault);
-  if (fault == nullptr || inquiry.refusal != nullptr || call.refused_by || call.error == "EMFILE" ||
-      call.error == "EACCES" || call.error == "EPERM" || call.error == "EFAULT")
+  if (fault == nullptr || inquiry.refusal != nullptr || !can_come_of_the_firmware(call))
     return Ruling::NoSign;
   // One late command explains only a call that timed out.
   if (!fault->is_fault && call.error != "ETIMEDOUT") return Ruling::NoSign;

@@ -5,7 +5,7 @@ namespace verbscope {
 namespace {
 
 Ruling test_receiver_not_ready(const Inquiry& inquiry, Event& /*event*/) {
-  return inquiry.call.status == "IBV_WC_RNR_RETRY_EXC_ERR" ? Ruling::Proven : Ruling::NoSign;
+  return inquiry.call.status == kReceiverNotReady ? Ruling::Proven : Ruling::NoSign;
 }
 
 std::string receiver_not_ready_text(const Event& /*event*/) {

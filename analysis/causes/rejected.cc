@@ -7,7 +7,7 @@ namespace {
 // iWARP is refused by TCP, with an errno.
 Ruling test_rejected(const Inquiry& inquiry, Event& event) {
   const FailedCall& call = inquiry.call;
-  if (call.status != "RDMA_CM_EVENT_REJECTED") return Ruling::NoSign;
+  if (call.status != kRejected) return Ruling::NoSign;
   if (call.service_port) event.add_fact(kServicePortFact, *call.service_port);
   // When two ranks of libfabric connect to each other at once, one of them rejects the other as a matter of
   // course.

@@ -18,16 +18,21 @@ std::string times_text(const DeviceEvent& event) {
   return event.count > 1 ? fmt::format(", {} times within {}", event.count, length_text(event)) : "";
 }
 
+// `lasting` is what to say while it lasts.
+std::string outcome_text(const DeviceEvent& event, const char* lasting) {
+  if (!event.until) return lasting;
+  if (event.end_is_unknown) return ", and that was not seen to end";
+  return event.count == 1 ? ", for at most " + length_text(event) : "";
+}
+
 std::string place_of(const DeviceEvent& event) {
   return event.port.empty() ? event.device : fmt::format("port {} of {}", event.port, event.device);
 }
 
 std::string link_loss_text(const DeviceEvent& event, const std::string& when) {
-  std::string text =
-      fmt::format("Port {} of {} lost its link{}{}", event.port, event.device, when, times_text(event));
-  if (event.until && event.count == 1) text += ", for at most " + length_text(event);
-  if (!event.until) text += ", and has not got it back";
-  return text + (event.was_switched_off ? ". Its network interface had been set down." : ".");
+  return fmt::format("Port {} of {} lost its link{}{}{}.{}", event.port, event.device, when,
+                     times_text(event), outcome_text(event, ", and has not got it back"),
+                     event.was_switched_off ? " Its network interface had been set down." : "");
 }
 
 std::string address_change_text(const DeviceEvent& event, const std::string& when) {
@@ -41,17 +46,15 @@ std::string address_change_text(const DeviceEvent& event, const std::string& whe
 std::string removal_text(const DeviceEvent& event, const std::string& when) {
   return fmt::format(
       "{} went away{}{}{}.{}", event.device, when, times_text(event),
-      !event.until       ? ", and has not come back"
-      : event.count == 1 ? ", for at most " + length_text(event)
-                         : "",
+      outcome_text(event, ", and has not come back"),
       event.has_left_bus ? fmt::format(" Its function {} left the PCI bus.", event.pci_address) : "");
 }
 
 std::string firmware_fault_text(const DeviceEvent& event, const std::string& when) {
   return fmt::format("The firmware of {} {}{}{}{}. The kernel's log has: {}{}", event.device,
                      event.is_fault ? "stopped" : "did not answer a command in time", when, times_text(event),
-                     event.is_fault && event.until ? ", and that is over" : "", event.log_line,
-                     event.log_line.ends_with('.') ? "" : ".");
+                     event.is_fault && event.until && !event.end_is_unknown ? ", and that is over" : "",
+                     event.log_line, event.log_line.ends_with('.') ? "" : ".");
 }
 
 std::string transport_errors_text(const DeviceEvent& event, const std::string& when) {

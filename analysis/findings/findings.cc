@@ -12,7 +12,7 @@ namespace {
 
 void add_failures(Findings& findings, const Selection& selection) {
   for (const FailureGroup& group : group_failures(selection.failures)) {
-    const Event& failure = *group.first;
+    const Event failure = group.example();
     const std::string ago = duration_text(selection.report.taken_at - group.last_time) + " ago";
     const std::string processes = group.entries > 1 ? fmt::format("{} processes of ", group.entries) : "";
     findings.push_back(

@@ -123,7 +123,11 @@ class DeviceFollower {
 
   FollowedDevices finish() {
     for (DeviceEvent& event : events_) {
-      if (!event.until && is_over(event)) end(event, snapshot_.taken_at);
+      if (event.until) continue;
+      const bool has_ended = is_seen_to_be_over(event);
+      if (!has_ended && !is_out_of_sight(event)) continue;
+      event.end_is_unknown = !has_ended;
+      end(event, snapshot_.taken_at);
     }
     return {{events_.begin() + static_cast<ptrdiff_t>(known_), events_.end()}, has_changed_};
   }
@@ -202,17 +206,22 @@ class DeviceFollower {
            (!step_.recorder && device.probe && snapshot_.taken_at >= time);
   }
 
-  bool is_over(const DeviceEvent& event) const {
+  bool is_out_of_sight(const DeviceEvent& event) const {
     const bool is_left_out =
         event.device != event.pci_address && step_.wants_device && !step_.wants_device(event.device);
-    if (!is_of_this_boot(event) || is_left_out) return true;
+    return !is_of_this_boot(event) || is_left_out ||
+           (event.change == DeviceChange::LinkDown && device_of(event) == nullptr);
+  }
+
+  bool is_seen_to_be_over(const DeviceEvent& event) const {
     const Device* device = device_of(event);
-    if (event.change == DeviceChange::LinkDown) {
-      const Port* port = device != nullptr ? find_by(device->ports, &Port::number, event.port) : nullptr;
-      return device == nullptr || (port != nullptr && port->is_active());
-    }
     if (device == nullptr) return false;
-    return event.change == DeviceChange::Removed || device->sysfs_inode != event.sysfs_inode ||
+    if (event.change == DeviceChange::LinkDown) {
+      const Port* port = find_by(device->ports, &Port::number, event.port);
+      return port != nullptr && port->is_active();
+    }
+    return event.change == DeviceChange::Removed || !is_of_this_boot(event) ||
+           device->sysfs_inode != event.sysfs_inode ||
            (event.may_pass && firmware_has_answered_since(*device, event.last_time + kRecentSeconds));
   }
 

@@ -6,7 +6,8 @@ namespace verbscope {
 
 std::vector<FailureGroup> group_failures(std::span<const Event> failures) {
   const auto kind_of = [](const Event& it) {
-    return std::tie(it.owner, it.uid, it.source, it.device, it.call, it.resource, it.error, it.cause);
+    return std::tie(it.owner, it.uid, it.source, it.device, it.call, it.resource, it.error, it.status,
+                    it.cause);
   };
   std::vector<FailureGroup> groups;
   std::map<decltype(kind_of(failures.front())), size_t> open_groups;
@@ -21,6 +22,7 @@ std::vector<FailureGroup> group_failures(std::span<const Event> failures) {
     FailureGroup& group = groups[open->second];
     ++group.entries;
     group.count += failure.count;
+    std::ranges::copy(failure.connections, std::back_inserter(group.connections));
     group.last_time = std::max(group.last_time, failure.last_time);
   }
   std::ranges::reverse(groups);

@@ -13,6 +13,14 @@ struct FailureGroup {
   uint64_t entries = 0;  // One for each process.
   uint64_t count = 0;
   double last_time = 0;
+  std::vector<Connection> connections;  // Of all the entries, since each rank may have lost another peer.
+
+  // The first entry, with those.
+  Event example() const {
+    Event event = *first;
+    event.connections = connections;
+    return event;
+  }
 };
 
 // `failures` are the oldest first, and the groups the newest first.

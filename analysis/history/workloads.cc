@@ -42,6 +42,15 @@ bool add_peer(std::vector<std::string>& peers, const std::string& peer) {
   return is_added;
 }
 
+void note_user(WorkloadHistory& workload, std::optional<uint32_t> uid) {
+  if (is_slot(workload.owner) && uid && uid != workload.uid) {
+    workload.uid = uid;
+    workload.peaks.clear();  // They were another user's.
+    workload.peers.clear();
+  }
+  if (!workload.uid) workload.uid = uid;
+}
+
 // A job that runs in a pod is the job.
 using WorkloadId = std::tuple<std::string, std::string, std::string>;
 WorkloadId id_of(const Owner& owner) {
@@ -70,12 +79,7 @@ class Workloads {
     WorkloadHistory& workload = all[known->second];
     if (is_new || !owner.pod_name.empty()) workload.owner = owner;
     workload.owner.container_name.clear();
-    if (is_slot(owner) && uid && uid != workload.uid) {
-      workload.uid = uid;
-      workload.peaks.clear();  // They were another user's.
-      workload.peers.clear();
-    }
-    if (!workload.uid) workload.uid = uid;
+    note_user(workload, uid);
     workload.until.reset();
     return workload;
   }
@@ -170,7 +174,7 @@ void join_workload(History& history, WorkloadHistory workload) {
   if (known == nullptr) return history.workloads.push_back(std::move(workload));
   known->until = workload.until;
   known->has_lost_failures |= workload.has_lost_failures;
-  if (!known->uid) known->uid = workload.uid;
+  note_user(*known, workload.uid);
   for (JobPeak& peak : workload.peaks) raise_to(known->peaks, std::move(peak));
   for (const std::string& peer : workload.peers) add_peer(known->peers, peer);
 }

@@ -92,6 +92,17 @@ std::vector<Gid> sources_for(const FailedCall& call, const Connection& connectio
   return sources;
 }
 
+struct Listener {
+  Pid pid = 0;
+  uint64_t port = 0;
+  std::string address;  // Empty for all.
+
+  bool stands_in_the_way_of(const FailedCall& call) const {
+    return call.may_have_found_port_taken() && call.service_port == port &&
+           (address.empty() || call.own_address.empty() || address == call.own_address);
+  }
+};
+
 class SurroundingsSource final : public Source {
   void complete(Sample& sample, const Plan& /*plan*/) override {
     if (!sample.snapshot.calls) return;
@@ -145,23 +156,27 @@ class SurroundingsSource final : public Source {
   // `ss` does not list these ports, which only RDMA netlink knows. An id that listens on all addresses is
   // listed on each device.
   static void read_listeners(Sample& sample, const TrackedDevice& device, const std::set<uint64_t>& ports) {
-    using Listeners = std::map<uint64_t, Pid>;
+    using Listeners = std::vector<Listener>;
     const auto list = [ports, procfs = sample.options.paths.procfs, time = sample.options.budget](
                           Netlink& netlink, uint32_t index) -> Result<Listeners> {
       constexpr uint8_t kListening = 8;  // RDMA_CM_LISTEN of enum rdma_cm_state.
       Listeners listeners;
       const auto dumped = netlink.dump(index, Resource::CmId, Budget(time), [&](const ObjectRow& row) {
         if (row.state != kListening || !row.thread || !ports.contains(row.service_port)) return;
-        if (const auto pid = read_thread_group(procfs, *row.thread)) listeners[row.service_port] = *pid;
+        if (const auto pid = read_thread_group(procfs, *row.thread))
+          listeners.push_back(
+              {*pid, row.service_port, row.own_address ? address_text(*row.own_address) : ""});
       });
       return dumped.map([&] { return listeners; });
     };
     sample.read({.what = "listeners", .device = &device}, over_netlink(sample.platform, device.address, list),
                 [&calls = sample.snapshot.calls->failed](const Listeners& listeners) {
                   for (FailedCall& call : calls) {
-                    const auto listener = listeners.find(call.service_port.value_or(0));
-                    if (call.may_have_found_port_taken() && listener != listeners.end())
-                      call.surroundings.listener = listener->second;
+                    for (const Listener& listener : listeners) {
+                      auto& pids = call.surroundings.listeners;
+                      if (listener.stands_in_the_way_of(call) && std::ranges::count(pids, listener.pid) == 0)
+                        pids.push_back(listener.pid);
+                    }
                   }
                 });
   }

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "base/address.h"
 #include "collectors/netlink/attributes.h"
 
 namespace verbscope {
@@ -62,6 +63,16 @@ class Request {
   alignas(nlmsghdr) std::array<char, 64> bytes_{};
 };
 
+void take_own_address(ObjectRow& row, const sockaddr_storage& address) {
+  const auto& ipv4 = reinterpret_cast<const sockaddr_in&>(address);
+  const auto& ipv6 = reinterpret_cast<const sockaddr_in6&>(address);
+  row.service_port = ntohs(ipv4.sin_port);  // Both families have it in the same place.
+  if (address.ss_family == AF_INET && ipv4.sin_addr.s_addr != INADDR_ANY)
+    row.own_address = as_gid(ipv4.sin_addr);
+  if (address.ss_family == AF_INET6 && !IN6_IS_ADDR_UNSPECIFIED(&ipv6.sin6_addr))
+    row.own_address = ipv6.sin6_addr;
+}
+
 ObjectRow parse_row(const nlattr& entry, const Kind& kind) {
   ObjectRow row;
   for_each_attribute(entry, [&](uint16_t type, const nlattr& attribute) {
@@ -96,9 +107,8 @@ ObjectRow parse_row(const nlattr& entry, const Kind& kind) {
         row.state = attribute_value<uint8_t>(attribute).value_or(0);
         break;
       case RDMA_NLDEV_ATTR_RES_SRC_ADDR:
-        // Both families of IP have the port in the same place.
         if (const auto address = attribute_value<sockaddr_storage>(attribute))
-          row.service_port = ntohs(reinterpret_cast<const sockaddr_in*>(&*address)->sin_port);
+          take_own_address(row, *address);
         break;
       case RDMA_NLDEV_ATTR_DRIVER:
         for_each_attribute(attribute, [&](uint16_t inner, const nlattr& detail) {

@@ -1,6 +1,8 @@
 // The requests of RDMA netlink (drivers/infiniband/core/nldev.c), and their replies as plain rows.
 #pragma once
 
+#include <netinet/in.h>
+
 #include <functional>
 #include <string>
 #include <vector>
@@ -24,7 +26,8 @@ struct ObjectRow {
   bool on_demand = false;
   uint8_t type = 0;
   uint8_t state = 0;
-  uint16_t service_port = 0;  // Of an id of rdma_cm.
+  uint16_t service_port = 0;            // These two are of an id of rdma_cm.
+  std::optional<in6_addr> own_address;  // Empty if it is bound to all.
 };
 
 class Netlink {

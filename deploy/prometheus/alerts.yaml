@@ -250,7 +250,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A workload has died of an RDMA connection that failed.
+          summary: A workload ended in an error after an RDMA connection had failed.
           description: >-
             In the last 15 minutes, a process of
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}

@@ -15,7 +15,7 @@ harness_packages=(python3-prometheus-client ibverbs-utils procps)
 unit_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-xdist python3-prometheus-client tmux
   libcivetweb-dev openssl)
 lab_test_packages=(prometheus perftest rdmacm-utils slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev
-  ucx-utils libfabric-bin libgloo-dev python3-pyverbs e2fsprogs)
+  ucx-utils libfabric-bin libgloo-dev librdmacm-dev python3-pyverbs e2fsprogs)
 deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah
   curl rpm file mmdebstrap git man-db bash-completion chromium fonts-inter)
 all_test_packages=("${build_packages[@]}" "${unit_packages[@]}" "${lab_packages[@]}" "${harness_packages[@]}"

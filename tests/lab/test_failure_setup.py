@@ -5,6 +5,7 @@ import pytest
 from tests.lab import connect
 from tests.lab.acts import job_owner
 from tests.lab.harness import wait_until
+from tests.lab.harness.guest import LAB
 from tests.lab.oracles import rdma_rows
 from tests.lab.two_hosts import (
     EMPTY_GID,
@@ -103,8 +104,9 @@ def test_a_retry_that_succeeds_withdraws_the_failure(watched, hosts):
     hosts.repair()
     assert process.wait().status == 0
     watched.assert_no_failure(job)
-    (probe,) = watched.user.why(f"--job {job}")[1]["probes"]
-    assert "ibv_modify_qp" in probe
+    # The last refusal is a probe of its own if it comes in the sample that sees the success.
+    probes = watched.user.why(f"--job {job}")[1]["probes"]
+    assert {probe.split()[0] for probe in probes} == {"ibv_modify_qp"}
 
 
 def test_the_route_is_that_of_the_namespace_with_the_address(watched):
@@ -142,6 +144,14 @@ def test_rdma_cm_is_refused_where_nobody_listens(watched):
     watched.assert_failure(
         job, pid=pid, cause="rejected", call="rdma_connect", peer=B.address, device=A.device
     )
+
+
+def test_a_connection_that_comes_in_withdraws_no_refusal(watched):
+    watched.guest.add_program(LAB / "programs/refused_then_called.c", "-lrdmacm")
+    job = watched.new_job()
+    outcome = watched.scene.start_job(job, f"refused_then_called {A.address} {B.address}").wait()
+    assert outcome.status == 0, outcome
+    watched.assert_failure(job, cause="rejected", peer=B.address, exit_code=0)
 
 
 @pytest.mark.parametrize(
@@ -196,6 +206,22 @@ def test_the_holder_of_an_rdma_cm_port_is_named(watched):
     assert failure["errno"] in ("EADDRINUSE", "EADDRNOTAVAIL")
     assert "18526" in failure["text"]
     watched.assert_no_failure(holder)
+
+
+def test_a_listener_on_the_same_port_of_another_address_is_not_named(watched):
+    holders = {}
+    for host in (A, B):
+        holders[host.address] = watched.scene.start_job(watched.new_job(), f"rping -s -a {host.address}").pid
+        wait_until(
+            lambda host=host: any(
+                row["state"] == "LISTEN" for row in rdma_rows(watched.guest, "cm_id", host.device)
+            ),
+            "rping to listen",
+        )
+    for address, pid in holders.items():
+        latecomer, _ = rping(watched, f"-s -a {address}", "Address already in use")
+        failure = watched.assert_failure(latecomer, cause="address_in_use")
+        assert [row["pid"] for row in failure["holders"]] == [pid]
 
 
 def test_rdma_cm_is_seen_again_after_its_module_is_reloaded(watched):

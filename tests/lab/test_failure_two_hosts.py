@@ -292,7 +292,8 @@ def test_healthy_programs_leave_nothing(watched, hosts):
     assert_sent()
 
     watched.assert_no_failure(job)
-    all_clear = watched.text(f"why --job {job}")
+    # As root, because the earlier tests may have spent the time that the agent allows for users' questions.
+    all_clear = " ".join(watched.guest.attempt(f"verbscope why --job {job}").stdout.split())
     assert "No failure is recorded" in all_clear
     assert "connection set-up (also by rdma_cm), and failed work requests" in all_clear
     assert sorted(json.loads(watched.user.run(f"job {job} --json"))["peers"]) == [A.address, B.address]

@@ -8,6 +8,9 @@ from tests.lab.oracles import growth
 
 pytestmark = pytest.mark.one_kernel
 
+# On a loaded node the agent pauses for up to ten seconds between two polls.
+LONGEST_POLL_SECONDS = 12
+
 
 def events_of(agent, job):
     return agent.why(f"--job {job}")[1].get("device_events", [])
@@ -17,7 +20,7 @@ def is_critical(guest):
     return guest.attempt("verbscope check --leftovers").status == 2
 
 
-def test_a_short_loss_of_a_link_is_told_to_its_job_alone(scene, guest, agent):
+def test_a_loss_of_a_link_is_told_to_its_job_alone(scene, guest, agent):
     guest.run(f"{add_rxe('cut')}; {add_rxe('off')}")
     scene.afterwards(f"{remove_rxe('cut')}; {remove_rxe('off')}")
     server = agent.serve_with_defaults("--devices.include cut --devices.include off --devices.include rxe0")
@@ -26,13 +29,11 @@ def test_a_short_loss_of_a_link_is_told_to_its_job_alone(scene, guest, agent):
     ]
     assert agent.why("--job 7")[0] == 1
 
-    began = float(guest.run("date +%s.%N"))
-    guest.run(
-        """ip link set off-net down; ip link set cut-net carrier off; sleep 3
-        ip link set off-net up; ip link set cut-net carrier on"""
-    )
+    cut = "ip link set off-net down; ip link set cut-net carrier off"
+    began, is_down = map(float, guest.run(f"date +%s.%N; {cut}; date +%s.%N").split())
     for device in ("off", "cut"):
         server.wait_for("port_link_downs_total", 1, device=device)
+    guest.run("ip link set off-net up; ip link set cut-net carrier on")
     for job, device in ((7, "off"), (8, "cut")):
         loss = wait_until(lambda job=job: [it for it in events_of(agent, job) if "until" in it], "the loss")[
             0
@@ -43,7 +44,7 @@ def test_a_short_loss_of_a_link_is_told_to_its_job_alone(scene, guest, agent):
             1,
             [job_owner(job)],
         )
-        assert began - 5 < loss["since"] < began + 2 < loss["until"]
+        assert began - LONGEST_POLL_SECONDS < loss["since"] < is_down < loss["until"]
         assert f"Port 1 of {device} lost its link" in agent.run(f"job {job}")
         assert one(agent.status()["findings"], id="link_down", device=device)["severity"] == "warning"
         assert agent.why(f"--job {job}")[0] == 3

@@ -29,6 +29,7 @@ enum cm_event {
   CM_ADDR_ERROR = 1,
   CM_ROUTE_RESOLVED = 2,
   CM_ROUTE_ERROR = 3,
+  CM_CONNECT_REQUEST = 4,
   CM_CONNECT_RESPONSE = 5,
   CM_CONNECT_ERROR = 6,
   CM_UNREACHABLE = 7,
@@ -69,6 +70,11 @@ static __noinline void note_cm_addresses(__u32 id, __u64 own, __u64 peer) {
   bpf_map_update_elem(&cm_ids, &key, &addresses, BPF_ANY);
 }
 
+// The kernel uses an id's number again, also for the id that it makes for an incoming connection.
+static __noinline void note_new_cm_id(__u32 id) {
+  bpf_map_delete_elem(&cm_ids, &(struct descriptor_key){current_pid(), id});
+}
+
 static __always_inline void read_cm_event(struct cm_request* request, __u64 reply) {
   request->id = user_u32(reply + 8);
   request->event = user_u32(reply + 12);
@@ -78,7 +84,9 @@ static __always_inline void read_cm_event(struct cm_request* request, __u64 repl
     request->call = CALL_CM_RESOLVE_ADDR;
   } else if (event <= CM_ROUTE_ERROR) {
     request->call = CALL_CM_RESOLVE_ROUTE;
-  } else if (event >= CM_CONNECT_RESPONSE && event <= CM_ESTABLISHED) {
+  } else if (event == CM_CONNECT_REQUEST) {
+    note_new_cm_id(request->id);
+  } else if (event <= CM_ESTABLISHED) {
     request->call = CALL_CM_CONNECT;
   }
 }
@@ -92,9 +100,7 @@ static __always_inline void read_cm_request(struct cm_request* request, __u64 he
     case CM_CREATE_ID:
       request->call = CALL_CM_CREATE_ID;
       request->id = ~0U;
-      // The kernel uses an id's number again.
-      if (!has_failed)
-        bpf_map_delete_elem(&cm_ids, &(struct descriptor_key){current_pid(), user_u32(user_u64(body + 8))});
+      if (!has_failed) note_new_cm_id(user_u32(user_u64(body + 8)));
       return;
     case CM_BIND_IP:
       request->call = CALL_CM_BIND;

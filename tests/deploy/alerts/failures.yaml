@@ -103,7 +103,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, device: mlx5_0, cause: retries_exceeded, scope: process, slurm_job_id: "31"}
             exp_annotations:
-              summary: A workload has died of an RDMA connection that failed.
+              summary: A workload ended in an error after an RDMA connection had failed.
               description: In the last 15 minutes, a process of Slurm job 31 ended in an error after a connection had failed on mlx5_0 on n1. The cause is retries_exceeded. The fault may lie with the peer or the network. Run "verbscope why" on the node for the peer and the fix.
               owner: Slurm job 31
               dashboard: /d/verbscope-workload?var-kind=slurm_job_id&var-workload=31

@@ -2,7 +2,9 @@
 #include "agent/commands/check.h"
 #include "agent/metrics/exposition.h"
 #include "agent/render/status_view.h"
+#include "agent/render/why.h"
 #include "analysis/findings/fullness.h"
+#include "analysis/history/summary.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/scene.h"
 
@@ -36,6 +38,20 @@ TEST(ConnectionOutput, OnlyAJobThatDiedOfItCountsAsFatalAndNoPeerIsALabel) {
       metrics,
       HasSubstr(
           R"(status="IBV_WC_RETRY_EXC_ERR",cause="retries_exceeded",scope="process",slurm_job_id="2"} 1)"));
+}
+
+TEST(ConnectionOutput, RanksShareAnEntryThatNamesEachPeerOnceUnlessTheirStatusesDiffer) {
+  WhyAnswer answer;
+  for (const char* peer : {"203.0.113.2", "203.0.113.3", "203.0.113.3", "203.0.113.4"}) {
+    Event& rank = answer.failures.emplace_back(broken_connection("1", std::nullopt));
+    rank.pid = static_cast<Pid>(answer.failures.size());
+    rank.connections.front().peer = peer;
+  }
+  answer.failures.back().status = "IBV_WC_RESP_TIMEOUT_ERR";
+  EXPECT_THAT(group_failures(answer.failures), SizeIs(2));
+  const std::string text = why_text(answer, false);
+  for (const char* peer : {"203.0.113.2", "203.0.113.3", "203.0.113.4"}) EXPECT_THAT(text, HasSubstr(peer));
+  EXPECT_EQ(text.find("203.0.113.3"), text.rfind("203.0.113.3"));
 }
 
 TEST(ConnectionOutput, ItIsNoIncidentAndLeavesTheCheckAsItWas) {

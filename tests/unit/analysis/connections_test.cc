@@ -237,6 +237,22 @@ TEST_F(Connections, StoppedFirmwareIsTheCauseOfWhatFailsUnderIt) {
   }
 }
 
+TEST_F(Connections, StoppedFirmwareDoesNotExplainAJobsOwnMistake) {
+  agent.history.device_events = {{.change = DeviceChange::FirmwareFault,
+                                  .device = "rxe0",
+                                  .since = agent.now,
+                                  .until = agent.now + 600,
+                                  .is_fault = true}};
+  fail_set_up("ENODATA", 9);
+  EXPECT_EQ(verdict().cause, "gid_index");
+  fail_work("IBV_WC_REM_ACCESS_ERR");
+  EXPECT_EQ(verdict().cause, "remote_error");
+  fail_work(kReceiverNotReady);
+  EXPECT_EQ(verdict().cause, "receiver_not_ready");
+  fail_work(kRetriesExceeded);
+  EXPECT_EQ(verdict().cause, "firmware_fault");
+}
+
 TEST_F(Connections, APathMtuIsTheCauseOnlyWhereItIsKnownNotToFit) {
   fail_work(kRetriesExceeded).connection.value().path_mtu = 4096;
   EXPECT_EQ(verdict().cause, "mtu");
@@ -318,12 +334,15 @@ TEST_F(Connections, ARequestOfRdmaCmIsOfThePortThatHasItsAddressAndIsStillWithdr
 TEST_F(Connections, TheHolderOfAPortIsNamedButNotToAnotherJob) {
   agent.scene.open(26, "rxe0");
   agent.scene.join(26, WatchingAgent::cgroup_of(26));
-  fail_cm("rdma_bind_addr", "EADDRINUSE").surroundings.listener = 26;
+  fail_cm("rdma_bind_addr", "EADDRINUSE").surroundings.listeners = {26};
   Event event = verdict();
   EXPECT_EQ(event.cause, "address_in_use");
   EXPECT_EQ(std::tie(event.holders.at(0).owner.slurm_job_id, event.holders.at(0).pid), std::tuple("26", 26U));
   EXPECT_TRUE(hide_other_holders(event));
   EXPECT_THAT(why_it_failed(event), testing::Not(HasSubstr("26")));
+
+  fail_cm("rdma_bind_addr", "EADDRINUSE").surroundings.listeners = {26, 27};
+  EXPECT_THAT(verdict().holders, IsEmpty());
 }
 
 TEST_F(Connections, APortThatIsTakenIsToldFromAnAddressThatTheNodeLacks) {

@@ -59,6 +59,11 @@ TEST(JobPeaks, ThoseOfASlotGoWithItsUser) {
   follow_workloads(history, {}, {}, events);
   EXPECT_EQ(history.workloads[0].uid, 2U);
   EXPECT_THAT(history.workloads[0].peaks, IsEmpty());
+
+  history.workloads[0].peers = {"LID 2"};
+  join_workload(history, {.owner = history.workloads[0].owner, .uid = 3, .peers = {"LID 3"}});
+  EXPECT_EQ(history.workloads[0].uid, 3U);
+  EXPECT_THAT(history.workloads[0].peers, ElementsAre("LID 3"));
 }
 
 TEST(JobPeers, TheFirstAreKeptEvenOfAJobThatNoSampleHasSeen) {

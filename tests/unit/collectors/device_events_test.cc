@@ -160,6 +160,22 @@ TEST_F(SamplerOfDeviceEvents, AnOutageLastsUntilThePortIsActiveAgain) {
   host.write(port + "/state", "4: ACTIVE");
   sample(60);
   EXPECT_EQ(events().at(0).until, host.clock->unix_time());
+  EXPECT_FALSE(events().at(0).end_is_unknown);
+}
+
+TEST_F(SamplerOfDeviceEvents, AnOutageThatOutlastsARebootIsGivenNoLength) {
+  start_job(7);
+  sample();
+  host.write(port + "/state", "1: DOWN");
+  set_interface(true, 1);
+  sample();
+  host.write("proc/sys/kernel/random/boot_id", "second-boot\n");
+  restart();
+  sample(600);
+  ASSERT_THAT(events(), SizeIs(1));
+  EXPECT_TRUE(events()[0].end_is_unknown);
+  EXPECT_THAT(why_text(why({.job = "7"}), false),
+              AllOf(HasSubstr("lost its link"), Not(HasSubstr("at most"))));
 }
 
 TEST_F(SamplerOfDeviceEvents, InfiniBandWithoutAnInterfaceGoesByTheAdaptersCountAndGivesItsLid) {
