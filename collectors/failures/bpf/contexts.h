@@ -26,10 +26,17 @@ static __noinline struct rdma_process* known_process(struct task_struct* task, _
   return process != NULL && process->program == program_of(task) ? process : NULL;
 }
 
+static __always_inline __u64 current_program(void) { return process_start_ns() + execs_of_process(); }
+
+static __noinline struct rdma_process* own_process_if_known(void) {
+  struct rdma_process* process = bpf_map_lookup_elem(&processes, &(__u32){current_pid()});
+  return process != NULL && process->program == current_program() ? process : NULL;
+}
+
 // Null if the map is full.
 static __noinline struct rdma_process* own_process(void) {
   const __u32 pid = current_pid();
-  const __u64 program = program_of(current_task());
+  const __u64 program = current_program();
   struct rdma_process* process = bpf_map_lookup_elem(&processes, &pid);
   if (process != NULL && process->program == program) return process;
   const struct rdma_process first = {.start_ns = process_start_ns(), .program = program};

@@ -60,7 +60,7 @@ int BPF_PROG(on_ioctl, struct pt_regs* registers, long result) {
 // A process that goes for a device's file has found a device. It may have no context for long: librdmacm
 // opens one only when a connection comes.
 static __always_inline struct rdma_process* process_in_search(void) {
-  struct rdma_process* process = known_process(current_task(), current_pid());
+  struct rdma_process* process = own_process_if_known();
   return process != NULL && process->looked_ns != 0 ? process : NULL;
 }
 
@@ -154,7 +154,7 @@ SEC("fentry/netlink_create")
 int BPF_PROG(on_netlink, void* net, void* socket, int protocol, int is_kernels) {
   enum { kNetlinkRdma = 20 };
   if (protocol != kNetlinkRdma || is_kernels) return 0;
-  struct rdma_process* process = known_process(current_task(), current_pid());
+  struct rdma_process* process = own_process_if_known();
   if (process == NULL || !process->has_libibverbs || process->has_looked || process->has_opened) return 0;
   process->has_looked = true;
   process->looked_ns = bpf_ktime_get_ns();

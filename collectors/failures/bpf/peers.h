@@ -14,22 +14,30 @@ enum qp_state {
   QP_NONE
 };
 
+// Of enum ibv_qp_attr_mask.
+enum {
+  kSetsState = 1 << 0,
+  kSetsPort = 1 << 5,
+  kSetsPath = 1 << 7,
+  kSetsMtu = 1 << 8,
+  kSetsPeerQpn = 1 << 20
+};
+
 // The request also has a queue key and sequence numbers, so it is read in pieces around those. The extended
 // request begins in the same way.
 #define FIELD(name) offsetof(struct ib_uverbs_modify_qp, name)
 static __always_inline enum qp_state read_modify_qp(struct connection* connection, __u64 command,
                                                     __u32 mask) {
-  enum { kState = 1 << 0, kPort = 1 << 5, kPath = 1 << 7, kMtu = 1 << 8, kPeerQpn = 1 << 20 };
   union {
     __u32 peer_qpn;
     __u8 bytes[sizeof(struct ib_uverbs_modify_qp) - FIELD(dest_qp_num)];
   } rest;
   bpf_probe_read_user(&rest, sizeof rest, (const void*)(command + FIELD(dest_qp_num)));
 #define BYTE(name) rest.bytes[FIELD(name) - FIELD(dest_qp_num)]
-  if (mask & kPort) connection->port = BYTE(port_num);
-  if (mask & kMtu) connection->mtu = BYTE(path_mtu);
-  if (mask & kPeerQpn) connection->peer_qpn = rest.peer_qpn;
-  if (mask & kPath) {
+  if (mask & kSetsPort) connection->port = BYTE(port_num);
+  if (mask & kSetsMtu) connection->mtu = BYTE(path_mtu);
+  if (mask & kSetsPeerQpn) connection->peer_qpn = rest.peer_qpn;
+  if (mask & kSetsPath) {
     struct ib_uverbs_qp_dest path = {};
     bpf_probe_read_user(&path, sizeof path, (const void*)(command + FIELD(dest)));
     if (path.is_global) __builtin_memcpy(&connection->peer, path.dgid, sizeof path.dgid);
@@ -39,8 +47,14 @@ static __always_inline enum qp_state read_modify_qp(struct connection* connectio
     connection->port = path.port_num;
     connection->has_peer = true;
   }
-  return mask & kState ? BYTE(qp_state) : QP_UNCHANGED;
+  return mask & kSetsState ? BYTE(qp_state) : QP_UNCHANGED;
 #undef BYTE
+}
+
+// The last of a QP's three changes of state adds nothing to what is known of its connection.
+static __always_inline bool only_starts_sending(__u64 command, __u32 mask) {
+  return (mask & (kSetsState | kSetsPort | kSetsPath)) == kSetsState &&
+         (__u8)user_u32(command + FIELD(qp_state)) == QP_READY_TO_SEND;
 }
 
 static __always_inline enum qp_state read_devx_modify(struct connection* connection, __u64 command) {
@@ -107,12 +121,15 @@ __noinline int follow_modify(int has_failed) {
   struct verbs_ioctl* ioctl = current_ioctl();
   if (ioctl == NULL) return QP_NONE;
   struct request* request = &ioctl->request;
-  const struct watched_context* context = context_of(request);
   const bool is_devx = request->call == CALL_DEVX_MODIFY_QP;
   const __u64 command = attribute_data(is_devx ? MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_IN : UVERBS_ATTR_CORE_IN);
   // A verbs request has its mask just after the handle.
   const __u64 handle_and_mask =
       is_devx ? attribute_data(MLX5_IB_ATTR_DEVX_OBJ_MODIFY_HANDLE) : user_u64(command + FIELD(qp_handle));
+  if (!is_devx && !has_failed && only_starts_sending(command, handle_and_mask >> 32) && !may_have_setback())
+    return QP_READY_TO_SEND;
+
+  const struct watched_context* context = context_of(request);
   struct queue* queue = context != NULL ? find_in(&queues, context, handle_and_mask) : NULL;
   if (queue != NULL && queue->kind != HELD_QP) queue = NULL;
   struct queue_pair* qp =

@@ -132,12 +132,13 @@ static __noinline void add_cq(struct queue* queue, const struct watched_context*
 
 // Soft-RoCE's ring is the kernel's memory, which the library maps next. It begins with its own size.
 static __always_inline void note_mapping(struct file* file, __u64 offset, __u64 address, __u64 bytes) {
-  struct rdma_process* process = known_process(current_task(), current_pid());
+  struct rdma_process* process = own_process_if_known();
   if (process == NULL) return;
   const struct object_key key = {process->program, current_pid(), *unmapped_ring_of(process)};
   struct ring* ring = key.handle != 0 ? bpf_map_lookup_elem(&rings, &key) : NULL;
   if (ring == NULL || ring->format != RING_NONE || ring->address != offset || ring->device != device_of(file))
     return;
+  *unmapped_ring_of(process) = 0;
   ring->address = address;
   ring->entry_bytes = 1U << (user_u32(address) & 15);
   ring->entries = user_u32(address + 4) + 1;
@@ -149,7 +150,7 @@ static __always_inline void scan_own_ring(const struct rdma_process* process, __
 }
 
 static __noinline void remove_ring(__u32 slot) {
-  struct rdma_process* process = known_process(current_task(), current_pid());
+  struct rdma_process* process = own_process_if_known();
   if (process == NULL || slot == 0) return;
   bpf_map_delete_elem(&rings, &(struct object_key){process->program, current_pid(), slot});
   if (slot < process->free_slot) process->free_slot = slot;
@@ -272,7 +273,7 @@ static __always_inline void end_connection(__u32 qpn) {
   if (ioctl == NULL) return;
   const struct object_key key = {ioctl->context_first_seen_ns, current_pid(), qpn};
   struct queue_pair* qp = bpf_map_lookup_elem(&queue_pairs, &key);
-  const struct rdma_process* process = known_process(current_task(), key.pid);
+  const struct rdma_process* process = own_process_if_known();
   if (qp != NULL && process != NULL) {
     qp->flush_seen_at = kLongAgo;
     scan_own_ring(process, qp->send_ring);

@@ -25,7 +25,7 @@ static __always_inline void note_failure_time(void) {
 // On a healthy node nothing has failed since the process began, and a success then costs no more than this.
 static __always_inline bool may_have_setback(void) {
   const __u64* last = only_entry(&last_failure_ns);
-  return last != NULL && *last >= process_start_ns();
+  return last != NULL && *last != 0 && *last >= process_start_ns();
 }
 
 static __always_inline struct setback_key setback_key_of(__u16 call, __u16 devx_opcode, __u32 peers) {

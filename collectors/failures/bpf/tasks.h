@@ -70,7 +70,19 @@ static __always_inline __u32 current_thread(void) { return bpf_get_current_pid_t
 static __always_inline __u64 start_of(struct task_struct* task) {
   return BPF_CORE_READ(task, group_leader, start_time);
 }
-static __always_inline __u64 process_start_ns(void) { return start_of(current_task()); }
+
+// These two are read in every verbs call. From Linux 5.11 on, a field of the current task is a plain load,
+// where it otherwise takes a helper's call for each step of the way.
+static __always_inline bool has_typed_task(void) {
+  return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf);
+}
+static __always_inline __u64 process_start_ns(void) {
+  return has_typed_task() ? bpf_get_current_task_btf()->group_leader->start_time : start_of(current_task());
+}
+static __always_inline __u64 execs_of_process(void) {
+  return has_typed_task() ? bpf_get_current_task_btf()->self_exec_id
+                          : BPF_CORE_READ(current_task(), self_exec_id);
+}
 
 static __always_inline __u64 pinned_pages(struct task_struct* task) {
   return BPF_CORE_READ(task, mm, pinned_vm.counter);
