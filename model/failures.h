@@ -56,7 +56,7 @@ struct ProcessEnd {
   Pid pid = 0;
   Count exit_code;  // One of these two is set.
   Count signal;
-  bool was_told_to_stop = false;  // It had been sent SIGTERM or SIGINT, which it may have caught.
+  bool was_told_to_stop = false;  // It had lately been sent SIGTERM or SIGINT, which it may have caught.
 
   // These are the signals with which people and schedulers end a job.
   bool was_cancelled() const {

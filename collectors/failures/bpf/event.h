@@ -191,6 +191,7 @@ struct rdma_process {
   __u64 start_ns;
   __u64 program;            // Differs from one exec to the next, and from any other process's.
   __u64 looked_ns;          // When it listed the devices, if it has opened none and that has not been told.
+  __u64 told_to_stop_ns;    // When it was last sent SIGTERM or SIGINT.
   __u16 rings_end;          // Past the last slot that a ring has had.
   __u16 free_slot;          // None before it is free.
   __u16 unmapped_rings[8];  // By thread: the slot of the Soft-RoCE ring that it is about to map.
@@ -199,7 +200,6 @@ struct rdma_process {
   __u8 has_opened;
   __u8 has_connected;
   __u8 has_unread_ring;
-  __u8 was_told_to_stop;  // As in ProcessEnd.
 };
 
 struct failure_event {

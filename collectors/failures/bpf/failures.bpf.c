@@ -200,14 +200,20 @@ int BPF_PROG(on_signal, int signal, void* details, struct task_struct* target, i
   enum { kIgnored = 1 };  // TRACE_SIGNAL_IGNORED
   if ((signal != kSigTerm && signal != kSigInt) || result == kIgnored) return 0;
   struct rdma_process* process = known_process(BPF_CORE_READ(target, group_leader), target->tgid);
-  if (process != NULL) process->was_told_to_stop = true;
+  if (process != NULL) process->told_to_stop_ns = bpf_ktime_get_ns();
   return 0;
+}
+
+// Slurm and Kubernetes kill a job 30 seconds after SIGTERM, unless the site allows more. A process that
+// outlives five minutes was not cancelled, as a notebook is not whose cell was interrupted.
+static __always_inline bool was_told_to_stop(const struct rdma_process* process) {
+  return process->told_to_stop_ns != 0 && bpf_ktime_get_ns() - process->told_to_stop_ns < 300000000000ULL;
 }
 
 // As ProcessEnd::was_cancelled.
 static __always_inline bool ends_cancelled(const struct rdma_process* process, __u32 exit_status) {
   const __u32 signal = exit_status & 0x7f;
-  return process->was_told_to_stop || signal == kSigHup || signal == kSigInt || signal == kSigKill ||
+  return was_told_to_stop(process) || signal == kSigHup || signal == kSigInt || signal == kSigKill ||
          signal == kSigTerm;
 }
 
@@ -229,7 +235,7 @@ int BPF_PROG(on_exit, void* thread, int is_last) {
   struct setback* end = make_setback(CALL_EXIT, 0, 0);
   if (end != NULL) {
     end->exit_status = status;
-    end->was_told_to_stop = process->was_told_to_stop;
+    end->was_told_to_stop = was_told_to_stop(process);
     end->went_on_ns = bpf_ktime_get_ns();
   }
 
