@@ -1,9 +1,12 @@
 """Real UCX on the mlx5 model, where it makes all its queues and then sends what never arrives."""
 
 import itertools
+import shutil
 import signal
 import subprocess
 from dataclasses import dataclass
+
+import pytest
 
 from tests.lab.acts import alone_with
 from tests.lab.harness import Process, wait_until
@@ -31,6 +34,8 @@ def _prefix(build: str) -> str:
         raise ValueError(f"the lab has the UCX builds {BUILDS}, not {build!r}")
     if build == "debian":
         return "/usr"
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba")
     return subprocess.run(
         [LAB / "machine/fetch-ucx"], stdout=subprocess.PIPE, text=True, check=True
     ).stdout.strip()
