@@ -50,7 +50,9 @@ def test_jobs_that_die_at_once_show_everywhere_and_each_keeps_its_moment(scene, 
     jobs = range(21, 26)
     for job in jobs:
         scene.doomed_job(job, "-d mlx4_1 -c 200 -i")
-        agent.wait_for_failures(f"--job {job}")
+        # The job may live between two polls, and so leave no `device_used_peak`. Its failure has the count.
+        (failure,) = agent.wait_for_failures(f"--job {job}")
+        assert picked(failure, "used", "limit") == (128, 128)
 
     metrics = wait_until(
         lambda: (metrics := server.scrape()).get("owner_recent_failures", slurm_job_id="25") and metrics,
@@ -58,7 +60,6 @@ def test_jobs_that_die_at_once_show_everywhere_and_each_keeps_its_moment(scene, 
     )
     assert set(metrics.by("slurm_job_id", "owner_recent_failures", wall="uar")) == set(map(str, jobs))
     assert metrics.get("owner_recent_failures", slurm_job_id="11", wall="memlock", errno="ENOMEM") == 1
-    assert metrics.get("device_used_peak", device="mlx4_1", resource="uar") == 128
     assert b"Slurm job 25" in server.get("/").body
 
     user = Agent(guest, f"{AS_NOBODY} verbscope")
