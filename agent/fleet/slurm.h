@@ -20,7 +20,8 @@ struct SlurmQuestion {
 };
 
 // The jobs that have started, and at least one. An error is Unavailable if this machine has no Slurm that
-// answers, Absent if Slurm knows no such job or it has not started, and Malformed if the text is no job.
+// answers, Absent if Slurm knows no such job, it has not started or its nodes cannot be told, and Malformed
+// if the text is no job.
 Result<std::vector<SlurmJob>> find_slurm_jobs(const SlurmQuestion& question);
 
 // One for each node, with the ids of the jobs that ran there, and with the address that Slurm has for it.

@@ -1,10 +1,12 @@
 // The agents that are to be asked.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/result.h"
 
 namespace verbscope {
@@ -20,8 +22,19 @@ struct Target {
   std::vector<std::string> pods;
 };
 
+// Whether it is a host's name or an IP address, and so may go into a URL.
+bool is_host(const std::string& text);
+
+std::vector<std::string> addresses_of_host(const std::string& name);
+
+struct NameService {
+  std::function<std::vector<std::string>(const std::string&)> addresses_of = addresses_of_host;
+  Duration patience = std::chrono::seconds(3);
+};
+
 // For --nodes: a hostlist whose entries may end in ":PORT". A name with several addresses gives a target for
-// each. A name that has none stays, and fails when it is asked.
-Result<std::vector<Target>> targets_in(std::string_view list);
+// each. A name that has none stays, and fails when it is asked. `node` is set only where a name stands for
+// one agent. An error is Malformed, or Stuck if the list is one name and the name service does not answer.
+Result<std::vector<Target>> targets_in(std::string_view list, const NameService& names = {});
 
 }  // namespace verbscope

@@ -11,6 +11,7 @@ function(add_fuzzer name runs)
 endfunction()
 
 add_fuzzer(config 2000 -seed_inputs=${PROJECT_SOURCE_DIR}/config/verbscope.yaml)
+add_fuzzer(hostlist 3000 -seed_inputs=${CMAKE_CURRENT_SOURCE_DIR}/hostlist.seed)
 add_fuzzer(kernel_text 3000 -seed_inputs=${CMAKE_CURRENT_SOURCE_DIR}/kernel_text.seed)
 add_fuzzer(netlink 5000)
 target_sources(fuzz_netlink PRIVATE ../unit/support/fake_nldev.cc)

@@ -1,0 +1,496 @@
+#include "agent/fleet/slurm.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "base/files.h"
+#include "base/hostlist.h"
+#include "base/text.h"
+
+namespace verbscope {
+namespace {
+
+// Running Slurm's commands.
+
+constexpr size_t kMostSlurmOutput = 32 << 20;
+
+std::string_view slurm_variable(std::string_view name) {
+  const char* value = getenv(std::string(name).c_str());  // NOLINT(concurrency-mt-unsafe): nothing sets any.
+  return value == nullptr ? "" : value;
+}
+
+// The user's, less all that changes which rows the commands print, and how.
+std::vector<std::string> slurm_environment() {
+  std::vector<std::string> variables{"SLURM_TIME_FORMAT=%s", "LC_ALL=C"};
+  constexpr std::array kDropped{"SACCT_", "SQUEUE_", "SINFO_", "SLURM_TIME_FORMAT=", "LC_ALL="};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    if (std::ranges::none_of(kDropped, [&](const char* start) { return variable.starts_with(start); }))
+      variables.emplace_back(variable);
+  }
+  return variables;
+}
+
+std::vector<char*> c_strings(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+struct OutputPipe {
+  Descriptor reader{-1};
+  Descriptor writer{-1};
+  std::string text;
+};
+using OutputPipes = std::array<OutputPipe, 2>;  // Of stdout and stderr.
+
+Result<pid_t> start_slurm_command(std::vector<std::string> words, OutputPipes& pipes) {
+  for (OutputPipe& pipe : pipes) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno(errno, "run", words[0]);
+    pipe.reader = Descriptor(ends[0]);
+    pipe.writer = Descriptor(ends[1]);
+  }
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, pipes[0].writer.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, pipes[1].writer.get(), STDERR_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  std::vector<std::string> environment = slurm_environment();
+  pid_t child = 0;
+  const int code = posix_spawnp(&child, words[0].c_str(), &actions, nullptr, c_strings(words).data(),
+                                c_strings(environment).data());
+  posix_spawn_file_actions_destroy(&actions);
+  for (OutputPipe& pipe : pipes) pipe.writer = Descriptor(-1);
+  if (code == ENOENT) return fail(ErrorKind::Unavailable, words[0] + " is not on the PATH");
+  if (code != 0) return fail_errno(code, "run", words[0]);
+  return child;
+}
+
+// Gives the status of waitpid().
+Result<int> read_until_exit(pid_t child, OutputPipes& pipes, TimePoint deadline) {
+  std::array<pollfd, 2> open{{{pipes[0].reader.get(), POLLIN, 0}, {pipes[1].reader.get(), POLLIN, 0}}};
+  std::array<char, 16384> buffer;
+  while (SteadyClock::now() < deadline) {
+    const bool has_closed_both = open[0].fd < 0 && open[1].fd < 0;
+    // With SIGCHLD ignored there is no status to be had, and the output must speak for itself.
+    if (int status = 0; has_closed_both && waitpid(child, &status, WNOHANG) != 0) return status;
+    if (poll(open.data(), open.size(), has_closed_both ? 1 : 20) <= 0) continue;
+    for (size_t i = 0; i < open.size(); ++i) {
+      if (open[i].revents == 0) continue;
+      const ssize_t length = TEMP_FAILURE_RETRY(read(open[i].fd, buffer.data(), buffer.size()));
+      if (length <= 0) open[i].fd = -1;
+      if (length > 0) pipes[i].text.append(buffer.data(), static_cast<size_t>(length));
+      if (pipes[i].text.size() > kMostSlurmOutput) return fail(ErrorKind::Budget, "printed more than 32 MiB");
+    }
+  }
+  return fail(ErrorKind::Stuck, "did not answer in time");
+}
+
+// What it printed. An error's message begins with the command's name, and has its last complaint.
+Result<std::string> run_slurm_command(const std::vector<std::string>& words, TimePoint deadline) {
+  OutputPipes pipes;
+  const auto child = start_slurm_command(words, pipes);
+  if (!child) return fail(child.error());
+  const auto status = read_until_exit(*child, pipes, deadline);
+  if (!status) {
+    kill(*child, SIGKILL);
+    // One that hangs on a file server does not end even now.
+    std::thread([pid = *child] { waitpid(pid, nullptr, 0); }).detach();
+    return fail(status.error().kind, words[0] + " " + status.error().message);
+  }
+  // Some releases exit with 0 after a query that the database has refused.
+  const bool has_only_complained = pipes[0].text.empty() && contains(pipes[1].text, "error: ");
+  if (*status == 0 && !has_only_complained) return std::move(pipes[0].text);
+
+  std::string_view complaint = trim(pipes[1].text);
+  complaint.remove_prefix(complaint.rfind('\n') + 1);
+  for (const std::string& label : {words[0] + ": ", std::string("error: "), std::string("fatal: ")}) {
+    if (complaint.starts_with(label)) complaint.remove_prefix(label.size());
+  }
+  if (complaint.empty()) return fail(ErrorKind::Io, words[0] + " failed");
+  return fail(ErrorKind::Io, fmt::format("{} says \"{}\"", words[0], printable(complaint.substr(0, 200))));
+}
+
+// Jobs as people write them.
+
+bool is_all_digits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+bool is_sluid(std::string_view text) {
+  return text.size() == 14 && text[0] == 's' &&
+         text.find_first_not_of("0123456789ABCDEFGHJKMNPQRSTVWXYZ", 1) == std::string_view::npos;
+}
+
+// The "101" of "101_1", "101_[1-3]" and "101+1".
+std::string_view leading_id(std::string_view id) { return id.substr(0, id.find_first_of("_+")); }
+
+struct WantedJob {
+  std::string text;             // As it was written.
+  std::string id;               // A number or a SLUID. Empty for a name, until that has been looked up.
+  std::set<std::string> parts;  // Such as "101_1" or "42+1". Empty for the whole job.
+};
+
+Result<WantedJob> parse_wanted_job(std::string_view text) {
+  const auto refuse = [&] {
+    return fail(ErrorKind::Malformed,
+                fmt::format("\"{}\" is no job; write an id such as 4200, 101_1 or 101_[1-3], or a job's name",
+                            printable(text.substr(0, 60))));
+  };
+  // Slurm's commands take quotes for their own syntax.
+  if (text.size() > 1024 || printable(text) != text || text.find_first_of("\"'\\") != std::string_view::npos)
+    return refuse();
+  WantedJob wanted{std::string(text), {}, {}};
+  const std::string_view job = text.substr(0, text.find('.'));  // Less any step.
+  const std::string_view id = leading_id(job);
+  const std::string_view part = job.substr(std::min(id.size() + 1, job.size()));
+  const bool has_ranges = job.substr(id.size()).starts_with("_[");
+  if (is_sluid(job)) wanted.id = job;
+  if (!is_all_digits(id) || !(job == id || is_all_digits(part) || has_ranges)) return wanted;
+
+  const Count number = parse_number(id);
+  if (!number || *number == 0 || *number > INT32_MAX) return refuse();
+  wanted.id = std::to_string(*number);
+  if (job == id) return wanted;
+  // squeue shows an array's limit on running tasks as in "101_[1-9%2]".
+  const size_t limit = part.find('%');
+  const auto parts = expand_hostlist(
+      limit == std::string_view::npos ? std::string(part) : std::string(part.substr(0, limit)) + "]");
+  if (!parts) return refuse();
+  for (const std::string& each : *parts) {
+    const Count index = parse_number(each);
+    if (!index || *index > INT32_MAX) return refuse();
+    wanted.parts.insert(fmt::format("{}{}{}", wanted.id, job[id.size()], *index));
+  }
+  return wanted;
+}
+
+Result<std::vector<WantedJob>> parse_wanted_jobs(std::string_view list) {
+  constexpr size_t kMostWanted = 1000;
+  std::vector<WantedJob> jobs;
+  while (!list.empty()) {
+    size_t end = 0;
+    for (bool in_brackets = false; end < list.size() && (in_brackets || list[end] != ','); ++end)
+      in_brackets = list[end] == '[' || (in_brackets && list[end] != ']');
+    const std::string_view text = trim(list.substr(0, end));
+    list.remove_prefix(std::min(end + 1, list.size()));
+    if (text.empty()) continue;
+    auto job = parse_wanted_job(text);
+    if (!job) return fail(job.error());
+    jobs.push_back(std::move(*job));
+    if (jobs.size() > kMostWanted)
+      return fail(ErrorKind::Malformed, fmt::format("name at most {} jobs at a time", kMostWanted));
+  }
+  if (jobs.empty()) return fail(ErrorKind::Malformed, "write a job's id, such as 4200, or its name");
+  return jobs;
+}
+
+// What Slurm knows of them.
+
+// One row of sacct or squeue.
+struct SlurmRun {
+  std::string raw_id;
+  std::string id;  // As people write it.
+  std::string uid;
+  uint64_t submitted = 0;  // Slurm sets it anew when it requeues the job.
+  Count start;
+  Count end;
+  std::string state;
+  std::string nodes;  // Empty if it has not started.
+  std::string sluid;
+};
+
+std::vector<SlurmRun> parse_slurm_runs(std::string_view output) {
+  std::vector<SlurmRun> runs;
+  for (std::string_view line : split(output, '\n')) {
+    const auto next = [&] { return std::string(trim(take_until(line, '|'))); };
+    SlurmRun run{
+        next(), next(), next(), parse_number(next()).value_or(0), parse_number(next()), parse_number(next()),
+        next(), next(), next()};
+    if (!is_all_digits(run.raw_id) || run.state.empty()) continue;
+    if (!run.start || run.state == "PENDING" || run.nodes.starts_with("None ") || run.nodes.starts_with('('))
+      run.nodes.clear();
+    if (!is_sluid(run.sluid)) run.sluid.clear();
+    runs.push_back(std::move(run));
+  }
+  return runs;
+}
+
+// The accounting or the controller. After one has failed it is not asked again.
+struct SlurmSource {
+  std::vector<std::string> command;  // Its last word lists the fields.
+  std::string sluid_field;           // Empty once Slurm has refused it.
+  TimePoint deadline;
+  std::optional<Error> fault;
+  bool has_answered = false;
+
+  std::vector<SlurmRun> runs(const std::vector<std::string>& filters) {
+    if (fault) return {};
+    std::vector<std::string> words = command;
+    words.back() += sluid_field;
+    words.insert(words.end(), filters.begin(), filters.end());
+    const auto output = run_slurm_command(words, deadline);
+    const std::string complaint = output ? "" : lower_case(output.error().message);
+    if (!sluid_field.empty() && contains(complaint, "sluid")) {
+      sluid_field.clear();
+      return runs(filters);
+    }
+    if (output || contains(complaint, "invalid job id")) {
+      has_answered = true;
+    } else {
+      fault = output.error();
+    }
+    return output ? parse_slurm_runs(*output) : std::vector<SlurmRun>();
+  }
+};
+
+SlurmSource slurm_accounting(TimePoint deadline) {
+  std::vector<std::string> command{"sacct", "--allocations", "--duplicates", "--noheader", "--parsable2"};
+  // The other commands heed this variable by themselves.
+  if (const auto clusters = slurm_variable("SLURM_CLUSTERS"); !clusters.empty())
+    command.push_back(fmt::format("--clusters={}", clusters));
+  command.emplace_back("--format=JobIDRaw,JobID,UID,Submit,Start,End,State,NodeList");
+  return {std::move(command), ",OriginalSLUID", deadline, {}};
+}
+
+SlurmSource slurm_controller(TimePoint deadline) {
+  return {{"squeue", "--all", "--states=all", "--noheader",
+           "--Format=JobID:0|,JobArrayID:0|,UserID:0|,SubmitTime:0|,StartTime:0|,EndTime:0|,State:0|,"
+           "NodeList:0|"},
+          ",Sluid:0|",
+          deadline,
+          {}};
+}
+
+// The id of the user's latest job of that name. One that waits, as after a second try was submitted, counts
+// only if none has started.
+std::string latest_job_named(const std::string& name, SlurmSource& accounting, SlurmSource& controller) {
+  std::vector<std::string> filters{"--name=" + name};
+  if (getuid() != 0) filters.push_back(fmt::format("--user={}", getuid()));
+  const auto has_started = [](const SlurmRun& run) { return !run.nodes.empty(); };
+  std::vector<SlurmRun> runs;
+  // A long time is slow to search, and a site may forbid it, which must not end the questions by id.
+  for (const int days : {1, 7, 90}) {
+    SlurmSource attempt = accounting;
+    filters.push_back(fmt::format("--starttime=now-{}days", days));
+    std::ranges::move(attempt.runs(filters), std::back_inserter(runs));
+    filters.pop_back();
+    if (days == 1) accounting = attempt;
+    if (attempt.fault || std::ranges::any_of(runs, has_started)) break;
+  }
+  std::ranges::move(controller.runs(filters), std::back_inserter(runs));
+  const auto latest = std::ranges::max_element(runs, {}, [&](const SlurmRun& run) {
+    return std::tuple(has_started(run), run.submitted, parse_number(leading_id(run.id)).value_or(0));
+  });
+  return latest == runs.end() ? "" : std::string(leading_id(latest->id));
+}
+
+// Ids take far longer than this to wrap, and a requeue or the submission of one array far less.
+constexpr uint64_t kSameJobSeconds = 3600;
+
+using RunsOfJob = std::vector<SlurmRun>;  // In their order, and never empty.
+
+std::vector<RunsOfJob> group_runs_by_job(std::vector<SlurmRun> runs) {
+  std::ranges::stable_sort(runs, {}, [](const SlurmRun& run) {
+    return std::tuple(run.raw_id.size(), std::string_view(run.raw_id), run.submitted);
+  });
+  const auto continues = [](const SlurmRun& run, const SlurmRun& before) {
+    return run.raw_id == before.raw_id && run.uid == before.uid &&
+           (before.state == "REQUEUED" || before.state == "RESIZING" ||
+            run.submitted <= std::max(before.end.value_or(0), before.submitted) + kSameJobSeconds ||
+            (!before.end && run.id == before.id));
+  };
+  std::vector<RunsOfJob> jobs;
+  for (SlurmRun& run : runs) {
+    if (jobs.empty() || !continues(run, jobs.back().back())) jobs.emplace_back();
+    jobs.back().push_back(std::move(run));
+  }
+  return jobs;
+}
+
+bool is_wanted_run(const SlurmRun& run, const WantedJob& wanted, bool is_raw) {
+  const bool is_part = leading_id(run.id) == wanted.id;
+  // The tasks that still wait share one row.
+  if (!wanted.parts.empty()) return wanted.parts.contains(run.id) || (is_part && contains(run.id, "["));
+  return run.raw_id == wanted.id || run.sluid == wanted.id || (is_part && !is_raw);
+}
+
+// Where the ids have wrapped, only the latest job of that id, with its tasks or parts.
+std::vector<const RunsOfJob*> select_jobs(const std::vector<RunsOfJob>& jobs, const WantedJob& wanted,
+                                          bool is_raw) {
+  std::vector<const RunsOfJob*> selected;
+  const SlurmRun* latest = nullptr;
+  for (const RunsOfJob& job : jobs) {
+    if (std::ranges::none_of(job, [&](const SlurmRun& run) { return is_wanted_run(run, wanted, is_raw); }))
+      continue;
+    selected.push_back(&job);
+    if (latest == nullptr || job[0].submitted > latest->submitted) latest = job.data();
+  }
+  std::erase_if(selected, [&](const RunsOfJob* job) {
+    const SlurmRun& first = job->front();
+    return first.uid != latest->uid || first.submitted + kSameJobSeconds < latest->submitted;
+  });
+  return selected;
+}
+
+std::string jobs_filter(const std::vector<WantedJob>& jobs) {
+  std::set<std::string> ids;
+  for (const WantedJob& job : jobs) {
+    // An array may have a million tasks.
+    const bool is_one_task = job.parts.size() == 1 && contains(*job.parts.begin(), "_");
+    ids.insert(is_one_task ? *job.parts.begin() : job.id);
+  }
+  return fmt::format("--jobs={}", fmt::join(ids, ","));
+}
+
+std::vector<RunsOfJob> ask_for_runs(const std::vector<WantedJob>& wanted, bool is_raw,
+                                    SlurmSource& accounting, SlurmSource& controller) {
+  std::vector<SlurmRun> runs = accounting.runs({jobs_filter(wanted)});
+  std::vector<RunsOfJob> jobs = group_runs_by_job(runs);
+  // The accounting lags behind the controller, so only what it knows to have ended is settled.
+  const auto is_settled = [&](const WantedJob& job) {
+    const auto selected = select_jobs(jobs, job, is_raw);
+    return !selected.empty() && std::ranges::all_of(selected, [](const RunsOfJob* each) {
+      return each->back().end && each->back().state != "REQUEUED";
+    });
+  };
+  if (std::ranges::all_of(wanted, is_settled)) return jobs;
+  std::ranges::move(controller.runs({jobs_filter(wanted)}), std::back_inserter(runs));
+  return group_runs_by_job(std::move(runs));
+}
+
+// With no nodes if it has not started.
+Result<SlurmJob> job_of_runs(const RunsOfJob& runs) {
+  SlurmJob job;
+  job.ids = {runs[0].raw_id};
+  std::vector<std::string_view> lists;
+  for (const SlurmRun& run : runs) {
+    std::string_view list = run.nodes;
+    // The controller then names only the nodes that have yet to finish. An epilog is told all of them.
+    if (run.state == "COMPLETING") {
+      if (slurm_variable("SLURM_JOB_ID") == run.raw_id) {
+        list = slurm_variable("SLURM_JOB_NODELIST");
+        if (list.empty()) list = slurm_variable("SLURM_NODELIST");
+      } else if (lists.empty()) {
+        return fail(ErrorKind::Absent,
+                    fmt::format("job {} is completing, and until it has ended Slurm names only some of its "
+                                "nodes; try again then, or name them with --nodes",
+                                run.raw_id));
+      }
+    }
+    if (list.empty()) continue;
+    if (lists.empty()) job.start = static_cast<double>(run.start.value_or(0));
+    lists.push_back(list);
+    if (!run.sluid.empty() && std::ranges::count(job.ids, run.sluid) == 0) job.ids.push_back(run.sluid);
+  }
+  std::set<std::string> seen;
+  for (const std::string_view list : lists) {
+    const auto nodes = expand_hostlist(list);
+    if (!nodes || !std::ranges::all_of(*nodes, is_host)) {
+      return fail(ErrorKind::Absent,
+                  fmt::format("Slurm's list of the nodes of job {} cannot be used: {}", job.ids[0],
+                              nodes ? "it has a name that is no host's" : nodes.error().message));
+    }
+    std::ranges::copy_if(*nodes, std::back_inserter(job.nodes),
+                         [&](const std::string& node) { return seen.insert(node).second; });
+  }
+  return job;
+}
+
+Unexpected no_such_job(const WantedJob& wanted, const SlurmSource& accounting,
+                       const SlurmSource& controller) {
+  if (accounting.fault && controller.fault && !accounting.has_answered && !controller.has_answered) {
+    return fail(ErrorKind::Unavailable, fmt::format("Slurm cannot be asked: {}, and {}",
+                                                    accounting.fault->message, controller.fault->message));
+  }
+  const std::string job = !wanted.id.empty() ? "job " + wanted.text
+                          : getuid() == 0    ? fmt::format("recent job named \"{}\"", wanted.text)
+                                             : fmt::format("recent job of yours named \"{}\"", wanted.text);
+  if (!accounting.fault) return fail(ErrorKind::Absent, "Slurm knows no " + job);
+  return fail(ErrorKind::Absent,
+              fmt::format("Slurm's controller, which soon forgets a job that has ended, knows no {}, and {}",
+                          job, accounting.fault->message));
+}
+
+}  // namespace
+
+Result<std::vector<SlurmJob>> find_slurm_jobs(const SlurmQuestion& question) {
+  auto wanted = parse_wanted_jobs(question.text);
+  if (!wanted) return fail(wanted.error());
+  // A database that hangs must leave the controller some time.
+  const TimePoint now = SteadyClock::now();
+  SlurmSource accounting = slurm_accounting(now + question.patience * 2 / 3);
+  SlurmSource controller = slurm_controller(now + question.patience);
+
+  for (WantedJob& job : *wanted) {
+    if (job.id.empty()) job.id = latest_job_named(job.text, accounting, controller);
+    if (job.id.empty()) return no_such_job(job, accounting, controller);
+  }
+  const std::vector<RunsOfJob> known = ask_for_runs(*wanted, question.is_raw, accounting, controller);
+
+  std::vector<SlurmJob> jobs;
+  std::set<const RunsOfJob*> taken;
+  for (const WantedJob& each : *wanted) {
+    const auto selected = select_jobs(known, each, question.is_raw);
+    if (selected.empty()) return no_such_job(each, accounting, controller);
+    for (const RunsOfJob* runs : selected) {
+      if (!taken.insert(runs).second) continue;
+      auto job = job_of_runs(*runs);
+      if (!job) return fail(job.error());
+      if (!job->nodes.empty()) jobs.push_back(std::move(*job));
+    }
+  }
+  if (jobs.empty())
+    return fail(ErrorKind::Absent, fmt::format("job {} has not started", printable(question.text)));
+  return jobs;
+}
+
+std::vector<Target> targets_of(const std::vector<SlurmJob>& jobs, Duration patience) {
+  std::vector<Target> targets;
+  std::vector<std::string> nodes;
+  std::map<std::string, size_t, std::less<>> place_of_node;
+  for (const SlurmJob& job : jobs) {
+    for (const std::string& node : job.nodes) {
+      const auto [place, is_new] = place_of_node.emplace(node, targets.size());
+      if (is_new) {
+        Target& target = targets.emplace_back();
+        target.node = target.host = nodes.emplace_back(node);
+      }
+      std::ranges::copy(job.ids, std::back_inserter(targets[place->second].jobs));
+    }
+  }
+  if (targets.empty()) return targets;
+
+  std::vector<std::string> words{"sinfo", "--all", "--Node", "--noheader",
+                                 "--Format=NodeList:0|,NodeHost:0|,NodeAddr:0|"};
+  // The kernel takes no argument of 128 KiB. Without this one, sinfo lists all nodes.
+  if (const std::string list = hostlist_text(std::move(nodes)); list.size() < 100'000)
+    words.push_back("--nodes=" + list);
+  const std::string output = run_slurm_command(words, SteadyClock::now() + patience).value_or("");
+  for (std::string_view line : split(output, '\n')) {
+    const auto place = place_of_node.find(trim(take_until(line, '|')));
+    if (place == place_of_node.end()) continue;
+    Target& target = targets[place->second];
+    const std::string host(trim(take_until(line, '|')));
+    const std::string address(trim(take_until(line, '|')));
+    if (is_host(host)) target.host = host;
+    if (is_host(address) && address != target.host) target.address = address;
+  }
+  return targets;
+}
+
+}  // namespace verbscope
