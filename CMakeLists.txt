@@ -50,7 +50,8 @@ add_layer(config PUBLIC verbscope_model PRIVATE PkgConfig::yaml)
 add_layer(agent PUBLIC verbscope_collectors verbscope_analysis verbscope_config verbscope_store
           prometheus-cpp::core
           PRIVATE verbscope_civetweb OpenSSL::SSL PkgConfig::crypt CLI11::CLI11 PkgConfig::ncurses PkgConfig::utf8proc
-          nlohmann_json::nlohmann_json ZLIB::ZLIB)
+          nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_include_directories(verbscope_agent SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
 
 add_executable(verbscope agent/main.cc)
 target_link_libraries(verbscope PRIVATE verbscope_agent)

@@ -1,8 +1,8 @@
 # Most of the time that a source file takes goes to the headers, so a target's files are compiled together. Each folder
 # below is one unit, and the rest of its target is another. One unit for a whole library would leave cores idle, and
 # make every edit cost a minute.
-set(unit_folders agent/daemon analysis/causes agent/commands agent/render agent/fleet analysis/usage
-                 tests/unit/agent tests/unit/analysis tests/unit/collectors)
+set(unit_folders agent/daemon analysis/causes agent/commands agent/render agent/fleet agent/client
+                 analysis/usage tests/unit/agent tests/unit/analysis tests/unit/collectors)
 
 function(compile_in_units target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${VERBSCOPE_UNITY} UNITY_BUILD_MODE GROUP)

@@ -83,6 +83,38 @@ Result<std::optional<ListenAddress>> parse_probe_address(std::string_view text) 
   return parse_listen_address(text);
 }
 
+Result<std::optional<Duration>> parse_timeout(std::string_view text) {
+  if (text.empty()) return std::optional<Duration>();
+  return parse_duration(text);
+}
+
+Result<std::string> parse_base_url(std::string_view text) {
+  text = trim(text);
+  if (text.empty()) return std::string();
+  std::string scheme = "http";
+  if (const size_t end = text.find("://"); end != std::string_view::npos) {
+    scheme = lower_case(text.substr(0, end));
+    text.remove_prefix(end + 3);
+  }
+  while (text.ends_with('/')) text.remove_suffix(1);
+  const std::string_view host = text.substr(0, text.find('/'));
+  if (contains(host, "@"))
+    return fail(ErrorKind::Malformed, "give the user and password in http.config.file");
+  const auto has_no_place = [](char letter) {
+    return letter <= ' ' || letter > '~' || letter == '?' || letter == '#';
+  };
+  if ((scheme != "http" && scheme != "https") || host.empty() || host.starts_with(':') ||
+      std::ranges::any_of(text, has_no_place))
+    return fail(ErrorKind::Malformed, "write the server's URL with no query, such as http://prometheus:9090");
+  return fmt::format("{}://{}", scheme, text);
+}
+
+// A URL may have a password before its host.
+std::string without_password(std::string_view url) {
+  const size_t end = url.rfind('@');
+  return end == std::string_view::npos ? std::string(url) : fmt::format("...{}", url.substr(end));
+}
+
 std::vector<Key> make_keys() {
   const auto count_from = [](uint64_t least) {
     return [least](std::string_view text) { return parse_count(text, least); };
@@ -103,6 +135,13 @@ std::vector<Key> make_keys() {
        kValue, assign(parse_probe_address, &Settings::probe_address)},
       {"web.details", "", "Show pids on the page, and serve /api/v1/report (off)", Shape::Switch,
        assign(parse_switch, &Settings::web_details)},
+      {"http.config.file", "FILE",
+       "TLS and passwords for asking other nodes' agents and Prometheus, in promtool's format (none)", kValue,
+       assign(any_text, &Settings::http_config_file)},
+      {"http.timeout", "TIME", "How long to wait for other nodes' agents", kValue,
+       assign(parse_timeout, &Settings::http_timeout)},
+      {"prometheus.url", "URL", "The Prometheus that knows on which nodes a job or a pod ran (none)", kValue,
+       assign(parse_base_url, &Settings::prometheus_url)},
       {"sample.interval", "TIME", "Time between samples (15s)", kValue,
        assign(parse_duration, &Settings::interval)},
       {"sample.budget", "TIME",
@@ -170,7 +209,8 @@ const std::vector<Key>& setting_keys() {
 
 std::string bad_value_text(std::string_view name, std::string_view text, const Error& advice) {
   constexpr size_t kMostShown = 80;
-  return fmt::format("{} is \"{}\"; {}.", name, printable(text.substr(0, kMostShown)), advice.message);
+  const std::string shown = name.ends_with(".url") ? without_password(text) : std::string(text);
+  return fmt::format("{} is \"{}\"; {}.", name, printable(shown.substr(0, kMostShown)), advice.message);
 }
 
 }  // namespace verbscope

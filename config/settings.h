@@ -21,6 +21,9 @@ struct Settings {
   std::optional<ListenAddress> probe_address;
   std::string web_config_file;
   bool web_details = false;
+  std::string http_config_file;
+  std::optional<Duration> http_timeout;
+  std::string prometheus_url;  // With a scheme, and without a slash at its end.
   std::string peak_file = "/run/verbscope/peak.json";
   Duration peak_keep = std::chrono::hours(1);
   std::string state_dir = "/var/lib/verbscope";

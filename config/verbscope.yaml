@@ -13,6 +13,19 @@ web:
   # Show pids on the status page, and serve /api/v1/report.
   details: false
 
+# For `why` and `job`, when they ask the agents of other nodes.
+http:
+  config:
+    # TLS and passwords for those requests and for Prometheus, in the format of promtool's --http.config.file.
+    # With a tls_config in it, agents are asked over HTTPS.
+    file: ""
+  # How long to wait for the agents. "" leaves that to the command.
+  timeout: ""
+
+prometheus:
+  # Such as http://prometheus:9090, with a path if it has one. It tells on which nodes a job or a pod ran.
+  url: ""
+
 sample:
   # A jump in a device's totals, which are polled every second while anything changes, brings a sample forward.
   interval: 15s

@@ -14,44 +14,6 @@
 namespace verbscope {
 namespace {
 
-using ReadEntry = std::function<void(const YAML::Node& key, const YAML::Node& value)>;
-
-void for_each_entry(const YAML::Node& place, const YAML::Node& section, const ReadEntry& read) {
-  // A full disk or a template that found no values leaves such a section, and it would ask for nothing.
-  if (section.IsNull() || (section.IsMap() && section.size() == 0)) {
-    refuse(place,
-           fmt::format("{} has nothing in it, as if the file were cut short. Fill it in, or remove it.",
-                       name_of_key(place)));
-  }
-  if (!section.IsMap()) refuse(place, "expected lines of `key: value`, indented below their section's name.");
-  for (const auto& entry : section) read(entry.first, entry.second);
-}
-
-// `unsupported` are the keys that exporter-toolkit has there besides. A site that sets one relies on it.
-void read_section(const YAML::Node& place, const YAML::Node& section,
-                  const std::map<std::string, ReadEntry>& readers, const std::set<std::string>& unsupported) {
-  std::set<std::string> known;
-  for (const auto& [name, read] : readers) known.insert(name);
-  std::set<std::string> seen;
-  for_each_entry(place, section, [&](const YAML::Node& key, const YAML::Node& value) {
-    const std::string name = name_of_key(key);
-    if (unsupported.contains(name)) {
-      refuse(key, fmt::format("verbscope does not support {}; remove it. The keys here are {}.", name,
-                              fmt::join(known, ", ")));
-    }
-    if (!known.contains(name)) refuse_unknown(key, name, known);
-    if (!seen.insert(name).second) refuse(key, name + " is set twice; keep one.");
-    readers.at(name)(key, value);
-  });
-}
-
-template <class T, class Parse>
-ReadEntry into(T& target, Parse parse) {
-  return [&target, parse](const YAML::Node& key, const YAML::Node& value) {
-    target = *parse_scalar(key, value, name_of_key(key), parse);
-  };
-}
-
 // For a key such as `cert`, which holds the text, or `cert_file`, whose path starts at the web config's
 // folder. As in exporter-toolkit, the file counts where both are given.
 ReadEntry into_pem(Pem& pem, const std::string& config_path) {
@@ -95,11 +57,6 @@ Result<TlsVersion> parse_tls_version(std::string_view text) {
 // Older versions are never spoken, which is stricter than such a file asks.
 Result<TlsVersion> parse_least_tls_version(std::string_view text) {
   return parse_tls_version(text == "TLS10" || text == "TLS11" ? "TLS12" : text);
-}
-
-// For a switch that protects nothing, so that a file which other exporters share may have it.
-void read_idle_switch(const YAML::Node& key, const YAML::Node& value) {
-  parse_scalar(key, value, name_of_key(key), parse_switch);
 }
 
 TlsConfig read_tls(const YAML::Node& place, const YAML::Node& section, const std::string& path) {

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "base/text.h"
+#include "config/values.h"
 
 namespace verbscope {
 namespace {
@@ -98,8 +99,43 @@ std::string name_of_key(const YAML::Node& key) {
 }
 
 void refuse_unknown(const YAML::Node& key, const std::string& name, const std::set<std::string>& known) {
-  refuse(key, fmt::format("unknown key \"{:.80}\"; the keys here are {}.", printable(name),
+  // A colon with no space after it makes the value, which may be a password, a part of the key.
+  const size_t colon = name.find(':');
+  const std::string shown = colon == std::string::npos ? name : name.substr(0, colon + 1) + "...";
+  refuse(key, fmt::format("unknown key \"{:.80}\"; the keys here are {}.", printable(shown),
                           fmt::join(known, ", ")));
+}
+
+void for_each_entry(const YAML::Node& place, const YAML::Node& section, const ReadEntry& read) {
+  // A full disk or a template that found no values leaves such a section, and it would ask for nothing.
+  if (section.IsNull() || (section.IsMap() && section.size() == 0)) {
+    refuse(place,
+           fmt::format("{} has nothing in it, as if the file were cut short. Fill it in, or remove it.",
+                       name_of_key(place)));
+  }
+  if (!section.IsMap()) refuse(place, "expected lines of `key: value`, indented below their section's name.");
+  for (const auto& entry : section) read(entry.first, entry.second);
+}
+
+void read_section(const YAML::Node& place, const YAML::Node& section,
+                  const std::map<std::string, ReadEntry>& readers, const std::set<std::string>& unsupported) {
+  std::set<std::string> known;
+  for (const auto& [name, read] : readers) known.insert(name);
+  std::set<std::string> seen;
+  for_each_entry(place, section, [&](const YAML::Node& key, const YAML::Node& value) {
+    const std::string name = name_of_key(key);
+    if (unsupported.contains(name)) {
+      refuse(key, fmt::format("verbscope does not support {}; remove it. The keys here are {}.", name,
+                              fmt::join(known, ", ")));
+    }
+    if (!known.contains(name)) refuse_unknown(key, name, known);
+    if (!seen.insert(name).second) refuse(key, name + " is set twice; keep one.");
+    readers.at(name)(key, value);
+  });
+}
+
+void read_idle_switch(const YAML::Node& key, const YAML::Node& value) {
+  parse_scalar(key, value, name_of_key(key), parse_switch);
 }
 
 }  // namespace verbscope

@@ -4,6 +4,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include <functional>
+#include <map>
 #include <set>
 #include <string>
 
@@ -31,6 +32,26 @@ auto parse_scalar(const YAML::Node& key, const YAML::Node& value, const std::str
   auto parsed = parse(value.Scalar());
   if (!parsed) refuse(key, bad_value_text(name, value.Scalar(), parsed.error()));
   return parsed;
+}
+
+using ReadEntry = std::function<void(const YAML::Node& key, const YAML::Node& value)>;
+
+// An empty section is refused.
+void for_each_entry(const YAML::Node& place, const YAML::Node& section, const ReadEntry& read);
+
+// For a format of another project. `unsupported` are the keys that it has there besides, and a site that sets
+// one relies on it.
+void read_section(const YAML::Node& place, const YAML::Node& section,
+                  const std::map<std::string, ReadEntry>& readers, const std::set<std::string>& unsupported);
+
+// For a switch that protects nothing, so that a file which other programs share may have it.
+void read_idle_switch(const YAML::Node& key, const YAML::Node& value);
+
+template <class T, class Parse>
+ReadEntry into(T& target, Parse parse) {
+  return [&target, parse](const YAML::Node& key, const YAML::Node& value) {
+    target = *parse_scalar(key, value, name_of_key(key), parse);
+  };
 }
 
 }  // namespace verbscope

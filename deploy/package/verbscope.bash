@@ -31,13 +31,13 @@ _verbscope() {
     -*) _verbscope_offer "$(_verbscope_options "$1" help settings && _verbscope_options "$1" ${command:+"$command"} --help)" ;;
     *)
       case $prev in
-        --config.file | --web.config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
+        --config.file | --web.config.file | --http.config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
         --state.dir) _filedir -d ;;
         --like | --pid) _pids ;;
         --user | --busy-user) _verbscope_offer "$(compgen -u)" ;;
         --log.format) _verbscope_offer 'logfmt json' ;;
         --log.level) _verbscope_offer 'debug info warn error' ;;
-        --job | --pod | --max-memory | --owners.job-patterns) ;;
+        --job | --pod | --prometheus.url | --http.timeout | --max-memory | --owners.job-patterns) ;;
         *)
           [[ $command ]] || _verbscope_offer "$commands"
           [[ $command != help ]] || _verbscope_offer "${commands% help} settings"

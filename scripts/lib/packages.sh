@@ -6,7 +6,7 @@
 build_tools=(g++ cmake ninja-build ccache clang bpftool patch xz-utils libcli11-dev nlohmann-json3-dev
   libexpected-dev)
 build_libraries=(pkgconf libmnl-dev libibverbs-dev ibverbs-providers prometheus-cpp-dev libssl-dev libcrypt-dev
-  libyaml-cpp-dev libfmt-dev libutf8proc-dev libncurses-dev zlib1g-dev libbpf-dev)
+  libyaml-cpp-dev libfmt-dev libutf8proc-dev libncurses-dev zlib1g-dev libbpf-dev libcurl4-openssl-dev)
 build_packages=("${build_tools[@]}" "${build_libraries[@]}")
 packaging_tools=(dpkg-dev file rpm python3 curl ca-certificates)
 lab_packages=(qemu-system-x86 busybox-static cpio kmod mount xz-utils iproute2 dpkg-dev meson libglib2.0-dev

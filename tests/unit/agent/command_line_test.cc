@@ -105,7 +105,7 @@ TEST(CommandLine, AnEmptyValueIsRefusedByNameWhereItMeansNothing) {
   std::vector<std::string> flags{"--qps-per-process", "--json", "--no-collector.verbs"};
   for (const Key& key : setting_keys()) {
     if (key.name != "peak.file" && key.name != "state.dir" && key.name != "node.name" &&
-        key.name != "web.probe_address")
+        key.name != "web.probe_address" && !key.name.starts_with("http.") && key.name != "prometheus.url")
       flags.push_back("--" + key.flag());
   }
   for (const std::string& flag : flags) {

@@ -30,9 +30,22 @@ TEST(Config, TheExampleNamesEveryKeyAtItsDefault) {
                       sampler.firmware_commands, sampler.peak_window, sampler.collectors, sampler.include,
                       sampler.exclude, sampler.paths.sysfs, sampler.paths.procfs, sampler.paths.pod_logs,
                       sampler.paths.container_logs, sampler.paths.kernel_log, it.state_dir, it.failures_keep,
-                      sampler.hooks_writes);
+                      sampler.hooks_writes, it.http_config_file, it.http_timeout, it.prometheus_url);
   };
   EXPECT_EQ(fields(value_of(parse_config(text, "example"))), fields({.listen_addresses = {ListenAddress()}}));
+}
+
+TEST(Config, TakesPrometheusUrlAsPeopleWriteIt) {
+  const auto url = [](const std::string& text) {
+    return value_of(parse_config("prometheus: {url: '" + text + "'}", "my.yaml")).prometheus_url;
+  };
+  EXPECT_EQ(url("prometheus:9090"), "http://prometheus:9090");
+  EXPECT_EQ(url("HTTPS://mimir/prometheus/"), "https://mimir/prometheus");
+  EXPECT_EQ(url("[::1]:9090/"), "http://[::1]:9090");
+  for (const std::string text : {"ftp://host", "http://", ":9090", "host/graph?g0.expr=up", "two words"})
+    EXPECT_THAT(refusal("prometheus: {url: '" + text + "'}"), HasSubstr("write the server's URL")) << text;
+  EXPECT_THAT(refusal("prometheus: {url: 'https://me:hunter2@host'}"),
+              AllOf(HasSubstr("in http.config.file"), Not(HasSubstr("hunter2"))));
 }
 
 TEST(Config, ReadsLimitsPatternsAndCollectors) {
