@@ -13,7 +13,34 @@ bool has_to_do_with(const Selection& selection, const std::string& device) {
          find_by(selection.failures, &Event::device, device) != nullptr;
 }
 
+// Commas, spaces and line ends all separate, as the list may come from `$(squeue -ho %A)`.
+Result<std::string> parse_names(std::string_view text, bool (*is_name)(std::string_view),
+                                const char* advice) {
+  std::string names;
+  for (size_t start = 0; start < text.size();) {
+    const std::string_view name = text.substr(start, text.find_first_of(", \t\r\n", start) - start);
+    start += name.size() + 1;
+    if (name.empty()) continue;
+    if (!is_name(name)) return fail(ErrorKind::Malformed, advice);
+    names.append(names.empty() ? "" : ",").append(name);
+  }
+  if (names.empty()) return fail(ErrorKind::Malformed, advice);
+  return names;
+}
+
 }  // namespace
+
+Result<std::string> parse_jobs(std::string_view text) {
+  const auto is_job = [](std::string_view job) { return !job.starts_with('.'); };
+  return parse_names(text, is_job, "write a job id, such as 42");
+}
+
+Result<std::string> parse_pods(std::string_view text) {
+  const auto is_pod = [](std::string_view pod) {
+    return !pod.starts_with('/') && !pod.ends_with('/') && std::ranges::count(pod, '/') <= 1;
+  };
+  return parse_names(text, is_pod, "write NAMESPACE/NAME, such as team/trainer-0");
+}
 
 bool Filter::matches(const Owner& owner) const {
   return (job.empty() || is_of_job(owner, job)) && (pod.empty() || is_of_pod(owner, pod));

@@ -10,7 +10,7 @@ namespace verbscope {
 
 // A process or a failure must match all that are set.
 struct Filter {
-  std::string job;
+  std::string job;  // These two may be lists, with commas.
   std::string pod;  // "NAMESPACE/NAME", or a name or UID alone.
   std::optional<uint32_t> uid;
   std::optional<Pid> pid;
@@ -22,6 +22,10 @@ struct Filter {
   bool matches(const ProcessReport& process) const;
   bool matches(const Event& failure) const;
 };
+
+// Each takes a list as people type it, and gives it in the form that a Filter has.
+Result<std::string> parse_jobs(std::string_view text);
+Result<std::string> parse_pods(std::string_view text);
 
 // It points into its report. That stays whole, because what fills a job's device is often another job.
 struct Selection {

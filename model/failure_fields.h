@@ -31,6 +31,20 @@ void for_each_field(Is<ProcessEnd> auto& it, auto&& visit) {
   visit("exit_code", it.exit_code);
   visit("signal", it.signal);
   visit("was_told_to_stop", it.was_told_to_stop, Written::UnlessBlank);
+  visit("was_oom_killed", it.was_oom_killed, Written::UnlessBlank);
+}
+
+void for_each_field(Is<LikeEnds> auto& it, auto&& visit) {
+  visit("how", it.how);
+  visit("time", it.time);
+  visit("last_time", it.last_time);
+  visit("count", it.count);
+}
+
+void for_each_field(Is<NewEnds> auto& it, auto&& visit) {
+  visit("uid", it.uid);
+  visit("cgroups", it.cgroups);
+  visit("ends", it.ends);
 }
 
 void for_each_field(Is<Surroundings> auto& it, auto&& visit) {
@@ -115,6 +129,7 @@ void for_each_field(Is<CallWatch> auto& it, auto&& visit) {
   visit("recoveries", it.recoveries);
   visit("ends", it.ends);
   visit("new_peers", it.new_peers);
+  visit("new_ends", it.new_ends);
   visit("sees_rdma_cm", it.sees_rdma_cm, Written::UnlessBlank);
   visit("sees_running_rings", it.sees_running_rings, Written::UnlessBlank);
   visit("since", it.since, Written::UnlessBlank);

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/count.h"
@@ -57,6 +58,12 @@ struct ProcessEnd {
   Count exit_code;  // One of these two is set.
   Count signal;
   bool was_told_to_stop = false;  // It had lately been sent SIGTERM or SIGINT, which it may have caught.
+  bool was_oom_killed = false;
+
+  bool is_like(const ProcessEnd& other) const {
+    return std::tie(exit_code, signal, was_told_to_stop, was_oom_killed) ==
+           std::tie(other.exit_code, other.signal, other.was_told_to_stop, other.was_oom_killed);
+  }
 
   // These are the signals with which people and schedulers end a job.
   bool was_cancelled() const {
@@ -64,6 +71,14 @@ struct ProcessEnd {
            (signal && (*signal == SIGKILL || *signal == SIGTERM || *signal == SIGINT || *signal == SIGHUP));
   }
   bool is_failure() const { return !was_cancelled() && (signal || exit_code > 0U); }
+};
+
+// Processes that had opened a device, and ended in the same way at about the same time.
+struct LikeEnds {
+  ProcessEnd how;  // With the pid of the first.
+  double time = 0;
+  double last_time = 0;
+  uint64_t count = 1;
 };
 
 // What a sample read of the surroundings of a failure, where its cause may lie there.
@@ -147,11 +162,18 @@ struct NewPeer {
   std::string peer;
 };
 
+struct NewEnds {
+  uint32_t uid = 0;
+  std::vector<std::string> cgroups;
+  LikeEnds ends;
+};
+
 struct CallWatch {
   std::vector<FailedCall> failed;    // Since the last sample.
   std::vector<Recovery> recoveries;  // Of those, or of earlier ones.
   std::vector<ProcessEnd> ends;      // Of the processes whose connections have failed.
   std::vector<NewPeer> new_peers;    // Since the last sample. Of a job with many, only the first.
+  std::vector<NewEnds> new_ends;     // Since the last sample.
   bool sees_rdma_cm = false;
   bool sees_running_rings = false;  // Else a ring is read only when a queue or its process ends.
   double since = 0;                 // When the hooks were attached.

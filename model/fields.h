@@ -315,6 +315,7 @@ void for_each_field(Is<WorkloadHistory> auto& it, auto&& visit) {
   visit("until", it.until);
   visit("peaks", it.peaks);
   visit("peers", it.peers);
+  visit("ends", it.ends);
   visit("has_lost_failures", it.has_lost_failures, Written::UnlessBlank);
 }
 

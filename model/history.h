@@ -43,6 +43,7 @@ struct WorkloadHistory {
   std::optional<double> until;
   std::vector<JobPeak> peaks;      // Only of a batch job.
   std::vector<std::string> peers;  // The first that its QPs were connected to.
+  std::vector<LikeEnds> ends;      // The latest of its RDMA processes', the oldest first.
   bool has_lost_failures = false;  // Some had to make room for newer ones.
 };
 

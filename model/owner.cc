@@ -12,7 +12,7 @@ std::array<std::string_view, kOwnerLabels.size()> Owner::label_values() const {
 std::string Owner::describe() const {
   if (scope == Scope::Kernel) return comm.empty() ? "the kernel" : "kernel module " + comm;
   if (scope == Scope::Unknown) return "unknown owner";
-  if (scope == Scope::Other) return "all other owners";
+  if (scope == Scope::Other) return "another workload";
   if (!slurm_job_id.empty()) return "Slurm job " + slurm_job_id;
   if (!batch_job_id.empty()) return "batch job " + batch_job_id;
   if (!pod_uid.empty() && pod_name.empty()) return "pod " + pod_uid;

@@ -12,6 +12,8 @@ namespace verbscope {
 
 using Pid = uint32_t;
 
+// `Other` is the sum of the small owners in the metrics, and elsewhere one whose name the reader may not
+// know.
 enum class Scope { Process, Kernel, Unknown, Other };
 
 inline constexpr std::array kScopeNames{"process", "kernel", "unknown", "other"};

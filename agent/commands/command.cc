@@ -15,8 +15,8 @@ namespace verbscope {
 
 void FilteredCommand::add_flags(CLI::App& app) {
   const auto parse_time = [](const std::string& text) { return parse_since(text, unix_time()); };
-  add_value(app, "--job", "ID", filter_.job, parse_job, "Show only this batch job");
-  add_value(app, "--pod", "NAMESPACE/NAME", filter_.pod, parse_pod, "Show only this pod");
+  add_value(app, "--job", "ID", filter_.job, parse_jobs, "Show only this batch job");
+  add_value(app, "--pod", "NAMESPACE/NAME", filter_.pod, parse_pods, "Show only this pod");
   add_value(app, "--user", "NAME", filter_.uid, parse_user, "Show only this user or uid");
   add_value(app, "--pid", "PID", filter_.pid, parse_pid, "Show only this process");
   add_value(app, "--since", "TIME", filter_.since, parse_time,
@@ -61,19 +61,6 @@ void add_json_flag(CLI::App& app, bool& json) {
 
 std::string refuse_empty_name(const std::string& path) {
   return path.empty() ? "the name is empty; give a file" : "";
-}
-
-Result<std::string> parse_job(std::string_view text) {
-  text = trim(text);
-  if (text.empty() || text.starts_with('.')) return bad_usage("write a job id, such as 42");
-  return std::string(text);
-}
-
-Result<std::string> parse_pod(std::string_view text) {
-  text = trim(text);
-  if (text.empty() || text.starts_with('/') || text.ends_with('/') || std::ranges::count(text, '/') > 1)
-    return bad_usage("write NAMESPACE/NAME, such as team/trainer-0");
-  return std::string(text);
 }
 
 Result<Pid> parse_pid(std::string_view text) {

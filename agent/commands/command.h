@@ -99,8 +99,6 @@ void add_json_flag(CLI::App& app, bool& json);
 // A validator for CLI11. An empty name comes from a shell variable that is not set.
 std::string refuse_empty_name(const std::string& path);
 
-Result<std::string> parse_job(std::string_view text);
-Result<std::string> parse_pod(std::string_view text);
 Result<Pid> parse_pid(std::string_view text);
 Result<uint32_t> parse_user(const std::string& text);
 

@@ -160,8 +160,8 @@ class FitCommand final : public Command {
     add_value(app, "--processes", "N", request_.processes, parse_int32<uint64_t, 1>,
               "How many more are to start on this node")
         ->required();
-    add_values(app, "--job", "ID", like_.jobs, parse_job, "They are like the processes of this batch job");
-    add_values(app, "--pod", "NAMESPACE/NAME", like_.pods, parse_pod, "They are like those of this pod");
+    add_values(app, "--job", "ID", like_.jobs, parse_jobs, "They are like the processes of this batch job");
+    add_values(app, "--pod", "NAMESPACE/NAME", like_.pods, parse_pods, "They are like those of this pod");
     add_values(app, "--like", "PID", like_.pids, parse_int32<Pid, 1>, "They are like this process");
     app.add_option("--like-from", files_,
                    "Look for those in a saved snapshot. Two, of runs of different size, show how they grow")

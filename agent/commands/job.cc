@@ -36,7 +36,7 @@ class JobCommand final : public Command {
   }
 
   void add_flags(CLI::App& app) override {
-    add_value(app, "ID", "", filter_.job, parse_job, "The job's id")->required();
+    add_value(app, "ID", "", filter_.job, parse_jobs, "The job's id")->required();
     app.add_flag("--hide-others", hides_others_,
                  "Name no other job or program, for a report that goes to the job's user");
     add_json_flag(app, json_);
@@ -56,7 +56,7 @@ class JobCommand final : public Command {
     if (hides_others_) hide_others(summary.why, id);
     if (current.stored) {
       summary.peaks = peaks_of_job(current.stored->history, id);
-      summary.peers = peers_of_job(current.stored->history, id);
+      summary.peers = peers_of(current.stored->history, filter_);
     }
     summary.came_near_limit = std::ranges::any_of(
         summary.peaks, [&](const JobPeak& peak) { return came_near(peak, invocation.settings.policy.near); });

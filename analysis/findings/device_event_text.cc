@@ -51,10 +51,12 @@ std::string removal_text(const DeviceEvent& event, const std::string& when) {
 }
 
 std::string firmware_fault_text(const DeviceEvent& event, const std::string& when) {
-  return fmt::format("The firmware of {} {}{}{}{}. The kernel's log has: {}{}", event.device,
+  const std::string logged =
+      fmt::format(" The kernel's log has: {}{}", event.log_line, event.log_line.ends_with('.') ? "" : ".");
+  return fmt::format("The firmware of {} {}{}{}{}.{}", event.device,
                      event.is_fault ? "stopped" : "did not answer a command in time", when, times_text(event),
                      event.is_fault && event.until && !event.end_is_unknown ? ", and that is over" : "",
-                     event.log_line, event.log_line.ends_with('.') ? "" : ".");
+                     event.log_line.empty() ? "" : logged);
 }
 
 std::string transport_errors_text(const DeviceEvent& event, const std::string& when) {

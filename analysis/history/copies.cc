@@ -22,14 +22,25 @@ History recent_part_of(const History& history, double now) {
 }
 
 bool hide_other_holders(Event& event) {
-  const auto first = std::ranges::find_if(event.holders, [&](const OwnerUse& holder) {
+  bool had_others = false;
+  for (OwnerUse& holder : event.holders) {
     const Owner& owner = holder.owner;
-    return owner.scope != Scope::Kernel && owner.scope != Scope::Unknown && owner != event.owner;
-  });
-  const bool had_others = first != event.holders.end();
-  event.holders.erase(first, event.holders.end());
+    if (owner.scope == Scope::Kernel || owner.scope == Scope::Unknown || owner == event.owner) continue;
+    holder.owner = {.scope = Scope::Other};
+    holder.pid.reset();
+    had_others = true;
+  }
   event.log_line.clear();  // A driver's line has a pid, and is matched with a call only by its time.
   return had_others;
+}
+
+void anonymize(Event& event) {
+  hide_other_holders(event);
+  event.pid.reset();
+  event.uid.reset();
+  event.comm.clear();
+  if (event.end) event.end->pid = 0;
+  for (OwnerUse& holder : event.holders) holder.pid.reset();
 }
 
 History own_part_of(const History& history, uint32_t uid) {
@@ -37,7 +48,12 @@ History own_part_of(const History& history, uint32_t uid) {
   const auto is_own = [uid](const auto& entry) { return entry.uid == uid; };
   std::ranges::copy_if(history.events, std::back_inserter(own.events), is_own);
   std::ranges::copy_if(history.workloads, std::back_inserter(own.workloads), is_own);
-  for (Event& event : own.events) hide_other_holders(event);
+  for (Event& event : own.events) {
+    // Such a site also hides what others hold. The first holder that remains must still be the largest.
+    hide_other_holders(event);
+    const auto scope_of = [](const OwnerUse& holder) { return holder.owner.scope; };
+    event.holders.erase(std::ranges::find(event.holders, Scope::Other, scope_of), event.holders.end());
+  }
   own.device_events = history.device_events;
   for (DeviceEvent& event : own.device_events) std::erase_if(event.users, std::not_fn(is_own));
   (own.recorder ? *own.recorder : own.recorder.emplace()).only_uid = uid;

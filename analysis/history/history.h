@@ -83,9 +83,11 @@ History recent_part_of(const History& history, double now);
 // For a user from whom the processes of others are hidden.
 History own_part_of(const History& history, uint32_t uid);
 
-// Ends the list of a limit's holders before the first that is another workload, so that the first which
-// remains is still the largest. Returns whether there was one.
+// Takes the names from those of a limit's holders that are other workloads. Returns whether there was one.
 bool hide_other_holders(Event& event);
+
+// The same for a reader who may be anybody, and so is given no process or user either.
+void anonymize(Event& event);
 
 // The history of an agent that has only now got the state folder, after the one that it found there.
 History continued(History stored, History own, double now);

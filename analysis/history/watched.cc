@@ -2,6 +2,7 @@
 
 #include "analysis/history/workloads.h"
 #include "analysis/usage/owner.h"
+#include "base/text.h"
 
 namespace verbscope {
 
@@ -96,7 +97,7 @@ bool extend_watch(History& history, const Snapshot& snapshot, Count lost_before,
   return !lost_before || has_lost;
 }
 
-Coverage coverage_of(const History& history, const Filter& filter, double asked_at) {
+static Coverage coverage_of_one(const History& history, const Filter& filter, double asked_at) {
   if (!history.watched) {
     const double since = filter.since.value_or(0);
     return {.since = since, .until = asked_at, .gaps = {{since, asked_at, GapReason::Unwatched}}};
@@ -118,8 +119,28 @@ Coverage coverage_of(const History& history, const Filter& filter, double asked_
   if (!is_watching || watched.until < asked_at)
     coverage.gaps.push_back(
         {watched.until, asked_at, is_watching ? GapReason::NotCaughtUp : GapReason::Unwatched});
-  std::ranges::stable_sort(coverage.gaps, {}, &Gap::from);
   return coverage;
+}
+
+// Each name of a list has a life of its own, and one that is known says nothing of one that is not.
+Coverage coverage_of(const History& history, const Filter& filter, double asked_at) {
+  std::string Filter::*const list = contains(filter.job, ",") ? &Filter::job : &Filter::pod;
+  Coverage whole{.since = HUGE_VAL, .until = -HUGE_VAL, .is_of_a_workload = true};
+  std::set<std::tuple<double, double, std::optional<GapReason>>> gaps;
+  Filter of_one = filter;
+  std::string_view names = filter.*list;
+  do {
+    of_one.*list = take_until(names, ',');
+    const Coverage part = coverage_of_one(history, of_one, asked_at);
+    whole.since = std::min(whole.since, part.since);
+    whole.until = std::max(whole.until, part.until);
+    whole.is_of_a_workload &= part.is_of_a_workload;
+    for (const Gap& gap : part.gaps) {
+      if (gaps.emplace(gap.from, gap.until, gap.reason).second) whole.gaps.push_back(gap);
+    }
+  } while (!names.empty());
+  std::ranges::stable_sort(whole.gaps, {}, &Gap::from);
+  return whole;
 }
 
 }  // namespace verbscope

@@ -42,11 +42,31 @@ bool add_peer(std::vector<std::string>& peers, const std::string& peer) {
   return is_added;
 }
 
+// A job's steps end one after another, so only ends that are close in time are counted together. The last
+// steps are kept, since a job that fails stops there.
+void add_ends(std::vector<LikeEnds>& all, const LikeEnds& more) {
+  constexpr size_t kMostKept = 12;
+  constexpr double kCloseSeconds = 10;
+  const auto same = std::ranges::find_if(all, [&](const LikeEnds& known) {
+    return known.how.is_like(more.how) && std::abs(more.time - known.time) < kCloseSeconds;
+  });
+  if (same == all.end()) {
+    all.push_back(more);
+  } else {
+    if (more.time < same->time) std::tie(same->how, same->time) = std::tie(more.how, more.time);
+    same->last_time = std::max(same->last_time, more.last_time);
+    same->count += more.count;
+  }
+  std::ranges::stable_sort(all, {}, &LikeEnds::time);
+  if (all.size() > kMostKept) all.erase(all.begin());
+}
+
 void note_user(WorkloadHistory& workload, std::optional<uint32_t> uid) {
   if (is_slot(workload.owner) && uid && uid != workload.uid) {
     workload.uid = uid;
     workload.peaks.clear();  // They were another user's.
     workload.peers.clear();
+    workload.ends.clear();
   }
   if (!workload.uid) workload.uid = uid;
 }
@@ -136,6 +156,12 @@ bool follow_workloads(History& history, const Snapshot& snapshot, const Measurem
       if (is_workload(owner))
         has_changed |= add_peer(workloads.note_alive(owner, connected.uid).peers, connected.peer);
     }
+    for (const NewEnds& ended : snapshot.calls->new_ends) {
+      const Owner owner = owner_of({.cgroups = ended.cgroups}, {snapshot.pods, now.job_patterns});
+      if (!is_workload(owner)) continue;
+      add_ends(workloads.note_alive(owner, ended.uid).ends, ended.ends);
+      has_changed = true;
+    }
   }
   std::set<WorkloadId> holding;
   for (const ProcessReport& process : now.processes) {
@@ -177,12 +203,30 @@ void join_workload(History& history, WorkloadHistory workload) {
   note_user(*known, workload.uid);
   for (JobPeak& peak : workload.peaks) raise_to(known->peaks, std::move(peak));
   for (const std::string& peer : workload.peers) add_peer(known->peers, peer);
+  // Beside the agent that it was to replace, the other has seen the same ends.
+  const double known_until = known->ends.empty() ? 0 : known->ends.back().last_time + 1;
+  for (const LikeEnds& ends : workload.ends) {
+    if (ends.time > known_until) add_ends(known->ends, ends);
+  }
 }
 
-std::vector<std::string> peers_of_job(const History& history, std::string_view id) {
+std::vector<LikeEnds> ends_of(const History& history, const Filter& filter) {
+  std::vector<LikeEnds> all;
+  for (const WorkloadHistory& workload : history.workloads) {
+    if (!filter.names_workload() || !filter.matches(workload.owner) ||
+        (filter.uid && filter.uid != workload.uid))
+      continue;
+    for (const LikeEnds& ends : workload.ends) {
+      if (ends.last_time >= filter.since.value_or(0)) add_ends(all, ends);
+    }
+  }
+  return all;
+}
+
+std::vector<std::string> peers_of(const History& history, const Filter& filter) {
   std::vector<std::string> peers;
   for (const WorkloadHistory& job : history.workloads) {
-    if (!is_of_job(job.owner, id)) continue;
+    if (!filter.matches(job.owner)) continue;
     for (const std::string& peer : job.peers) add_peer(peers, peer);
   }
   return peers;

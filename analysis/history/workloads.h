@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "model/report.h"
+#include "analysis/selection.h"
 
 namespace verbscope {
 
@@ -27,7 +27,10 @@ void join_workload(History& history, WorkloadHistory workload);
 // `id` is as a user types it. Where it names several jobs, as the tasks of an array, each peak is their
 // highest.
 std::vector<JobPeak> peaks_of_job(const History& history, std::string_view id);
-std::vector<std::string> peers_of_job(const History& history, std::string_view id);
+
+// Of the jobs or pods that the filter names.
+std::vector<std::string> peers_of(const History& history, const Filter& filter);
+std::vector<LikeEnds> ends_of(const History& history, const Filter& filter);
 
 // Whether the job's own use took that share of the limit, or more. Contexts never count: a job takes all of
 // an Omni-Path adapter's by design, and a cgroup's `hca_handle` is usually set to just what the job needs.

@@ -107,14 +107,23 @@ Launcher launcher_of(const std::vector<std::string>& cgroups) {
   return launcher;
 }
 
-bool is_of_job(const Owner& owner, std::string_view job) {
-  return names_batch_job(job, owner.batch_job_id) ||
-         (!owner.slurm_job_id.empty() && take_until(job, '.') == owner.slurm_job_id);
+bool is_of_job(const Owner& owner, std::string_view jobs) {
+  while (!jobs.empty() && !owner.job_id().empty()) {
+    std::string_view job = take_until(jobs, ',');
+    if (!owner.batch_job_id.empty() && names_batch_job(job, owner.batch_job_id)) return true;
+    if (!owner.slurm_job_id.empty() && take_until(job, '.') == owner.slurm_job_id) return true;
+  }
+  return false;
 }
 
-bool is_of_pod(const Owner& owner, std::string_view pod) {
-  return !owner.pod_uid.empty() &&
-         (pod == owner.pod_namespace + "/" + owner.pod_name || pod == owner.pod_name || pod == owner.pod_uid);
+bool is_of_pod(const Owner& owner, std::string_view pods) {
+  if (owner.pod_uid.empty()) return false;
+  const std::string full_name = owner.pod_namespace + "/" + owner.pod_name;
+  while (!pods.empty()) {
+    const std::string_view pod = take_until(pods, ',');
+    if (pod == full_name || pod == owner.pod_name || pod == owner.pod_uid) return true;
+  }
+  return false;
 }
 
 }  // namespace verbscope

@@ -18,8 +18,9 @@ Owner owner_of(const Process& process, const OwnerNames& names);
 // Where several are nested, the one whose settings give the process its limits.
 Launcher launcher_of(const std::vector<std::string>& cgroups);
 
-// Whether what a user typed names the owner's job or pod. A Slurm step stands for its job.
-bool is_of_job(const Owner& owner, std::string_view job);
-bool is_of_pod(const Owner& owner, std::string_view pod);
+// Whether what a user typed names the owner's job or pod. It may be a list with commas. A Slurm step stands
+// for its job.
+bool is_of_job(const Owner& owner, std::string_view jobs);
+bool is_of_pod(const Owner& owner, std::string_view pods);
 
 }  // namespace verbscope

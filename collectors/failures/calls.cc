@@ -1,6 +1,7 @@
 #include "collectors/failures/calls.h"
 
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <bit>
 #include <cstring>
@@ -184,6 +185,17 @@ void add_cm_request(FailedCall& call, const failure_event& event) {
 
 }  // namespace
 
+ProcessEnd process_end_of(Pid pid, uint32_t wait_status, bool was_told_to_stop) {
+  const auto status = static_cast<int>(wait_status);
+  ProcessEnd end{.pid = pid, .was_told_to_stop = was_told_to_stop};
+  if (WIFSIGNALED(status)) {
+    end.signal = WTERMSIG(status);
+  } else {
+    end.exit_code = WEXITSTATUS(status);
+  }
+  return end;
+}
+
 std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t page_bytes) {
   failure_event event{};
   if (bytes.size() < offsetof(failure_event, cgroup_names) || bytes.size() > sizeof event)
@@ -194,7 +206,7 @@ std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t 
   if (name == nullptr) return std::nullopt;
 
   const char* error = key.error == 0 ? "" : strerrorname_np(key.error);
-  SeenCall seen{.key = key, .time_ns = event.time_ns};
+  SeenCall seen{.key = key, .time_ns = event.time_ns, .ends = event.ends};
   FailedCall& call = seen.call = {.call = std::string(name->call),
                                   .resource = std::string(resource_of_call(key, *name)),
                                   .error = error == nullptr ? std::to_string(key.error) : error,
@@ -222,7 +234,7 @@ std::optional<SeenCall> decode_event(std::span<const std::byte> bytes, uint64_t 
     seen.uverbs_name = "uverbs" + std::to_string(key.device);
   } else if (name->resource == name_of(Resource::CmId)) {
     add_cm_request(call, event);
-  } else if (key.call != CALL_LIST_DEVICES && key.call != CALL_EXIT) {
+  } else if (key.call != CALL_LIST_DEVICES && (key.call != CALL_EXIT || key.device != 0)) {
     seen.uverbs_number = device_number_of(key.device);
   }
   return seen;

@@ -74,6 +74,21 @@ std::vector<LimitKind> limits_unwatched_between(const SkippedHooks& before, cons
   return limits;
 }
 
+// What came while the sample was taken counts as of its start, up to which the sample vouches.
+double unix_time_of(uint64_t monotonic_ns, const Sample& sample) {
+  const Seconds age = sample.now.time_since_epoch() - std::chrono::nanoseconds(monotonic_ns);
+  return sample.snapshot.taken_at - std::max(age.count(), 0.0);
+}
+
+// Their times are exact, so that none seems older than a failure on another node which it followed.
+LikeEnds like_ends_of(const SeenCall& seen, const Sample& sample) {
+  const double start_of_clock = sample.snapshot.taken_at - Seconds(sample.now.time_since_epoch()).count();
+  const auto exact_time_of = [&](uint64_t ns) { return start_of_clock + static_cast<double>(ns) / 1e9; };
+  ProcessEnd how = process_end_of(seen.call.pid, seen.ends.exit_status, seen.ends.was_told_to_stop != 0);
+  how.was_oom_killed = seen.call.was_oom_killed;
+  return {how, exact_time_of(seen.time_ns), exact_time_of(seen.ends.last_ns), seen.ends.count};
+}
+
 class FailedCallSource final : public Source {
  public:
   explicit FailedCallSource(const SourceContext& context) : wakeup_(context.wakeup) {}
@@ -102,6 +117,10 @@ class FailedCallSource final : public Source {
         watch.new_peers.push_back({seen->call.uid, seen->call.cgroups, seen->call.connection->peer});
     });
     nodes_.update(sample);
+    hooks.take_new_ends([&](std::span<const std::byte> event) {
+      if (const auto seen = decode_event(event, page_bytes()); seen && nodes_.place_of(*seen))
+        watch.new_ends.push_back({seen->call.uid, seen->call.cgroups, like_ends_of(*seen, sample)});
+    });
     std::vector<SeenCall> calls = watcher_->take_new_calls();
     const SkippedHooks skipped = hooks.skipped();
     // A call's checks come before its event, and may so lie before the last sample.
@@ -113,8 +132,7 @@ class FailedCallSource final : public Source {
       FailedCall& call = watch.failed.emplace_back(std::move(seen.call));
       call.device = place->device;
       call.device_was_removed = place->was_removed;
-      const Seconds age = sample.now.time_since_epoch() - std::chrono::nanoseconds(seen.time_ns);
-      call.time = snapshot.taken_at - (call.is_repeat ? 0 : std::max(age.count(), 0.0));
+      call.time = call.is_repeat ? snapshot.taken_at : unix_time_of(seen.time_ns, sample);
       call.unwatched = limits_unwatched_between(skipped_before, skipped);
       call.releases = sample.changes ? plus(call.releases, skipped_before.releases) : std::nullopt;
       sample.other_cgroups.insert(call.memory_cgroup);

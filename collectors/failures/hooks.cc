@@ -4,7 +4,6 @@
 #include <bpf/btf.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -70,14 +69,7 @@ std::optional<WatchedContext> look_up_context(int map_descriptor, Pid pid, int d
 
 std::optional<ProcessEnd> end_of(Pid pid, const setback& exit) {
   if (exit.went_on_ns == 0) return std::nullopt;
-  const auto status = static_cast<int>(exit.exit_status);
-  ProcessEnd end{.pid = pid, .was_told_to_stop = exit.was_told_to_stop != 0};
-  if (WIFSIGNALED(status)) {
-    end.signal = WTERMSIG(status);
-  } else {
-    end.exit_code = WEXITSTATUS(status);
-  }
-  return end;
+  return process_end_of(pid, exit.exit_status, exit.was_told_to_stop != 0);
 }
 
 class BpfHooks final : public FailureHooks {
@@ -173,16 +165,8 @@ class BpfHooks final : public FailureHooks {
            std::chrono::nanoseconds(process.start_ns) > attached_at_;
   }
 
-  void take_new_peers(const Take& take) override {
-    const bpf_map* peers = map("new_peers");
-    object_key key{};
-    // A job that goes on connecting must not keep the sampler here.
-    for (uint32_t left = bpf_map__max_entries(peers);
-         left > 0 && bpf_map__get_next_key(peers, nullptr, &key, sizeof key) == 0; --left) {
-      take(bytes_of(look_up<failure_event>("new_peers", bytes_of(key))));
-      bpf_map__delete_elem(peers, &key, sizeof key, 0);
-    }
-  }
+  void take_new_peers(const Take& take) override { take_all_of("new_peers", take); }
+  void take_new_ends(const Take& take) override { take_all_of("new_ends", take); }
 
   bool watch_rdma_cm() override {
     const Count device = inode_of(paths_.sysfs + "/class/misc/rdma_cm");
@@ -256,6 +240,18 @@ class BpfHooks final : public FailureHooks {
   }
 
  private:
+  void take_all_of(const char* name, const Take& take) {
+    const bpf_map* news = map(name);
+    object_key key{};
+    // A job that goes on adding to it must not keep the sampler here.
+    for (uint32_t left = bpf_map__max_entries(news);
+         left > 0 && bpf_map__get_next_key(news, nullptr, &key, sizeof key) == 0; --left) {
+      const auto event = look_up<failure_event>(name, bytes_of(key));
+      bpf_map__delete_elem(news, &key, sizeof key, 0);
+      take(bytes_of(event));
+    }
+  }
+
   // A rank on each CPU may open eight devices twice, after its libraries have opened and closed them once.
   // Each CPU reserves 128 of the setbacks and of the ids, whose lists are common to all.
   void size_maps_for_cpus() const {

@@ -188,6 +188,9 @@ class FailureHooks {
   // event.
   virtual void take_new_peers(const Take& take) = 0;
 
+  // Likewise the processes that had opened a device and have ended.
+  virtual void take_new_ends(const Take& take) = 0;
+
   // Attaches the probes of rdma_cm if its module is new. Returns whether its requests are seen.
   virtual bool watch_rdma_cm() = 0;
 

@@ -192,6 +192,7 @@ struct rdma_process {
   __u64 program;            // Differs from one exec to the next, and from any other process's.
   __u64 looked_ns;          // When it listed the devices, if it has opened none and that has not been told.
   __u64 told_to_stop_ns;    // When it was last sent SIGTERM or SIGINT.
+  __u32 device;             // The last that it opened.
   __u16 rings_end;          // Past the last slot that a ring has had.
   __u16 free_slot;          // None before it is free.
   __u16 unmapped_rings[8];  // By thread: the slot of the Soft-RoCE ring that it is about to map.
@@ -202,9 +203,18 @@ struct rdma_process {
   __u8 has_unread_ring;
 };
 
+// Of the processes of one cgroup that have ended in the same way since the last sample.
+struct like_ends {
+  __u64 last_ns;
+  __u32 count;
+  __u16 exit_status;  // As wait() gives it.
+  __u16 was_told_to_stop;
+};
+
 struct failure_event {
   struct failure_key key;
   struct refusal_note note;
+  struct like_ends ends;
   __u64 time_ns;   // CLOCK_MONOTONIC.
   __u64 releases;  // The map of that name, as the call returned.
   __u64 requested_bytes;

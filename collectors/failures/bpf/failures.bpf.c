@@ -217,6 +217,32 @@ static __always_inline bool ends_cancelled(const struct rdma_process* process, _
          signal == kSigTerm;
 }
 
+// The ends since the last sample, which takes them out. As with `new_peers`, they are no events, and one that
+// finds no room is not known.
+GROWING_MAP(new_ends, 1024, struct object_key, struct failure_event);
+
+static __noinline void note_end(const struct rdma_process* process, __u16 exit_status) {
+  struct task_struct* task = current_task();
+  const __u16 was_told = was_told_to_stop(process);
+  // The next job's cgroups may get the same address before a sample comes, but not the same parent too.
+  const __u64 siblings = (__u64)BPF_CORE_READ(task, cgroups) ^ start_of(BPF_CORE_READ(task, real_parent));
+  const struct object_key key = {siblings, process->device,
+                                 exit_status | was_told << 16 | was_oom_killed(task) << 17};
+  struct failure_event* known = bpf_map_lookup_elem(&new_ends, &key);
+  if (known == NULL) {
+    struct failure_event* event = begin_event(HOOK_EXIT, task, CALL_EXIT);
+    if (event == NULL) return;
+    event->key.device = process->device;
+    event->ends = (struct like_ends){event->time_ns, 1, exit_status, was_told};
+    describe_process(HOOK_EXIT, (__u64)task);
+    if (bpf_map_update_elem(&new_ends, &key, event, BPF_NOEXIST) == 0) return;
+    known = bpf_map_lookup_elem(&new_ends, &key);
+    if (known == NULL) return;
+  }
+  known->ends.last_ns = bpf_ktime_get_ns();
+  __sync_fetch_and_add(&known->ends.count, 1);
+}
+
 // do_exit calls this for each thread, once its exit code is set and before its memory and files go.
 SEC("fentry/taskstats_exit")
 int BPF_PROG(on_exit, void* thread, int is_last) {
@@ -252,6 +278,9 @@ int BPF_PROG(on_exit, void* thread, int is_last) {
     struct failure_event* event = begin_event(HOOK_EXIT, task, CALL_EXIT);
     if (event != NULL) send_unless_repeat(HOOK_EXIT, event);
   }
+  // Last, so that an end is never older than the failures which its own scan has found. A process that
+  // succeeded and had no peer is missed by nobody.
+  if (process->has_opened && (status != 0 || process->has_connected)) note_end(process, status);
   bpf_map_delete_elem(&processes, &pid);
   return 0;
 }

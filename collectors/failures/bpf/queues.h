@@ -49,7 +49,10 @@ static __always_inline void note_unread_ring(void) {
 // With the older form of that answer they have 32 bytes, and libmlx4 has cleared the rest.
 static __always_inline void note_open(struct watched_context* context, const struct request* request) {
   struct rdma_process* process = own_process();
-  if (process != NULL) process->has_opened = true;
+  if (process != NULL) {
+    process->has_opened = true;
+    process->device = context->device;
+  }
   // A program may list the devices once, for the ranks that it forks.
   struct task_struct* task = current_task();
   struct task_struct* parent = BPF_CORE_READ(task, real_parent);

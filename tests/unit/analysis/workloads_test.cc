@@ -74,9 +74,9 @@ TEST(JobPeers, TheFirstAreKeptEvenOfAJobThatNoSampleHasSeen) {
   History history;
   EXPECT_TRUE(follow_workloads(history, snapshot, {}, {}));
   EXPECT_FALSE(follow_workloads(history, snapshot, {}, {}));
-  const auto peers = peers_of_job(history, "5");
+  const auto peers = peers_of(history, {.job = "5"});
   EXPECT_EQ(std::tuple(peers.size(), peers.at(0), peers.at(1)), std::tuple(16U, "LID 0", "LID 1"));
-  EXPECT_THAT(peers_of_job(history, "6"), IsEmpty());
+  EXPECT_THAT(peers_of(history, {.job = "6"}), IsEmpty());
 }
 
 TEST(JobPeaks, APeakIsNearItsLimitUnlessJobsTakeAllOfThatByDesign) {

@@ -70,6 +70,7 @@ class FakeKernelHooks::Attached final : public FailureHooks {
   std::function<Result<bool>()> look_at_running_rings() override { return {}; }
   bool reads_rings_of(Pid /*pid*/) override { return false; }
   void take_new_peers(const Take& /*take*/) override {}
+  void take_new_ends(const Take& /*take*/) override {}
   bool watch_rdma_cm() override { return true; }
   uint64_t dropped() override { return 0; }
   SkippedHooks skipped() override { return kernel_.skipped; }
