@@ -96,8 +96,8 @@ class Exchange {
   // Puts off the one that has been silent for longest, until every other has been asked. One that looks up
   // its name stays, since its thread and files would outlive it.
   bool free_slot(TimePoint now) {
-    if (quiet_for_ < kLull) return false;
-    for (auto it = running_.begin(); it != running_.end() && it->turn_end <= now; ++it) {
+    if (quiet_for_ >= kLull) last_lull_ = now;
+    for (auto it = running_.begin(); it != running_.end() && it->turn_end <= last_lull_; ++it) {
       if (it->transfer->has_heard() || it->transfer->is_looking_up()) continue;
       it->attempt.last_outcome = fail(it->transfer->lateness());
       put_off_.emplace(now, std::move(it->attempt));
@@ -177,6 +177,7 @@ class Exchange {
   size_t next_ = 0;  // The first request that has never been started.
   size_t answered_ = 0;
   Duration quiet_for_{};
+  TimePoint last_lull_;
   std::unique_ptr<CURLM, decltype(Libcurl::multi_cleanup)> multi_;
   std::list<Running> running_;  // The oldest first.
   std::multimap<TimePoint, Attempt> put_off_;
