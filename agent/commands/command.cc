@@ -95,10 +95,14 @@ Result<double> parse_since(const std::string& text, double now) {
       "write a length of time up to 30d, such as 10m, or a time such as 14:00 or 2026-03-01T14:00");
 }
 
+bool is_array_task(std::string_view job) {
+  const bool has_number = parse_number(take_until(job, '_')).has_value();
+  return has_number && (job.starts_with('[') || parse_number(take_until(job, '.')));
+}
+
 Result<void> refuse_array_task(std::string_view flag, std::string_view job, const Settings& settings) {
-  std::string_view rest = job;
-  const bool is_array_task = parse_number(take_until(rest, '_')) && parse_number(take_until(rest, '.'));
-  if (!is_array_task || !settings.policy.job_patterns.empty()) return {};
+  if (std::ranges::none_of(split(job, ','), is_array_task) || !settings.policy.job_patterns.empty())
+    return {};
   return bad_usage(bad_value_text(
       flag, job, {.message = "write the array task's own job id, which `sacct -o JobID,JobIDRaw` shows"}));
 }

@@ -105,6 +105,8 @@ Result<uint32_t> parse_user(const std::string& text);
 // A length of time before `now`, or a local time.
 Result<double> parse_since(const std::string& text, double now);
 
+bool is_array_task(std::string_view job);
+
 // No cgroup has the name of a Slurm array's task, such as 42_7, unless the site has job patterns of its own.
 Result<void> refuse_array_task(std::string_view flag, std::string_view job, const Settings& settings);
 

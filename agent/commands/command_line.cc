@@ -285,6 +285,7 @@ class Parser {
     for (const auto& [option, key] : options_) {
       for (const char* section : {"devices.", "path.", "collector."})
         invocation_.says_what_to_read |= option->count() > 0 && key->name.starts_with(section);
+      invocation_.names_prometheus |= option->count() > 0 && key->name == "prometheus.url";
       if (key->shape == Shape::List && option->count() > 0) key->clear(settings);
       for (const std::string& text : option->results()) {
         // As from a shell variable that is not set, which must not take TLS and the passwords away.

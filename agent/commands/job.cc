@@ -3,11 +3,10 @@
 
 #include <CLI/CLI.hpp>
 
-#include "agent/commands/why.h"
+#include "agent/commands/node_choice.h"
 #include "agent/render/json.h"
 #include "agent/render/terminal.h"
 #include "analysis/history/history.h"
-#include "analysis/history/workloads.h"
 #include "base/text.h"
 
 namespace verbscope {
@@ -31,14 +30,19 @@ class JobCommand final : public Command {
             .summary = "Show a batch job's peaks and failures, also after it has ended",
             .example = "job 4200",
             .details =
-                "It reads what the running agent has kept. It exits with 0 if the job used RDMA on this "
-                "node, 1 if it was not seen to, and 3 if it cannot tell."};
+                "It reads what the running agent has kept, and where no agent has seen the job, what those "
+                "of all "
+                "its nodes have. It exits with 0 if the job used RDMA, 1 if it was not seen to, and 3 if it "
+                "cannot tell."};
   }
 
   void add_flags(CLI::App& app) override {
-    add_value(app, "ID", "", filter_.job, parse_jobs, "The job's id")->required();
+    add_value(app, "ID", "", filter_.job, parse_jobs,
+              "The job's id, an array's id or task, a list, or a name")
+        ->required();
     app.add_flag("--hide-others", hides_others_,
                  "Name no other job or program, for a report that goes to the job's user");
+    nodes_.add_flags(app, false);
     add_json_flag(app, json_);
   }
 
@@ -46,21 +50,33 @@ class JobCommand final : public Command {
     if (!invocation.replay.empty())
       return bad_usage(
           "a snapshot has no peaks of jobs; leave out --replay, or use `verbscope status --job`.");
-    return refuse_array_task("ID", filter_.job, invocation.settings);
+    return nodes_.validate(invocation, filter_);
   }
 
   ExitCode run(const Invocation& invocation) const override {
-    const std::string& id = filter_.job;
-    const CurrentHistory current = current_history(invocation.settings, filter_);
-    JobSummary summary{.host = host_name(), .job = printable(id), .why = answer_from(current, filter_)};
-    if (hides_others_) hide_others(summary.why, id);
-    if (current.stored) {
-      summary.peaks = peaks_of_job(current.stored->history, id);
-      summary.peers = peers_of(current.stored->history, filter_);
-    }
-    summary.came_near_limit = std::ranges::any_of(
-        summary.peaks, [&](const JobPeak& peak) { return came_near(peak, invocation.settings.policy.near); });
-    const bool has_used_a_device = !summary.peaks.empty() || !summary.peers.empty();
+    const auto asked = nodes_.ask(invocation, filter_, {.keeps_json = json_, .hides_others = hides_others_});
+    if (!asked) return complain_of_asking(asked.error());
+    const auto* job = std::get_if<WholeJob>(&*asked);
+    if (job == nullptr) return print_summary(std::get<OwnNode>(*asked), invocation.settings.policy.near);
+    const auto has_used_a_device = [](const NodeAnswer& node) {
+      return !node.peaks.empty() || !node.peers.empty() || !node.ends.empty() ||
+             std::ranges::any_of(node.device_events, &ToldDeviceEvent::job_was_using_it);
+    };
+    const bool is_known = !job->faults.empty() || std::ranges::any_of(job->nodes, has_used_a_device);
+    return print_whole_job(*job, printable(filter_.job), json_,
+                           is_known              ? kSuccess
+                           : job->is_all_clear() ? kFailure
+                                                 : kCannotTell);
+  }
+
+  ExitCode print_summary(const OwnNode& own, double near) const {
+    const CurrentHistory& current = own.current;
+    JobSummary summary = summary_from(current, own.filter, near);
+    summary.job = printable(filter_.job);
+    std::ranges::copy(own.notes, std::back_inserter(summary.why.notes));
+    if (hides_others_) hide_others(summary.why, filter_.job);
+    const bool has_used_a_device =
+        !summary.peaks.empty() || !summary.peers.empty() || !summary.why.ends.empty();
     if (current.stored && !has_used_a_device)
       summary.why.notes.emplace_back("No sample that is still kept shows this job using an RDMA device.");
 
@@ -74,6 +90,7 @@ class JobCommand final : public Command {
   }
 
   Filter filter_;
+  NodeChoice nodes_;
   bool hides_others_ = false;
   bool json_ = false;
 };

@@ -19,7 +19,7 @@ class ServeCommand final : public Command {
   bool keeps_running() const override { return true; }
 
   ExitCode run(const Invocation& invocation) const override {
-    Routes routes(invocation.settings.web_details);
+    Routes routes(invocation.settings);
     auto web = WebService::prepare(invocation.settings);
     if (!web) return complain(web.error(), kBadUsage);
     if (const auto listening = web->listen(routes); !listening) return complain(listening.error(), kFailure);

@@ -1,21 +1,12 @@
 // `verbscope why`
 
-#include "agent/commands/why.h"
-
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <climits>
-#include <thread>
-
-#include "agent/commands/why_notes.h"
+#include "agent/commands/node_choice.h"
 #include "agent/node/current_state.h"
-#include "agent/node/socket.h"
 #include "agent/render/json.h"
 #include "agent/render/terminal.h"
 #include "analysis/wording.h"
-#include "base/text.h"
-#include "collectors/host/host.h"
 
 namespace verbscope {
 
@@ -41,104 +32,56 @@ class WhyCommand final : public FilteredCommand {
         .summary = "List the RDMA calls and connections that failed, with cause and fix",
         .example = "why --job 4200",
         .details =
-            "It asks the running agent, so it works for any user, also after the job has gone. It exits with "
-            "0 if it found failures, 1 if the agent watched throughout and saw none, and 3 if it cannot "
-            "tell."};
+            "It asks the running agent, so it works for any user, also after the job has gone. Where no "
+            "agent "
+            "has seen the job, as on a login node, it asks those of all the job's nodes, and tells where the "
+            "trouble began. It exits with 0 if it found failures, 1 if every agent watched throughout and "
+            "saw "
+            "none, and 3 if it cannot tell."};
   }
 
   void add_flags(CLI::App& app) override {
     FilteredCommand::add_flags(app);
+    nodes_.add_flags(app, true);
     add_json_flag(app, json_);
   }
 
-  ExitCode run(const Invocation& invocation) const override {
-    Result<WhyAnswer> answer = invocation.replay.empty()
-                                   ? answer_from(current_history(invocation.settings, filter()), filter())
-                                   : answer_from_replay(invocation.replay, filter());
-    if (!answer) return complain(answer.error(), kBadUsage);
-    const ExitCode code = !answer->failures.empty() ? kSuccess
-                          : answer->is_all_clear    ? kFailure
-                                                    : kCannotTell;
-    if (json_) return print(why_json(*answer), code, kCannotTell);
-    add_user_names(*answer);
-    return print(why_text(*answer, wants_colour()), code, kCannotTell);
+  Result<void> validate(const Invocation& invocation) const override {
+    const auto accepted = nodes_.validate(invocation, filter());
+    return accepted && !invocation.replay.empty() ? FilteredCommand::validate(invocation) : accepted;
   }
 
+  ExitCode run(const Invocation& invocation) const override {
+    if (!invocation.replay.empty()) {
+      auto answer = answer_from_replay(invocation.replay, filter());
+      return answer ? print_answer(std::move(*answer)) : complain(answer.error(), kBadUsage);
+    }
+    const auto asked = nodes_.ask(invocation, filter(), {.keeps_json = json_});
+    if (!asked) return complain_of_asking(asked.error());
+    if (const auto* job = std::get_if<WholeJob>(&*asked))
+      return print_whole_job(*job, std::nullopt, json_, code_for(!job->faults.empty(), job->is_all_clear()));
+    const auto& own = std::get<OwnNode>(*asked);
+    WhyAnswer answer = answer_from(own.current, own.filter);
+    std::ranges::copy(own.notes, std::back_inserter(answer.notes));
+    return print_answer(std::move(answer));
+  }
+
+  static ExitCode code_for(bool has_found, bool is_all_clear) {
+    return has_found ? kSuccess : is_all_clear ? kFailure : kCannotTell;
+  }
+
+  ExitCode print_answer(WhyAnswer answer) const {
+    const ExitCode code = code_for(!answer.failures.empty(), answer.is_all_clear);
+    if (json_) return print(why_json(answer), code, kCannotTell);
+    add_user_names(answer);
+    return print(why_text(answer, wants_colour()), code, kCannotTell);
+  }
+
+  NodeChoice nodes_;
   bool json_ = false;
 };
 
 }  // namespace
-
-CurrentHistory current_history(const Settings& settings, const Filter& filter) {
-  const double asked_at = unix_time();
-  const auto is_settled = [&](const History& history) {
-    const bool is_watching = history.watched && history.is_recording();
-    const auto is_pending = [&](const Event& event) {
-      return event.outcome == EventOutcome::Pending && filter.matches(event);
-    };
-    return !is_watching ||
-           (history.watched->until >= asked_at && std::ranges::none_of(history.events, is_pending));
-  };
-  const Budget patience(std::chrono::round<Duration>(Seconds(kPendingSeconds + 1)));
-  auto stored = ask_for_history(settings);
-  while (stored && !is_settled(stored->history) && !patience.spent()) {
-    std::this_thread::sleep_for(std::chrono::seconds(1));
-    stored = ask_for_history(settings);
-  }
-  if (stored) return {std::move(stored), asked_at};
-  if (settings.state_dir.empty())
-    return {fail(ErrorKind::Absent, "state.dir is empty"), asked_at, stored.error()};
-  return {load_history(settings.state_dir, settings.peak_file), asked_at, stored.error()};
-}
-
-WhyAnswer answer_from(const CurrentHistory& current, const Filter& filter) {
-  if (!current.stored)
-    return {.coverage = coverage_of({}, filter, current.asked_at), .notes = {why_no_record(current)}};
-  const auto& [history, unreadable_lines] = *current.stored;
-  WhyAnswer answer{.is_recording = history.is_recording(),
-                   .coverage = coverage_of(history, filter, current.asked_at)};
-  Doubts doubts;
-  for (const Event& event : history.events) {
-    if (!filter.matches(event)) continue;
-    if (event.outcome == EventOutcome::Pending) {
-      doubts.pending = &event;
-      continue;
-    }
-    (event.outcome == EventOutcome::Probe ? answer.probes : answer.failures).push_back(event);
-  }
-  for (auto* events : {&answer.failures, &answer.probes}) fill_in_node(*events, host_name());
-  answer.device_events = device_events_for(filter, history.device_events, answer.failures);
-  // A lasting fault, and an event with too many users to list, is set beside every job of its time.
-  std::erase_if(answer.device_events, [&](const DeviceEvent& event) {
-    return answer.coverage.is_of_a_workload && event.users.empty() &&
-           !event.overlaps(answer.coverage.since, answer.coverage.until);
-  });
-
-  const auto& recorder = history.recorder;
-  doubts.may_be_hidden =
-      recorder && recorder->only_uid && filter.uid != recorder->only_uid && !answer.coverage.is_of_a_workload;
-  doubts.had_device_trouble = std::ranges::any_of(answer.device_events, &DeviceEvent::may_have_harmed_jobs);
-  doubts.record_is_incomplete = !answer.coverage.gaps.empty() || doubts.pending != nullptr ||
-                                doubts.may_be_hidden || unreadable_lines > 0;
-  answer.is_all_clear = answer.failures.empty() && !doubts.record_is_incomplete && !doubts.had_device_trouble;
-  answer.notes = notes_on(answer, doubts, current, filter);
-  return answer;
-}
-
-void add_user_names(WhyAnswer& answer) {
-  std::set<uint32_t> looked_up;
-  for (const Event& failure : answer.failures) {
-    if (!failure.uid || !looked_up.insert(*failure.uid).second) continue;
-    if (const auto name = name_of_user(*failure.uid); !name.empty())
-      answer.user_names[*failure.uid] = printable(name);
-  }
-}
-
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), HOST_NAME_MAX);
-  return printable(name.data());
-}
 
 std::unique_ptr<Command> why_command() { return std::make_unique<WhyCommand>(); }
 

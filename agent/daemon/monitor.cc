@@ -116,7 +116,7 @@ class HostMonitor {
       const Seconds before = clock_.cpu_time();
       if (occasion) {
         published = sample({.ports = std::ranges::any_of(askers, is_root_asking_for_ports),
-                            .workloads = find_by(askers, &Asker::question, Question::History) != nullptr});
+                            .workloads = std::ranges::any_of(askers, &Asker::wants_history)});
         // A sample that takes longer than the interval is not followed by another at once.
         due = std::max(now + settings_.interval, clock_.now() + settings_.interval / 2);
         next_poll_ = clock_.now() + poll_pause_;
@@ -144,7 +144,7 @@ class HostMonitor {
     std::optional<Occasion> occasion;
     for (const Asker& asker : askers) {
       if (asker.question == Question::LatestState) continue;
-      if (asker.uid == 0) return Occasion::RootsQuestion;
+      if (asker.uid == 0 && asker.question != Question::HistoryForAnybody) return Occasion::RootsQuestion;
       if (for_questions_.has_some(clock_.now())) occasion = Occasion::UsersQuestion;
     }
     return occasion ? occasion : has_changed_enough() ? std::optional(Occasion::Change) : std::nullopt;
@@ -212,7 +212,7 @@ class HostMonitor {
   // Each is made once for a sample, however often it is asked for.
   std::shared_ptr<const std::string> answer_for(const Asker& asker) {
     if (!latest_) return std::make_shared<const std::string>();
-    const bool is_history = asker.question == Question::History;
+    const bool is_history = asker.wants_history();
     const auto only_uid =
         readers_ == Readers::Group && !asker.may_see_all ? std::optional(asker.uid) : std::nullopt;
     auto& answer = answers_[{is_history, only_uid}];

@@ -20,35 +20,6 @@ namespace {
 // A longer list names the nodes one by one, and no service that stands for many.
 constexpr size_t kMostLookups = 32;
 
-// parse_address() alone would take a name such as c001 for the end of an IPv6 address.
-bool is_ip_address(const std::string& text) {
-  return text.find_first_of(".:") != std::string::npos && parse_address(text);
-}
-
-Result<Target> parse_target(const std::string& entry) {
-  Target target;
-  target.host = entry;
-  const size_t colon = entry.rfind(':');
-  if (colon != std::string::npos && !entry.ends_with(']') && !is_ip_address(entry)) {
-    const Count port = parse_number(std::string_view(entry).substr(colon + 1));
-    if (!port || *port == 0 || *port > UINT16_MAX) {
-      return fail(ErrorKind::Malformed,
-                  fmt::format("\"{}\" has no port from 1 to 65535 after its colon; write HOST or HOST:PORT",
-                              printable(entry)));
-    }
-    target.port = static_cast<uint16_t>(*port);
-    target.host.resize(colon);
-  }
-  if (target.host.starts_with('[') && target.host.ends_with(']'))
-    target.host = target.host.substr(1, target.host.size() - 2);
-  if (!is_host(target.host)) {
-    return fail(
-        ErrorKind::Malformed,
-        fmt::format("\"{}\" is no host's name or address; write HOST or HOST:PORT", printable(entry)));
-  }
-  return target;
-}
-
 // Each agent may have an address of both families, so only one family counts.
 std::vector<std::string> one_address_for_each_agent(const std::vector<std::string>& addresses) {
   std::set<std::string> ipv4;
@@ -82,6 +53,35 @@ std::map<std::string, std::vector<std::string>> look_up_hosts(const std::set<std
 }
 
 }  // namespace
+
+// parse_address() alone would take a name such as c001 for the end of an IPv6 address.
+bool is_ip_address(const std::string& text) {
+  return text.find_first_of(".:") != std::string::npos && parse_address(text);
+}
+
+Result<Target> parse_target(const std::string& entry) {
+  Target target;
+  target.host = entry;
+  const size_t colon = entry.rfind(':');
+  if (colon != std::string::npos && !entry.ends_with(']') && !is_ip_address(entry)) {
+    const Count port = parse_number(std::string_view(entry).substr(colon + 1));
+    if (!port || *port == 0 || *port > UINT16_MAX) {
+      return fail(ErrorKind::Malformed,
+                  fmt::format("\"{}\" has no port from 1 to 65535 after its colon; write HOST or HOST:PORT",
+                              printable(entry)));
+    }
+    target.port = static_cast<uint16_t>(*port);
+    target.host.resize(colon);
+  }
+  if (target.host.starts_with('[') && target.host.ends_with(']'))
+    target.host = target.host.substr(1, target.host.size() - 2);
+  if (!is_host(target.host)) {
+    return fail(
+        ErrorKind::Malformed,
+        fmt::format("\"{}\" is no host's name or address; write HOST or HOST:PORT", printable(entry)));
+  }
+  return target;
+}
 
 bool is_host(const std::string& text) {
   const auto is_allowed = [](char c) {

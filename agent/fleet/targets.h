@@ -24,6 +24,10 @@ struct Target {
 
 // Whether it is a host's name or an IP address, and so may go into a URL.
 bool is_host(const std::string& text);
+bool is_ip_address(const std::string& text);
+
+// One HOST or HOST:PORT. It has no `node` yet.
+Result<Target> parse_target(const std::string& entry);
 
 std::vector<std::string> addresses_of_host(const std::string& name);
 

@@ -157,6 +157,14 @@ Unexpected start_failure(const ServerOptions& options) {
 
 }  // namespace
 
+std::optional<std::string> Request::parameter(const char* name) const {
+  std::string value(query.size() + 1, '\0');
+  const int length = mg_get_var(query.data(), query.size(), name, value.data(), value.size());
+  if (length < 0) return std::nullopt;
+  value.resize(static_cast<size_t>(length));
+  return value;
+}
+
 bool accepts_gzip(std::string_view header) {
   for (auto coding : split(header, ',')) {
     if (lower_case(trim(take_until(coding, ';'))) != "gzip") continue;
@@ -285,6 +293,7 @@ struct HttpServer::Callbacks {
     const HttpServer& server = server_of(connection);
     const mg_request_info& info = *mg_get_request_info(connection);
     const Request request{.path = info.local_uri == nullptr ? "" : info.local_uri,
+                          .query = info.query_string == nullptr ? "" : info.query_string,
                           .accepts_gzip = accepts_gzip(header_of(connection, "Accept-Encoding"))};
     if (WebAccess* access = server.options_.access) {
       const Passwords::Verdict verdict = access->check_password(header_of(connection, "Authorization"));

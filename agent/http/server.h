@@ -21,7 +21,11 @@ namespace verbscope {
 
 struct Request {
   std::string_view path;
+  std::string_view query;
   bool accepts_gzip = false;
+
+  // Decoded. Empty if the query has no such name.
+  std::optional<std::string> parameter(const char* name) const;
 };
 
 // Whether an Accept-Encoding header allows gzip.

@@ -99,6 +99,7 @@ class Routes::RenderedReport {
 
   bool is_stale() const { return verbscope::is_stale(age_seconds(), report_.next_in_seconds); }
 
+  const Report& report() const { return report_; }
   const std::string& metrics() const { return metrics_; }
 
   // The whole exposition, which ends in `own_metrics`. It is compressed anew only when those have expired.
@@ -170,7 +171,7 @@ Response Routes::answer(const Request& request) {
   if (path == "/-/healthy") return {.body = "Healthy.\n"};
   if (path == "/api/v1/report" && !with_details_)
     return {.status = 404, .body = "This is served only with --web.details.\n"};
-  if (path != "/" && path != "/-/ready" && path != "/api/v1/report")
+  if (path != "/" && path != "/-/ready" && path != "/api/v1/report" && path != "/api/v1/failures")
     return {.status = 404, .body = "Not found. Try / or /metrics.\n"};
 
   if (!report || report->is_stale()) {
@@ -182,6 +183,7 @@ Response Routes::answer(const Request& request) {
     return {.status = 503, .body = notice + "\n"};
   }
   if (path == "/-/ready") return {.body = "Ready.\n"};
+  if (path == "/api/v1/failures") return failures_.answer(request, report->report());
   if (path == "/") return {.content_type = kHtmlType, .shared_body = {report, &report->page(with_details_)}};
   return {.content_type = "application/json", .shared_body = {report, &report->json()}};
 }

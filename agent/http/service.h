@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "agent/http/failures_route.h"
 #include "agent/http/server.h"
 #include "agent/metrics/exposition.h"
 #include "base/clock.h"
@@ -14,7 +15,7 @@ namespace verbscope {
 
 class Routes {
  public:
-  explicit Routes(bool with_details) : with_details_(with_details) {}
+  explicit Routes(const Settings& settings) : with_details_(settings.web_details), failures_(settings) {}
 
   void publish(Report report);
   Response answer(const Request& request);
@@ -28,6 +29,7 @@ class Routes {
   Response metrics(const std::shared_ptr<RenderedReport>& report, bool with_gzip);
 
   bool with_details_;
+  FailuresRoute failures_;
   std::mutex mutex_;
   std::shared_ptr<RenderedReport> latest_;
   AgentUsage usage_;

@@ -94,8 +94,8 @@ Result<NodeState> ask_for_state(Question question, const Settings& settings) {
 }
 
 // The history does not depend on sysfs, which a container that runs `why` may lack.
-Result<StoredHistory> ask_for_history(const Settings& settings) {
-  return ask(Question::History, settings.state_dir, settings)
+Result<StoredHistory> ask_for_history(const Settings& settings, Question question) {
+  return ask(question, settings.state_dir, settings)
       .and_then([](const Descriptor& connection) {
         return read_document(connection, "the agent's answer", kMaxRecordBytes);
       })
@@ -213,7 +213,7 @@ bool AgentSocket::make_progress(Connection& connection) {
     if (const ssize_t received = recv(connection.socket.get(), &question, 1, 0); received != 1)
       return received < 0 && errno == EAGAIN;
     constexpr std::array kKnown{Question::State, Question::StateWithPorts, Question::LatestState,
-                                Question::History};
+                                Question::History, Question::HistoryForAnybody};
     if (std::ranges::count(kKnown, question) == 0) return false;
     connection.has_asked = true;
     askers_.push_back(connection.asker);

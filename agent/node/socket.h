@@ -13,10 +13,11 @@
 namespace verbscope {
 
 enum class Question : char {
-  State = 's',           // Of a sample that begins after the question, if the agent can afford one.
-  StateWithPorts = 'p',  // For root, that sample also reads the ports anew.
-  LatestState = 'l',     // Of the last sample.
-  History = 'h',         // As up to date as State.
+  State = 's',              // Of a sample that begins after the question, if the agent can afford one.
+  StateWithPorts = 'p',     // For root, that sample also reads the ports anew.
+  LatestState = 'l',        // Of the last sample.
+  History = 'h',            // As up to date as State.
+  HistoryForAnybody = 'a',  // The same for the web server, whose questions never count as root's.
 };
 
 // Empty if none is kept. The default folder is the host's, and so is not used beside a made-up sysfs tree.
@@ -32,7 +33,7 @@ inline std::string socket_beside(const std::string& peak_file) { return peak_fil
 // --- The command's end. An error is Absent if no agent listens, and Stuck if one does not answer in time.
 
 Result<NodeState> ask_for_state(Question question, const Settings& settings);
-Result<StoredHistory> ask_for_history(const Settings& settings);
+Result<StoredHistory> ask_for_history(const Settings& settings, Question question = Question::History);
 
 // --- The agent's end.
 
@@ -41,6 +42,10 @@ struct Asker {
   Question question = Question::State;
   uint32_t uid = 0;
   bool may_see_all = false;  // Root, the agent's user and the socket's group, as for the agent's files.
+
+  bool wants_history() const {
+    return question == Question::History || question == Question::HistoryForAnybody;
+  }
 };
 
 // It has a thread that takes the questions and sends the answers, so that no asker can hold up a sample.

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
+#include "agent/render/json_parts.h"
 #include "analysis/causes/causes.h"
 #include "analysis/findings/device_event_text.h"
 #include "analysis/findings/findings.h"
@@ -16,22 +15,7 @@
 namespace verbscope {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-void put(Json& object, std::string_view key, Count count) {
-  if (count) object[std::string(key)] = *count;
-}
-
-void put_text(Json& object, std::string_view key, std::string_view text) {
-  if (!text.empty()) object[std::string(key)] = text;
-}
-
-template <class Items, class Convert>
-Json list_of(const Items& items, Convert convert) {
-  Json list = Json::array();
-  for (const auto& item : items) list.push_back(convert(item));
-  return list;
-}
+using namespace json_parts;
 
 // Of a device, an owner or a process.
 template <class Figures>
@@ -242,6 +226,7 @@ Json device_event_json(const DeviceEvent& event) {
   if (!event.removed_addresses.empty()) json["removed_addresses"] = event.removed_addresses;
   if (!event.counters.empty()) json["counters"] = event.counters;
   json["owners"] = list_of(event.users, [](const DeviceUser& user) { return labels_json(user.owner); });
+  if (event.has_more_users) json["has_more_owners"] = true;
   json.update(
       {{"text", what_happened(event) + users_text(event)}, {"fix", device_event_fix(event).sentence()}});
   return json;
@@ -257,14 +242,6 @@ Json probe_json(const Event& probe) {
   return fmt::format("{}, {}", what_failed(probe), count_text(probe.count, "time"));
 }
 
-Json gap_json(const Gap& gap) {
-  Json json;
-  if (gap.from > 0) json["from"] = gap.from;
-  json["until"] = gap.until;
-  if (gap.reason) json["reason"] = name_of(*gap.reason);
-  return json;
-}
-
 Json answer_json(const WhyAnswer& answer) {
   Json json{{"recording", answer.is_recording}};
   if (answer.coverage.since > 0) json["since"] = answer.coverage.since;
@@ -275,14 +252,7 @@ Json answer_json(const WhyAnswer& answer) {
                {"probes", list_of(newest_first(answer.probes), probe_json)}});
   if (!answer.device_events.empty())
     json["device_events"] = list_of(newest_first(answer.device_events), device_event_json);
-  return json;
-}
-
-Json peak_json(const JobPeak& peak) {
-  Json json{{"figure", peak.figure}};
-  put_text(json, "device", peak.device);
-  json["peak"] = peak.most;
-  put(json, "limit", peak.limit);
+  if (!answer.ends.empty()) json["ends"] = list_of(answer.ends, ends_json);
   return json;
 }
 
@@ -315,22 +285,41 @@ Json totals_json(const FitTotals& totals) {
   return json;
 }
 
-std::string text_of(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace); }
-
-// A member of the outermost object. Only one of its items at a time exists as a JSON tree.
-template <class Items, class Convert>
-void write_list(const WriteText& write, std::string_view key, const Items& items, Convert convert) {
-  write(fmt::format(",\n  \"{}\": [", key));
-  for (const auto& item : items) {
-    std::string indented = &item == items.data() ? "" : ",";
-    const std::string text = text_of(convert(item));
-    for (const std::string_view line : split(text, '\n')) indented.append("\n    ").append(line);
-    write(indented);
-  }
-  write(items.empty() ? "]" : "\n  ]");
+Json summary_json(const JobSummary& summary) {
+  Json json{{"hostname", summary.host}};
+  put_text(json, "job", summary.job);
+  json.update({{"near_limit", summary.came_near_limit}, {"peaks", list_of(summary.peaks, peak_json)}});
+  if (!summary.peers.empty()) json["peers"] = summary.peers;
+  json.update(answer_json(summary.why));
+  return json;
 }
 
 }  // namespace
+
+Json json_parts::gap_json(const Gap& gap) {
+  Json json;
+  if (gap.from > 0) json["from"] = gap.from;
+  json["until"] = gap.until;
+  if (gap.reason) json["reason"] = name_of(*gap.reason);
+  return json;
+}
+
+Json json_parts::peak_json(const JobPeak& peak) {
+  Json json{{"figure", peak.figure}};
+  put_text(json, "device", peak.device);
+  json["peak"] = peak.most;
+  put(json, "limit", peak.limit);
+  return json;
+}
+
+Json json_parts::ends_json(const LikeEnds& ends) {
+  Json json{{"time", ends.time}, {"last_time", ends.last_time}, {"count", ends.count}};
+  put(json, "exit_code", ends.how.exit_code);
+  put(json, "signal", ends.how.signal);
+  if (ends.how.was_told_to_stop) json["told_to_stop"] = true;
+  if (ends.how.was_oom_killed) json["out_of_memory"] = true;
+  return json;
+}
 
 void write_report_json(const Selection& selection, const WriteText& write) {
   const Report& report = selection.report;
@@ -357,14 +346,21 @@ std::string report_json(const Report& report) {
 
 std::string why_json(const WhyAnswer& answer) { return text_of(answer_json(answer)) + '\n'; }
 
-std::string job_json(const JobSummary& summary) {
-  Json json{{"hostname", summary.host},
-            {"job", summary.job},
-            {"near_limit", summary.came_near_limit},
-            {"peaks", list_of(summary.peaks, peak_json)}};
-  if (!summary.peers.empty()) json["peers"] = summary.peers;
-  json.update(answer_json(summary.why));
-  return text_of(json) + '\n';
+std::string job_json(const JobSummary& summary) { return text_of(summary_json(summary)) + '\n'; }
+
+std::string route_json(const RouteAnswer& answer) {
+  Json json = summary_json(answer.summary);
+  json["failures"] = list_of(answer.failures, [](const RouteAnswer::Failures& like) {
+    Json entry = failure_json(like.example);
+    entry["processes"] = like.processes;
+    return entry;
+  });
+  if (answer.omitted_failures > 0) json["omitted_failures"] = answer.omitted_failures;
+  json.update({{"complete", answer.summary.why.is_complete},
+               {"addresses", answer.addresses},
+               {"asked_at", answer.asked_at},
+               {"answered_at", answer.answered_at}});
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
 std::string fit_json(const Fit& fit, const FitBasis& basis, const Report& now) {

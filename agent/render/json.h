@@ -1,4 +1,4 @@
-// The JSON of `status`, `fit`, `why`, `job` and /api/v1/report. An unknown figure has no key.
+// The JSON of `status`, `fit`, `why`, `job` and the routes under /api. An unknown figure has no key.
 #pragma once
 
 #include <functional>
@@ -19,5 +19,6 @@ std::string report_json(const Report& report);
 std::string fit_json(const Fit& fit, const FitBasis& basis, const Report& now);
 std::string why_json(const WhyAnswer& answer);
 std::string job_json(const JobSummary& summary);
+std::string route_json(const RouteAnswer& answer);
 
 }  // namespace verbscope

@@ -2,6 +2,8 @@
 
 #include <fmt/chrono.h>
 
+#include <cstring>
+
 #include "agent/render/terminal.h"
 #include "analysis/causes/causes.h"
 #include "analysis/findings/device_event_text.h"
@@ -84,26 +86,42 @@ std::string label_of(const JobPeak& peak) {
   return peak.figure == kRegisteredBytesFigure ? "registered memory" : "";
 }
 
-Table peaks_table(std::vector<JobPeak> peaks) {
-  std::ranges::stable_sort(peaks, {}, &JobPeak::device);
-  Table table{2,
-              {{"What", "Device", "Peak", "Limit", "Used"}},
+}  // namespace
+
+void write_peaks(Terminal& out, std::string_view title, std::vector<std::pair<JobPeak, std::string>> peaks) {
+  if (peaks.empty()) return;
+  std::ranges::stable_sort(peaks, {}, [](const auto& each) { return each.first.device; });
+  const bool has_nodes = !peaks.front().second.empty();
+  Table table{has_nodes ? 3U : 2U,
+              {{"What", "Device", "Node", "Peak", "Limit", "Used"}},
               "What a failed call asked for is not in these figures."};
-  for (const JobPeak& peak : peaks) {
+  for (const auto& [peak, node] : peaks) {
     const std::string label = label_of(peak);
     if (label.empty()) continue;
     const bool is_in_bytes = peak.figure.ends_with("_bytes") || peak.figure == name_of(LimitKind::Memlock);
-    const auto amount = [&](uint64_t value) {
+    const auto amount = [is_in_bytes](uint64_t value) {
       return is_in_bytes ? bytes_text(value) : std::to_string(value);
     };
     const LimitUse use{.quota = quota_of(peak.most, peak.limit)};
-    table.rows.push_back({label, peak.device, amount(peak.most), peak.limit ? amount(*peak.limit) : "",
+    table.rows.push_back({label, peak.device, node, amount(peak.most), peak.limit ? amount(*peak.limit) : "",
                           peak.limit ? percent_text(use.ratio()) : ""});
   }
-  return table;
+  if (!has_nodes) {
+    for (auto& row : table.rows) row.erase(row.begin() + 2);
+  }
+  out.heading(title);
+  out.table(table);
 }
 
-}  // namespace
+std::string process_end_text(const ProcessEnd& end) {
+  if (end.was_oom_killed) return "was killed by the kernel for lack of memory";
+  const std::string_view told = end.was_told_to_stop ? " after it was told to stop" : "";
+  if (!end.signal) return fmt::format("exited with code {}{}", end.exit_code.value_or(0), told);
+  const char* name = *end.signal < uint64_t{NSIG} ? sigabbrev_np(static_cast<int>(*end.signal)) : nullptr;
+  const bool is_the_telling = *end.signal == SIGTERM || *end.signal == SIGINT;
+  return fmt::format("{} signal {}{}{}", end.was_cancelled() ? "was killed by" : "crashed with", *end.signal,
+                     name == nullptr ? "" : fmt::format(" (SIG{})", name), is_the_telling ? "" : told);
+}
 
 std::string failure_heading(const Event& failure, const std::map<uint32_t, std::string>& user_names) {
   std::string owner = failure.owner.describe();
@@ -136,9 +154,14 @@ std::string job_text(const JobSummary& summary, bool colour) {
   out.paragraph(fmt::format("verbscope: RDMA use of job {} on {}", summary.job, summary.host));
   out.line("");
   write_failures(out, summary.why);
-  if (!summary.peaks.empty()) {
-    out.heading("The most that the job held in any sample");
-    out.table(peaks_table(summary.peaks));
+  std::vector<std::pair<JobPeak, std::string>> peaks;
+  for (const JobPeak& peak : summary.peaks) peaks.emplace_back(peak, "");
+  write_peaks(out, "The most that the job held in any sample", std::move(peaks));
+  if (!summary.why.ends.empty()) out.heading("How the job's RDMA processes ended");
+  for (const LikeEnds& ends : summary.why.ends) {
+    out.paragraph(fmt::format("At {:%T}, {}: {}.", local_time_of(ends.time),
+                              count_text(ends.count, "process"), process_end_text(ends.how)),
+                  2);
   }
   if (!summary.peers.empty()) {
     out.heading("The first peers that the job connected to");

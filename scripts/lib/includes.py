@@ -48,6 +48,7 @@ PARTS: dict[str, list[str]] = {
     "agent": [
         "version invocation log",
         "render metrics node client",
+        "answer",
         "http top daemon calibration fleet events",
         "commands",
         "main",

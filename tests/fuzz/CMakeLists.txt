@@ -10,6 +10,7 @@ function(add_fuzzer name runs)
   set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz COST 1)
 endfunction()
 
+add_fuzzer(answers 3000 -seed_inputs=${CMAKE_CURRENT_SOURCE_DIR}/answers.seed)
 add_fuzzer(config 2000 -seed_inputs=${PROJECT_SOURCE_DIR}/config/verbscope.yaml)
 add_fuzzer(hostlist 3000 -seed_inputs=${CMAKE_CURRENT_SOURCE_DIR}/hostlist.seed)
 add_fuzzer(kernel_text 3000 -seed_inputs=${CMAKE_CURRENT_SOURCE_DIR}/kernel_text.seed)

@@ -1,4 +1,4 @@
-#include "agent/commands/why.h"
+#include "agent/answer/why_answer.h"
 #include "agent/metrics/exposition.h"
 #include "agent/render/html.h"
 #include "agent/render/json.h"

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <future>
 
-#include "agent/commands/why.h"
+#include "agent/answer/why_answer.h"
 #include "agent/log.h"
 #include "agent/node/current_state.h"
 #include "agent/node/socket.h"

@@ -39,7 +39,7 @@ class ServerTest : public testing::Test {
   }
 
   Scene scene;
-  Routes routes{true};
+  Routes routes{Settings{.web_details = true}};
   std::unique_ptr<HttpServer> server = value_of(HttpServer::start(
       {.addresses = {{"127.0.0.1", 0}}}, [this](const Request& request) { return routes.answer(request); }));
 };

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "agent/answer/why_answer.h"
 #include "agent/commands/check.h"
-#include "agent/commands/why.h"
 #include "agent/metrics/exposition.h"
 #include "agent/node/node.h"
 #include "analysis/findings/findings.h"

@@ -37,6 +37,7 @@ struct WatchingAgent {
     snapshot.calls = calls;
     calls.failed.clear();
     calls.recoveries.clear();
+    calls.new_ends.clear();
     if (jobs) snapshot.leaf_cgroups = {"/init.scope"};
     for (const int job : jobs.value_or(std::vector<int>())) snapshot.leaf_cgroups.push_back(cgroup_of(job));
     const Step step{is_new ? 0 : seconds_later, keep_seconds, RecorderStatus()};

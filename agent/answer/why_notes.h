@@ -1,7 +1,7 @@
 // The sentences with which `why` and `job` say what their answer covers, and what it may lack.
 #pragma once
 
-#include "agent/commands/why.h"
+#include "agent/answer/why_answer.h"
 
 namespace verbscope {
 

@@ -1,4 +1,4 @@
-#include "agent/commands/why_notes.h"
+#include "agent/answer/why_notes.h"
 
 #include <fmt/core.h>
 

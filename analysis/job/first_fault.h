@@ -1,0 +1,62 @@
+// Tells the faults of a job from their echoes on its other nodes.
+#pragma once
+
+#include <set>
+#include <span>
+
+#include "analysis/job/node_answer.h"
+
+namespace verbscope {
+
+enum class FaultKind {
+  Failure,     // A call or a work request failed for a reason that lies on its node, or in the program.
+  Device,      // A link was lost, an adapter went away, or its firmware stopped.
+  ProcessEnd,  // A rank was killed, crashed or exited.
+  Fabric,      // Connections failed although both their ends were in order.
+  Unknown,     // The trail leads to where nothing is known.
+};
+inline constexpr std::array kFaultKindNames{"failure", "device", "process_end", "fabric", "unknown"};
+constexpr std::string_view name_of(FaultKind kind) { return kFaultKindNames.at(static_cast<size_t>(kind)); }
+
+// These point into the answers.
+using NodeSet = std::set<const NodeAnswer*>;
+
+struct NodeFailure {
+  const NodeAnswer* node = nullptr;
+  const ToldFailure* failure = nullptr;
+};
+
+struct Echo : NodeFailure {
+  bool is_direct = false;  // Its peer is one of the fault's nodes, and not one that had failed in turn.
+};
+
+// Like faults on several nodes are one.
+struct Fault {
+  FaultKind kind = FaultKind::Failure;
+  const NodeAnswer* node = nullptr;  // The first of `nodes` by the time, of which the next four are.
+  double time = 0;
+  const ToldFailure* failure = nullptr;  // One of these three is set.
+  const ToldDeviceEvent* event = nullptr;
+  const LikeEnds* ends = nullptr;
+  NodeSet nodes;
+  std::vector<NodeFailure> failures;  // Those that are the fault itself.
+  std::vector<Echo> echoes;
+
+  // For the last two kinds, the other ends of the connections.
+  NodeSet peers;
+  std::set<std::string> unknown_addresses;
+
+  bool is_suspect = false;   // Times speak for it, but no connection is known to lead there.
+  bool is_harmless = false;  // As far as is known: nothing explains it, and nothing came of it.
+  bool has_rival = false;    // Another fault of about that time does not follow from it, and may be older.
+
+  std::string cause() const;
+};
+
+// Those of the job's last trouble come first, and among them the one where it began.
+std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes);
+
+// Whether the change can break a connection.
+bool is_harmful(const ToldDeviceEvent& event);
+
+}  // namespace verbscope
