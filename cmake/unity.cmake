@@ -2,7 +2,7 @@
 # below is one unit, and the rest of its target is another. One unit for a whole library would leave cores idle, and
 # make every edit cost a minute.
 set(unit_folders agent/daemon analysis/causes agent/commands agent/render agent/fleet agent/client
-                 analysis/usage tests/unit/agent tests/unit/analysis tests/unit/collectors)
+                 agent/events analysis/usage tests/unit/agent tests/unit/analysis tests/unit/collectors)
 
 function(compile_in_units target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${VERBSCOPE_UNITY} UNITY_BUILD_MODE GROUP)

@@ -30,15 +30,16 @@ auto of_policy(T Policy::*member) {
   return [member](Settings& settings) -> T& { return settings.policy.*member; };
 }
 
+Result<std::string> parse_path(std::string_view text) {
+  if (text.empty()) return fail(ErrorKind::Malformed, "write a path");
+  while (text.size() > 1 && text.ends_with('/')) text.remove_suffix(1);
+  return std::string(text);
+}
+
 Key path_key(const char* name, const char* help, std::string Paths::*member) {
-  const auto parse = [](std::string_view text) -> Result<std::string> {
-    if (text.empty()) return fail(ErrorKind::Malformed, "write a path");
-    while (text.size() > 1 && text.ends_with('/')) text.remove_suffix(1);
-    return std::string(text);
-  };
-  return {
-      name, "PATH", fmt::format("{} ({})", help, Paths().*member), Shape::Value,
-      assign(parse, [member](Settings& settings) -> std::string& { return settings.sampler.paths.*member; })};
+  return {name, "PATH", fmt::format("{} ({})", help, Paths().*member), Shape::Value,
+          assign(parse_path,
+                 [member](Settings& settings) -> std::string& { return settings.sampler.paths.*member; })};
 }
 
 Key pattern_key(const char* name, const char* help, std::vector<std::string> SamplerOptions::*member) {
@@ -142,6 +143,11 @@ std::vector<Key> make_keys() {
        assign(parse_timeout, &Settings::http_timeout)},
       {"prometheus.url", "URL", "The Prometheus that knows on which nodes a job or a pod ran (none)", kValue,
        assign(parse_base_url, &Settings::prometheus_url)},
+      {"events.enabled", "", "Give each pod that fails a Kubernetes Event with the cause and the fix (off)",
+       Shape::Switch, assign(parse_switch, &Settings::events_enabled)},
+      {"events.account_dir", "FOLDER",
+       "The service account's token and ca.crt, for those Events (as in any pod)", kValue,
+       assign(parse_path, &Settings::events_account_dir)},
       {"sample.interval", "TIME", "Time between samples (15s)", kValue,
        assign(parse_duration, &Settings::interval)},
       {"sample.budget", "TIME",

@@ -24,6 +24,8 @@ struct Settings {
   std::string http_config_file;
   std::optional<Duration> http_timeout;
   std::string prometheus_url;  // With a scheme, and without a slash at its end.
+  bool events_enabled = false;
+  std::string events_account_dir = "/var/run/secrets/kubernetes.io/serviceaccount";
   std::string peak_file = "/run/verbscope/peak.json";
   Duration peak_keep = std::chrono::hours(1);
   std::string state_dir = "/var/lib/verbscope";

@@ -26,6 +26,13 @@ prometheus:
   # Such as http://prometheus:9090, with a path if it has one. It tells on which nodes a job or a pod ran.
   url: ""
 
+events:
+  # For `serve` in a Kubernetes pod: each pod that fails gets a Warning Event with the cause and the fix.
+  # With the Helm chart, set its own value events.enabled, which also grants the right to create them.
+  enabled: false
+  # Holds the service account's `token` and `ca.crt`.
+  account_dir: /var/run/secrets/kubernetes.io/serviceaccount
+
 sample:
   # A jump in a device's totals, which are polled every second while anything changes, brings a sample forward.
   interval: 15s

@@ -1,6 +1,7 @@
 // `verbscope serve`
 #include "agent/commands/serve.h"
 
+#include "agent/events/event_sender.h"
 #include "agent/http/service.h"
 #include "agent/node/pattern_warnings.h"
 
@@ -22,8 +23,11 @@ class ServeCommand final : public Command {
     Routes routes(invocation.settings);
     auto web = WebService::prepare(invocation.settings);
     if (!web) return complain(web.error(), kBadUsage);
+    const auto events = EventSender::start(invocation.settings);
+    if (!events) return complain(events.error(), kBadUsage);
     if (const auto listening = web->listen(routes); !listening) return complain(listening.error(), kFailure);
-    const auto publish = [&](const NodeState& /*state*/, Report report) {
+    const auto publish = [&](const NodeState& state, Report report) {
+      if (*events) (*events)->consider(state);
       routes.publish(std::move(report));
       return Result<void>();
     };

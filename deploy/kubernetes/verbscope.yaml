@@ -40,6 +40,26 @@ data:
     state:
       dir: /var/lib/verbscope
 ---
+# Source: verbscope/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: "verbscope"
+  namespace: "verbscope"
+  labels:
+    app.kubernetes.io/instance: verbscope
+    app.kubernetes.io/name: verbscope
+    app.kubernetes.io/version: 0.2.0
+spec:
+  clusterIP: None
+  # An agent that is not ready must count as one that did not answer.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: "verbscope"
+    app.kubernetes.io/instance: "verbscope"
+  ports:
+    - {name: metrics, port: 14791, targetPort: metrics}
+---
 # Source: verbscope/templates/daemonset.yaml
 apiVersion: apps/v1
 kind: DaemonSet

@@ -32,7 +32,7 @@ _verbscope() {
     *)
       case $prev in
         --config.file | --web.config.file | --http.config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
-        --state.dir) _filedir -d ;;
+        --state.dir | --events.account-dir) _filedir -d ;;
         --like | --pid) _pids ;;
         --user | --busy-user) _verbscope_offer "$(compgen -u)" ;;
         --log.format) _verbscope_offer 'logfmt json' ;;

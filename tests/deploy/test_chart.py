@@ -47,7 +47,7 @@ def test_the_plain_manifest_is_what_the_chart_gives():
 
 
 def test_the_defaults_need_no_operator():
-    assert {kind for kind, _ in render()} == {"ConfigMap", "DaemonSet", "ServiceAccount"}
+    assert {kind for kind, _ in render()} == {"ConfigMap", "DaemonSet", "Service", "ServiceAccount"}
 
 
 @pytest.mark.parametrize("values", [{}, {"tls": TLS}], ids=["plain", "tls"])
@@ -226,6 +226,29 @@ def test_values_that_ask_for_no_credentials_give_no_web_config_which_the_agent_w
     assert yaml.safe_load(base64.b64decode(secret["data"]["web.yaml"])).keys() == {"tls_server_config"}
 
 
+def test_for_events_the_server_alone_gets_a_token_which_may_only_create_them():
+    assert not any("projected" in volume for volume in pod_spec()["volumes"])
+    objects = render(events={"enabled": True})
+    spec = objects["DaemonSet", "verbscope"]["spec"]["template"]["spec"]
+    (token,) = (volume["name"] for volume in spec["volumes"] if "projected" in volume)
+    collector, server = spec["containers"]
+    assert not spec["automountServiceAccountToken"] and "--events.enabled" in server["args"]
+    assert token not in {mount["name"] for mount in collector["volumeMounts"]}
+    settings = yaml.safe_load((ROOT / "config/verbscope.yaml").read_text())
+    assert one(server["volumeMounts"], name=token)["mountPath"] == settings["events"]["account_dir"]
+
+    binding = objects["ClusterRoleBinding", "monitoring-verbscope-events"]
+    assert binding["subjects"] == [{"kind": "ServiceAccount", "name": "verbscope", "namespace": "monitoring"}]
+    rules = objects["ClusterRole", binding["roleRef"]["name"]]["rules"]
+    assert rules == [{"apiGroups": ["events.k8s.io"], "resources": ["events"], "verbs": ["create"]}]
+
+
+def test_the_service_has_every_agents_address_and_is_found_from_the_hosts_network():
+    service = render()["Service", "verbscope"]["spec"]
+    assert (service["clusterIP"], service["publishNotReadyAddresses"]) == ("None", True)
+    assert pod_spec(hostNetwork=True)["dnsPolicy"] == "ClusterFirstWithHostNet"
+
+
 def test_a_digest_wins_over_a_tag():
     digest = "sha256:" + "0" * 64
     spec = pod_spec(image={"repository": "localhost/agent", "tag": "1", "digest": digest})
@@ -291,6 +314,9 @@ def test_the_packaged_chart_holds_the_dashboards_and_rules(tmp_path):
         ({"monitor": {"kind": "Probe"}}, "kind"),
         ({"port": 80}, "port"),
         ({"openshift": True}, "openshift"),
+        ({"events": True}, "events"),
+        ({"events": {"enabled": True}, "serviceAccount": {"create": False}}, "create Events anywhere"),
+        ({"config": {"events": {"enabled": True}}}, "events.enabled at the top level"),
         ({"openshift": {"enabled": True}, "serviceAccount": {"create": False}}, "serviceAccount.name"),
         ({"hostPaths": {"state": "verbscope"}}, "state"),
         ({"config": {"path": "/sys"}}, "config.path"),

@@ -8,6 +8,7 @@ without TLS.
 import json
 import re
 import shlex
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ VALUES = {
     "monitor": {"enabled": True, "interval": "15s", "scrapeTimeout": "15s"},
     "prometheusRule": {"enabled": True},
     "dashboards": {"enabled": True},
+    "events": {"enabled": True},
     "image": {"pullPolicy": "Never"},
 }
 PROBE_PORT = 14793
@@ -169,7 +171,7 @@ def dead_pod(cluster, workload):
     return "ml/dies-0"
 
 
-def start_hog_pod(cluster, name, flags):
+def start_hog_pod(cluster, name, flags, restart="Never"):
     container = {
         "name": "main",
         "image": "localhost/hog:lab",
@@ -181,7 +183,7 @@ def start_hog_pod(cluster, name, flags):
         "containers": [container],
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 1,
-        "restartPolicy": "Never",
+        "restartPolicy": restart,
     }
     metadata = {"name": name, "namespace": "ml"}
     cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
@@ -383,6 +385,37 @@ def test_the_alert_for_a_pod_that_died_at_once_goes_to_its_namespace(server, dea
     assert alert["labels"]["namespace"] == "ml"
     assert alert["annotations"]["owner"].startswith(f"pod {dead_pod}")
     assert f"register memory failed with ENOMEM on mlx4_0 on {NODE}" in alert["annotations"]["description"]
+
+
+def test_a_tenant_who_may_only_view_sees_the_cause_and_the_fix_on_the_pod(cluster, dead_pod):
+    binding = "create rolebinding tenant -n ml --clusterrole=view --user=tenant --dry-run=client -o json"
+    cluster.apply(json.loads(cluster.kubectl(*binding.split())))
+
+    def warnings():
+        described = cluster.kubectl("--as=tenant", "describe", "pod", "-n", "ml", "dies-0")
+        return re.findall(r"Warning +RDMAFailure .*", described)
+
+    (line,) = eventually(warnings, "the Event")
+    assert re.search(f"On {NODE}: ibv_reg_mr of 32 MiB .* locked memory .* Fix: .*IPC_LOCK", line)
+    way_to_the_agent = "--as=tenant auth can-i create pods --subresource=exec -n monitoring"
+    asked = subprocess.run(cluster.kubectl_command(*way_to_the_agent.split()), capture_output=True, text=True)
+    assert asked.stdout == "no\n"
+
+
+def test_a_pod_that_fails_in_a_loop_has_one_event(cluster, dead_pod):
+    start_hog_pod(cluster, "loops-0", f"-d mlx4_0 -m 1 -s {TOO_MANY_BYTES} -x", restart="Always")
+
+    def events():
+        selector = "--field-selector=reason=RDMAFailure,involvedObject.name=loops-0"
+        return cluster.kubectl("get", "events", "-n", "ml", "-o", "name", selector).split()
+
+    first = eventually(events, "the Event")
+    eventually(
+        lambda: cluster.guest.attempt("grep -q ENOMEM /var/log/pods/ml_loops-0_*/main/2.log").status == 0,
+        "its third failure",
+    )
+    cluster.kubectl("delete", "pod", "-n", "ml", "loops-0", "--wait=false", "--ignore-not-found")
+    assert events() == first and len(first) == 1
 
 
 def test_the_api_server_accepts_the_plain_manifest(cluster):

@@ -96,7 +96,12 @@ updateStrategy:
   type: RollingUpdate
   rollingUpdate: {maxUnavailable: 10%}
 
-# The account has no role but the one for OpenShift, and its token is not mounted.
+events:
+  # Gives each pod that fails a Warning Event with the cause and the fix. The account may then create Events in
+  # every namespace, and the server container alone has its token.
+  enabled: false
+
+# The account has no role but those for Events and OpenShift, and without Events its token is not mounted.
 serviceAccount:
   create: true
   name: ""
@@ -109,7 +114,7 @@ openshift:
 # labelled "release: ITS_RELEASE_NAME".
 monitor:
   enabled: false
-  # PodMonitor, or ServiceMonitor with a headless Service.
+  # PodMonitor, or ServiceMonitor.
   kind: PodMonitor
   additionalLabels: {}
   interval: 30s

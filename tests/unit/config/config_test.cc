@@ -30,7 +30,8 @@ TEST(Config, TheExampleNamesEveryKeyAtItsDefault) {
                       sampler.firmware_commands, sampler.peak_window, sampler.collectors, sampler.include,
                       sampler.exclude, sampler.paths.sysfs, sampler.paths.procfs, sampler.paths.pod_logs,
                       sampler.paths.container_logs, sampler.paths.kernel_log, it.state_dir, it.failures_keep,
-                      sampler.hooks_writes, it.http_config_file, it.http_timeout, it.prometheus_url);
+                      sampler.hooks_writes, it.http_config_file, it.http_timeout, it.prometheus_url,
+                      it.events_enabled, it.events_account_dir);
   };
   EXPECT_EQ(fields(value_of(parse_config(text, "example"))), fields({.listen_addresses = {ListenAddress()}}));
 }

@@ -10,6 +10,9 @@ twice. So the user's keys are brought to the first form's nesting and the second
   "state" (dict "dir" "/var/lib/verbscope")
   "peak" (dict "file" "/var/lib/verbscope/peak.json")
   "path" (dict "sysfs" "/host/sys" "pod_logs" "/host/pod-logs" "container_logs" "/host/container-logs") }}
+{{- if regexMatch `"events(\.|":\{[^}]*")enabled":"?(true|yes|on|1)` (toJson .Values.config | lower) }}
+  {{- fail "config.events.enabled would leave the agent without a token. Set events.enabled at the top level." }}
+{{- end }}
 {{- $config := deepCopy $own }}
 {{- range $key, $value := .Values.config }}
   {{- $parts := include "verbscope.configKey" $key | splitn "." 2 }}

@@ -8,6 +8,7 @@
 {{- $everyAddress := ternary "" "[::]" (empty .Values.ipv6) }}
 {{- /* The kubelet has no client certificate and no password. */}}
 {{- $probePort := ternary .Values.port $tls.probePort (empty $webConfig) | int }}
+{{- $events := (.Values.events).enabled }}
 {{- $stateFolder := .Values.hostPaths.state }}
 {{- $checksum := print (include (print .Template.BasePath "/configmap.yaml") .) $webConfig | sha256sum -}}
 apiVersion: apps/v1
@@ -29,6 +30,10 @@ spec:
       # The kernel names an object's process only to a reader in that process's PID namespace.
       hostPID: true
       hostNetwork: {{ .Values.hostNetwork }}
+      {{- if .Values.hostNetwork }}
+      # So that a command in the pod finds the other agents by the Service's name.
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $field }}
       {{ $field }}: {{- toYaml . | nindent 8 }}
@@ -84,6 +89,9 @@ spec:
             - --web.probe-address={{ $everyAddress }}:{{ $probePort }}
             - --web.config.file=/etc/verbscope-web/web.yaml
             {{- end }}
+            {{- if $events }}
+            - --events.enabled
+            {{- end }}
             {{- range .Values.server.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -106,6 +114,9 @@ spec:
             {{- end }}
             {{- if $tls.enabled }}
             - {name: tls, mountPath: /etc/verbscope-tls, readOnly: true}
+            {{- end }}
+            {{- if $events }}
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             {{- end }}
             {{- with .Values.server.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
@@ -140,6 +151,14 @@ spec:
         {{- if $tls.enabled }}
         - name: tls
           secret: {secretName: {{ required "tls.enabled needs tls.secretName, the Secret with tls.crt and tls.key" $tls.secretName | quote }}}
+        {{- end }}
+        {{- if $events }}
+        # In place of the automatic one, which the privileged container would get too.
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 3600}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

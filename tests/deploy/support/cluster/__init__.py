@@ -14,7 +14,8 @@ from ..images import image_of_host_files
 from ..tools import CommandError, kubernetes_bin, run
 
 T = TypeVar("T")
-API_PORT = 6443
+# The address and port of the Service "kubernetes". With no kube-proxy, the API server itself listens there.
+API_ADDRESS, API_PORT = "203.0.113.129", 443
 NODE = "lab"
 # Only what hangs should miss this: Kubernetes under emulation on a busy host is very slow.
 DEADLINE_SECONDS = 900
@@ -85,11 +86,11 @@ class Cluster:
 
 
 def make_certificate(folder: Path, name: str) -> None:
-    """Writes key.pem and a self-signed cert.pem, good for `name` and the loopback."""
+    """Writes key.pem and a self-signed cert.pem, good for `name`, the loopback and the Service."""
     run(
         *"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -noenc".split(),
         *("-keyout", folder / "key.pem", "-out", folder / "cert.pem", "-subj", f"/CN={name}"),
-        *("-addext", f"subjectAltName=DNS:{name},IP:127.0.0.1"),
+        *("-addext", f"subjectAltName=DNS:{name},IP:127.0.0.1,IP:{API_ADDRESS}"),
     )
 
 
