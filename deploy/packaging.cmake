@@ -10,6 +10,7 @@ install(TARGETS verbscope COMPONENT program)
 install(TARGETS verbscope DESTINATION lib/verbscope COMPONENT bundle EXCLUDE_FROM_ALL)
 set(VERBSCOPE_RDMA_CORE "" CACHE PATH "An rdma-core tree, built in its folder build/, to bundle in place of the system's")
 install(CODE "set(compiler [[${CMAKE_CXX_COMPILER}]])
+              set(libcurl [[${curl_LIBDIR}/libcurl.so.4]])
               set(rdma_core [[${VERBSCOPE_RDMA_CORE}]])"
         SCRIPT ${package_source}/install-bundle.cmake COMPONENT bundle EXCLUDE_FROM_ALL)
 

@@ -1,4 +1,4 @@
-# Run at install time: puts beside lib/verbscope/verbscope everything that it loads, the verbs
+# Run at install time: puts beside lib/verbscope/verbscope everything that it loads, libcurl, the verbs
 # providers and the dynamic loader included, and builds the launcher that ties them together.
 cmake_policy(VERSION 3.20)
 include(${CMAKE_CURRENT_LIST_DIR}/licences.cmake)
@@ -19,12 +19,13 @@ if(NOT providers)
 endif()
 list(GET providers 0 one_provider)
 
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${bundle}/verbscope MODULES ${libibverbs} ${providers}
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${bundle}/verbscope MODULES ${libibverbs} ${providers} ${libcurl}
      PRE_EXCLUDE_REGEXES "^libibverbs\\.so"
      RESOLVED_DEPENDENCIES_VAR libraries CONFLICTING_DEPENDENCIES_PREFIX conflicting)
 if(conflicting_FILENAMES)
   message(FATAL_ERROR "the program and the providers load different copies of ${conflicting_FILENAMES}")
 endif()
+list(APPEND libraries ${libcurl})
 
 # A host's libibverbs from before glibc 2.34 asks for these, and they must be of the same glibc as the rest.
 set(c_library ${libraries})
@@ -39,7 +40,7 @@ foreach(library IN LISTS libraries libibverbs providers)
     set(loader_name ${name})
     # ps and top show the name of the file that was executed, which is the loader.
     set(copy loader/verbscope)
-  elseif(name MATCHES "^lib(c|m|pthread|dl|rt)\\.so")
+  elseif(name MATCHES "^lib(c|m|pthread|dl|rt|resolv)\\.so")
     set(copy glibc/${name})
   elseif(name MATCHES "^lib(ibverbs\\.|nl-|.*-rdmav)")
     set(copy verbs/${name})

@@ -1,10 +1,12 @@
 """The self-contained tarball and RPM, each alone in an otherwise empty root."""
 
+import json
 import re
+import sys
 
 import pytest
 
-from tests.deploy.support.tools import need, run
+from tests.deploy.support.tools import ROOT, need, run
 from tests.lab.harness import Metrics, boot, hog
 from tests.lab.oracles import verbs_limits
 
@@ -62,8 +64,13 @@ def test_the_tarball_runs_from_any_folder_and_loads_nothing_of_the_hosts(guest, 
 
 def test_bundled_libraries_come_with_their_licences(tarball):
     licences = re.findall(r"bundled/(.+)\.copyright", run("tar", "-tf", tarball))
-    assert {"libc6", "libibverbs1", "ibverbs-providers", "libbpf1", "libelf1"} <= set(licences)
+    assert {"libc6", "libibverbs1", "ibverbs-providers", "libbpf1", "libelf1", "libcurl4"} <= set(licences)
     assert {"civetweb", "libcli11-dev", "nlohmann-json3-dev"} <= set(licences)
+
+
+def test_the_list_of_components_knows_each_licence(tarball):
+    listing = run(sys.executable, ROOT / "scripts/lib/release/list_components.py", tarball, "1", "amd64")
+    assert "libcurl4" in {component["name"] for component in json.loads(listing)["components"]}
 
 
 def test_a_host_folder_without_libibverbs_is_refused_with_the_fix(guest, tarball_root):

@@ -73,6 +73,7 @@ def test_the_list_accounts_for_every_bundled_library(prefixes, components):
         return re.sub(r"[-_.\d]", "", name)
 
     makers = {"libz": "zlib1g", "libcrypto": "libssl3", "libibverbs": "rdma-core"}
+    makers |= {"liblber-2.5": "libldap", "libbrotlidec": "libbrotli1", "libbrotlicommon": "libbrotli1"}
     libraries = list(prefixes["tarball"].glob("lib/verbscope/*/*.so*"))
     assert libraries
     for library in libraries:
