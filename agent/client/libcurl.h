@@ -9,13 +9,14 @@
 namespace verbscope {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
-#define VERBSCOPE_CURL_FUNCTIONS(EACH)                                                                     \
-  EACH(global_init)                                                                                        \
-  EACH(version_info)                                                                                       \
-  EACH(free) EACH(easy_init) EACH(easy_cleanup) EACH(easy_setopt) EACH(easy_getinfo) EACH(easy_strerror)   \
-      EACH(multi_init) EACH(multi_cleanup) EACH(multi_add_handle) EACH(multi_remove_handle)                \
-          EACH(multi_perform) EACH(multi_poll) EACH(multi_wakeup) EACH(multi_info_read) EACH(slist_append) \
-              EACH(slist_free_all) EACH(url) EACH(url_cleanup) EACH(url_get) EACH(url_set)
+// clang-format off
+#define VERBSCOPE_CURL_FUNCTIONS(EACH) \
+  EACH(global_init) EACH(version_info) EACH(free) EACH(slist_append) EACH(slist_free_all) \
+  EACH(easy_init) EACH(easy_cleanup) EACH(easy_setopt) EACH(easy_getinfo) EACH(easy_strerror) \
+  EACH(multi_init) EACH(multi_cleanup) EACH(multi_add_handle) EACH(multi_remove_handle) \
+  EACH(multi_perform) EACH(multi_poll) EACH(multi_wakeup) EACH(multi_info_read) \
+  EACH(url) EACH(url_cleanup) EACH(url_get) EACH(url_set)
+// clang-format on
 
 struct Libcurl {
 #define VERBSCOPE_CURL_MEMBER(name) decltype(&curl_##name) name = nullptr;

@@ -119,7 +119,7 @@ void Transfer::set_callbacks() {
 }
 
 Result<void> Transfer::start(const HttpRequest& request, ClientTls* tls) {
-  if (const auto aimed = set_destination(request); !aimed) return aimed;
+  if (auto aimed = set_destination(request); !aimed) return aimed;
   is_looking_up_ = request.address.empty();
   set(CURLOPT_ERRORBUFFER, error_text_.data());
   set(CURLOPT_NOSIGNAL, 1L);
