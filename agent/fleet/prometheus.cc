@@ -236,6 +236,7 @@ Result<ScrapedNodes> find_scraped_nodes(const PrometheusQuestion& question) {
 Result<void> stand_in_for_silent_nodes(const PrometheusQuestion& question, const std::vector<Target>& targets,
                                        std::vector<NodeAnswer>& answers) {
   constexpr size_t kMostStandIns = 256;
+  constexpr double kUsualScrapeSeconds = 60;
   std::vector<size_t> silent;
   std::set<std::string> names;
   for (size_t index = 0; index < answers.size() && silent.size() < kMostStandIns; ++index) {
@@ -251,6 +252,7 @@ Result<void> stand_in_for_silent_nodes(const PrometheusQuestion& question, const
         std::ranges::find_if(silent, [&](size_t index) { return is_instance_of(targets[index], instance); });
     if (found == silent.end()) return nullptr;
     answers[*found].has_stand_in = true;
+    answers[*found].clock_error = kUsualScrapeSeconds;
     return &answers[*found];
   };
 

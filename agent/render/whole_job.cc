@@ -78,9 +78,8 @@ std::string why_trail_ends(const Fault& fault, const WholeJob& job) {
 std::string rank_end_text(const Fault& fault) {
   std::string text = "An RDMA process " + process_end_text(fault.ends->how) + ".";
   if (fault.ends->how.exit_code == 0U) return text + " Its peers went on sending to that node.";
-  if (fault.is_suspect)
-    return text + " No other is known to have ended before it, by clocks that were compared only now.";
-  return text + " No RDMA call had failed there before.";
+  if (fault.is_suspect) return text + " No other is known to have ended before it.";
+  return text + " Nothing that was recorded explains that.";
 }
 
 std::string jobs_text(const Fault& fault) {
@@ -210,6 +209,7 @@ void add_verdict_without_faults(std::vector<std::string>& notes, const WholeJob&
 
 void write_ends_by_node(Terminal& out, const WholeJob& job) {
   struct Row {
+    ProcessEnd how;
     double time = HUGE_VAL;
     uint64_t count = 0;
     NodeSet nodes;
@@ -218,6 +218,7 @@ void write_ends_by_node(Terminal& out, const WholeJob& job) {
   for (const NodeAnswer& node : job.nodes) {
     for (const LikeEnds& ends : node.ends) {
       Row& row = by_text[process_end_text(ends.how)];
+      row.how = ends.how;
       row.time = std::min(row.time, ends.time);
       row.count += ends.count;
       row.nodes.insert(&node);
@@ -226,9 +227,9 @@ void write_ends_by_node(Terminal& out, const WholeJob& job) {
   std::vector<std::pair<std::string, Row>> rows(by_text.begin(), by_text.end());
   std::ranges::stable_sort(rows, {}, [](const auto& row) { return row.second.time; });
   if (!rows.empty()) out.heading("How the job's RDMA processes ended");
-  for (const auto& [how, row] : rows) {
-    out.paragraph(fmt::format("From {}, {} on {}: {}.", moment_text(row.time, job),
-                              count_text(row.count, "process"), hosts_text(row.nodes), how),
+  for (const auto& [words, row] : rows) {
+    out.paragraph(fmt::format("From {} on {}, {} {}.", moment_text(row.time, job), hosts_text(row.nodes),
+                              count_text(row.count, "process"), process_end_text(row.how, row.count)),
                   2);
   }
 }

@@ -113,13 +113,14 @@ void write_peaks(Terminal& out, std::string_view title, std::vector<std::pair<Jo
   out.table(table);
 }
 
-std::string process_end_text(const ProcessEnd& end) {
-  if (end.was_oom_killed) return "was killed by the kernel for lack of memory";
-  const std::string_view told = end.was_told_to_stop ? " after it was told to stop" : "";
+std::string process_end_text(const ProcessEnd& end, uint64_t processes) {
+  const std::string killed = processes == 1 ? "was killed by" : "were killed by";
+  if (end.was_oom_killed) return killed + " the kernel for lack of memory";
+  const std::string_view told = end.was_told_to_stop ? " after being told to stop" : "";
   if (!end.signal) return fmt::format("exited with code {}{}", end.exit_code.value_or(0), told);
   const char* name = *end.signal < uint64_t{NSIG} ? sigabbrev_np(static_cast<int>(*end.signal)) : nullptr;
   const bool is_the_telling = *end.signal == SIGTERM || *end.signal == SIGINT;
-  return fmt::format("{} signal {}{}{}", end.was_cancelled() ? "was killed by" : "crashed with", *end.signal,
+  return fmt::format("{} signal {}{}{}", end.was_cancelled() ? killed : "crashed with", *end.signal,
                      name == nullptr ? "" : fmt::format(" (SIG{})", name), is_the_telling ? "" : told);
 }
 
@@ -159,8 +160,8 @@ std::string job_text(const JobSummary& summary, bool colour) {
   write_peaks(out, "The most that the job held in any sample", std::move(peaks));
   if (!summary.why.ends.empty()) out.heading("How the job's RDMA processes ended");
   for (const LikeEnds& ends : summary.why.ends) {
-    out.paragraph(fmt::format("At {:%T}, {}: {}.", local_time_of(ends.time),
-                              count_text(ends.count, "process"), process_end_text(ends.how)),
+    out.paragraph(fmt::format("At {:%T}, {} {}.", local_time_of(ends.time), count_text(ends.count, "process"),
+                              process_end_text(ends.how, ends.count)),
                   2);
   }
   if (!summary.peers.empty()) {

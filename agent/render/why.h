@@ -46,7 +46,7 @@ struct RouteAnswer {
 };
 
 // What follows "the process": "was killed by signal 9 (SIGKILL)".
-std::string process_end_text(const ProcessEnd& end);
+std::string process_end_text(const ProcessEnd& end, uint64_t processes = 1);
 
 // Each peak with its node, which is empty in the answer of one node.
 void write_peaks(Terminal& out, std::string_view title, std::vector<std::pair<JobPeak, std::string>> peaks);

@@ -405,6 +405,10 @@ std::string Fault::cause() const {
 std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes) {
   std::vector<Fault> faults = Tracer(nodes).faults();
   std::erase_if(faults, [](const Fault& fault) { return fault.is_harmless && fault.failures.empty(); });
+  // The launcher may have ended that rank for a fault on a node of which not all is known.
+  const bool is_all_known = std::ranges::all_of(nodes, &NodeAnswer::is_complete);
+  for (Fault& fault : faults)
+    fault.is_suspect |= !is_all_known && fault.ends != nullptr && !has_crashed(fault.ends->how);
 
   // A job that was requeued, or that went on, has had trouble before.
   double end = 0;

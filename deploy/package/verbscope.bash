@@ -37,7 +37,7 @@ _verbscope() {
         --user | --busy-user) _verbscope_offer "$(compgen -u)" ;;
         --log.format) _verbscope_offer 'logfmt json' ;;
         --log.level) _verbscope_offer 'debug info warn error' ;;
-        --job | --pod | --prometheus.url | --http.timeout | --max-memory | --owners.job-patterns) ;;
+        --job | --pod | --nodes | --namespace | --prometheus.url | --http.timeout | --max-memory | --owners.job-patterns) ;;
         *)
           [[ $command ]] || _verbscope_offer "$commands"
           [[ $command != help ]] || _verbscope_offer "${commands% help} settings"

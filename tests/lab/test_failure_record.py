@@ -12,6 +12,36 @@ from tests.lab.scene import job_cgroup
 OVER_MEMLOCK = {"flags": f"-d mlx4_0 -e -m 1 -s {4 * MIB}", "ulimit": "-l 2048"}
 
 
+@pytest.mark.core
+def test_how_each_process_ended_is_kept_with_its_job(scene, guest, agent):
+    server = agent.serve_with_defaults()
+    server.wait_for_hooks()
+
+    def ends_of(job):
+        ends = json.loads(guest.attempt(f"verbscope job --json {job}").stdout).get("ends", [])
+        keys = ("count", "signal", "exit_code", "told_to_stop", "out_of_memory")
+        return [{key: entry[key] for key in keys if key in entry} for entry in ends]
+
+    ranks = hog(guest, "-d rxe0 -q 1", setup=scene.cgroup(job_cgroup(1)), processes=3).ranks
+    guest.run(f"kill -KILL {' '.join(str(rank.pid) for rank in ranks)}")
+    guest.run(f"kill -SEGV {scene.lasting_job(2, '-d rxe0 -q 1').got.pid}")
+    cramped = scene.cgroup(job_cgroup(3), {"memory.max": str(32 * MIB)})
+    guest.attempt(f"{cramped}; exec hog -x -d rxe0 -m 1 -s {128 * MIB}")
+    guest.attempt(f"{scene.cgroup(job_cgroup(4))}; hog -x -d rxe0; false")
+
+    wanted = {
+        1: [{"count": 3, "signal": 9}],
+        2: [{"count": 1, "signal": 11}],
+        3: [{"count": 1, "signal": 9, "out_of_memory": True}],
+        4: [],  # One of its processes had no peer and ended well, and the other used no device.
+    }
+    for job, ends in wanted.items():
+        wait_until(lambda job=job, ends=ends: ends_of(job) == ends, f"the ends of job {job}", timeout=60)
+    assert agent.failures("--job 1,2,4") == []
+    server.process.stop()
+    assert {job: ends_of(job) for job in wanted} == wanted
+
+
 @pytest.mark.one_kernel
 def test_storms_lose_nothing_and_push_nothing_out(scene, guest, agent):
     server = agent.serve_with_defaults()

@@ -90,6 +90,8 @@ TEST_F(FirstFault, AKilledRankIsTheFaultOfThoseThatLostIt) {
   ends(2, 4.2, terminated);
   loses(3, 9, 2);
   EXPECT_THAT(faults(), ElementsAre("process_end killed n1 <- n0 n3"));
+  is_silent(4);
+  EXPECT_THAT(faults(), ElementsAre("process_end killed? n1 <- n0 n3"));
 }
 
 TEST_F(FirstFault, ARankThatTheLauncherKilledIsNoFault) {
