@@ -3,6 +3,7 @@
 
 #include "analysis/usage/owner_table.h"
 #include "analysis/usage/process_limits.h"
+#include "base/text.h"
 
 namespace verbscope {
 namespace {
@@ -31,6 +32,11 @@ Result<std::string> parse_names(std::string_view text, bool (*is_name)(std::stri
 }  // namespace
 
 Result<std::string> parse_jobs(std::string_view text) {
+  // A job's name may have spaces, where a list of ids begins with a digit.
+  text = trim(text);
+  if (!text.empty() && std::isalpha(static_cast<unsigned char>(text.front())) != 0 &&
+      text.find_first_of(",\n") == std::string_view::npos)
+    return std::string(text);
   const auto is_job = [](std::string_view job) { return !job.starts_with('.'); };
   return parse_names(text, is_job, "write a job id, such as 42");
 }

@@ -3,6 +3,7 @@
 // A `resource` here is the name of a Resource, or "other". An `error` is an errno's name.
 #pragma once
 
+#include <algorithm>
 #include <csignal>
 #include <string>
 #include <tuple>
@@ -69,6 +70,10 @@ struct ProcessEnd {
   bool was_cancelled() const {
     return was_told_to_stop ||
            (signal && (*signal == SIGKILL || *signal == SIGTERM || *signal == SIGINT || *signal == SIGHUP));
+  }
+  bool has_crashed() const {
+    constexpr std::array<Count, 7> kOfFaults{SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    return !was_told_to_stop && std::ranges::count(kOfFaults, signal) > 0;
   }
   bool is_failure() const { return !was_cancelled() && (signal || exit_code > 0U); }
 };

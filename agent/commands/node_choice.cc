@@ -37,10 +37,14 @@ Filter narrowed_to(const std::vector<SlurmJob>& jobs, Filter filter) {
   return filter;
 }
 
+// An older job of the same id does not count.
 bool has_seen(const CurrentHistory& current, const Filter& filter) {
-  const auto is_its = [&](const auto& entry) { return filter.matches(entry.owner); };
-  return current.stored && (std::ranges::any_of(current.stored->history.workloads, is_its) ||
-                            std::ranges::any_of(current.stored->history.events, is_its));
+  const auto is_its_life = [&](const WorkloadHistory& workload) {
+    return filter.matches(workload.owner) && workload.until.value_or(HUGE_VAL) >= filter.since.value_or(0);
+  };
+  const auto is_its_failure = [&](const Event& event) { return filter.matches(event); };
+  return current.stored && (std::ranges::any_of(current.stored->history.workloads, is_its_life) ||
+                            std::ranges::any_of(current.stored->history.events, is_its_failure));
 }
 
 // What only Slurm can make an id of must not be taken for a job that had no failure. The ids of all
@@ -188,10 +192,12 @@ Result<std::variant<OwnNode, WholeJob>> NodeChoice::ask(const Invocation& invoca
 
   const bool can_ask_others = !filter.uid && !filter.pid && filter.job.empty() != filter.pod.empty();
   const bool knows_better_nodes = slurm ? !is_known_here : has_prometheus && !may_answer_here;
-  if (is_told_to && !slurm && nodes_.empty() && !has_prometheus) {
+  const bool only_slurm_could_tell =
+      asks_slurm && !slurm && nodes_.empty() && !has_prometheus &&
+      (is_told_to || (!may_answer_here && slurm.error().kind == ErrorKind::Absent));
+  if (only_slurm_could_tell)
     return fail(slurm.error().kind,
                 slurm.error().message + "; --nodes or --prometheus.url can name the nodes.");
-  }
   if (is_told_to || (can_ask_others && knows_better_nodes)) {
     auto job = ask_other_nodes(settings, filter, nodes_, pod_namespace_, slurm, form);
     if (!job) return fail(job.error());
@@ -206,7 +212,7 @@ Result<std::variant<OwnNode, WholeJob>> NodeChoice::ask(const Invocation& invoca
   }
   if (asks_slurm && !slurm && !may_answer_here) {
     own.notes.push_back(
-        fmt::format("No other node was asked, as {}. `--nodes` or `--prometheus.url` can name them.",
+        fmt::format("No other node was asked: {}. `--nodes` or `--prometheus.url` can name them.",
                     printable(slurm.error().message)));
   }
   return std::variant<OwnNode, WholeJob>(std::move(own));

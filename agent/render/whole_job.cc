@@ -292,7 +292,8 @@ std::string fault_fix(const Fault& fault) {
     return "Give the job more memory, as with Slurm's --mem or the pod's limit, or use less.";
   if (how.was_told_to_stop)
     return "None is needed if the job was cancelled. Otherwise see whether it met its time limit.";
-  if (how.was_cancelled()) return "Find who or what killed it, in the job's output and that node's logs.";
+  if (how.signal && !how.has_crashed())
+    return "Find who or what killed it, in the job's output and that node's logs.";
   return "Look in that rank's output, and for a core file, for why it ended.";
 }
 

@@ -120,7 +120,7 @@ std::string process_end_text(const ProcessEnd& end, uint64_t processes) {
   if (!end.signal) return fmt::format("exited with code {}{}", end.exit_code.value_or(0), told);
   const char* name = *end.signal < uint64_t{NSIG} ? sigabbrev_np(static_cast<int>(*end.signal)) : nullptr;
   const bool is_the_telling = *end.signal == SIGTERM || *end.signal == SIGINT;
-  return fmt::format("{} signal {}{}{}", end.was_cancelled() ? killed : "crashed with", *end.signal,
+  return fmt::format("{} signal {}{}{}", end.has_crashed() ? "crashed with" : killed, *end.signal,
                      name == nullptr ? "" : fmt::format(" (SIG{})", name), is_the_telling ? "" : told);
 }
 

@@ -41,13 +41,17 @@ bool points_at_peer(const ToldFailure& failure) {
 bool has_failed(const ProcessEnd& end) { return end.signal || end.exit_code > 0U; }
 
 // No launcher ends a rank in these ways.
-bool has_crashed(const ProcessEnd& end) { return end.was_oom_killed || (end.signal && !end.was_cancelled()); }
+bool died_by_itself(const ProcessEnd& end) { return end.was_oom_killed || end.has_crashed(); }
+
+bool is_killed_unasked(const ProcessEnd& end) {
+  return end.signal == uint64_t{SIGKILL} && !end.was_told_to_stop;
+}
 
 // Of ends at one time, the lowest is the likeliest to have set off the others.
 int rank_of(const ProcessEnd& end) {
-  if (has_crashed(end)) return 0;
+  if (died_by_itself(end)) return 0;
   if (end.is_failure()) return 1;
-  return end.signal == uint64_t{SIGKILL} && !end.was_told_to_stop ? 2 : 3;
+  return is_killed_unasked(end) ? 2 : 3;
 }
 
 bool is_surely_before(const NodeAnswer& node, double time, const NodeAnswer& other, double other_time) {
@@ -228,7 +232,7 @@ class Tracer {
       for (const Origin& origin : origins) {
         const bool came_before = !is_surely_before(*first.node, time, *node, origin.from) &&
                                  origin.until >= time - kLongestEchoSeconds && !origin.fault->is_harmless;
-        const bool is_elsewhere_and_recent = teardown.fault == nullptr && !has_crashed(first.ends->how) &&
+        const bool is_elsewhere_and_recent = teardown.fault == nullptr && !died_by_itself(first.ends->how) &&
                                              origin.until >= time - kTeardownSeconds;
         if (came_before && (node == first.node || is_elsewhere_and_recent)) teardown.fault = origin.fault;
       }
@@ -247,11 +251,18 @@ class Tracer {
     for (const NodeEnds& each : teardown.ends) {
       if (may_be_first(each) && each.ends->how.is_like(first.ends->how)) fault.nodes.insert(each.node);
     }
-    // With no echo, an exit code is the program's own matter, and SIGKILL on all nodes is a cancellation.
-    const auto came_later = [&](const NodeEnds& it) { return !fault.nodes.contains(it.node); };
-    const bool stands_out = rank_of(first.ends->how) == 2 && std::ranges::any_of(teardown.ends, came_later) &&
-                            fault.nodes.size() == 1;
-    fault.is_harmless = !has_crashed(first.ends->how) && !stands_out;
+    // With no echo, an exit code is the program's own matter. SIGKILL on all nodes is a cancellation, which
+    // takes a moment to reach them.
+    constexpr double kCancellationSeconds = 1;
+    const auto is_elsewhere = [&](const NodeEnds& it) { return it.node != first.node; };
+    const auto is_killed_with_it = [&](const NodeEnds& it) {
+      return is_elsewhere(it) && it.ends->how.is_like(first.ends->how) &&
+             !is_surely_before(*first.node, time + kCancellationSeconds, *it.node, it.ends->time);
+    };
+    const bool stands_out = is_killed_unasked(first.ends->how) &&
+                            std::ranges::any_of(teardown.ends, is_elsewhere) &&
+                            std::ranges::none_of(teardown.ends, is_killed_with_it);
+    fault.is_harmless = !died_by_itself(first.ends->how) && !stands_out;
     fault.is_suspect = true;
     teardown.fault = &fault;
   }
@@ -399,7 +410,7 @@ std::string Fault::cause() const {
   if (ends == nullptr) return failure->cause;
   const ProcessEnd& how = ends->how;
   if (how.was_oom_killed) return "out_of_memory";
-  return has_crashed(how) ? "crashed" : how.signal ? "killed" : "exited";
+  return how.has_crashed() ? "crashed" : how.signal ? "killed" : "exited";
 }
 
 std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes) {
@@ -408,7 +419,7 @@ std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes) {
   // The launcher may have ended that rank for a fault on a node of which not all is known.
   const bool is_all_known = std::ranges::all_of(nodes, &NodeAnswer::is_complete);
   for (Fault& fault : faults)
-    fault.is_suspect |= !is_all_known && fault.ends != nullptr && !has_crashed(fault.ends->how);
+    fault.is_suspect |= !is_all_known && fault.ends != nullptr && !died_by_itself(fault.ends->how);
 
   // A job that was requeued, or that went on, has had trouble before.
   double end = 0;

@@ -240,15 +240,20 @@ class BpfHooks final : public FailureHooks {
   }
 
  private:
+  // Each entry is read and removed in one step, so that what a hook counts in it meanwhile is not lost.
   void take_all_of(const char* name, const Take& take) {
-    const bpf_map* news = map(name);
-    object_key key{};
-    // A job that goes on adding to it must not keep the sampler here.
-    for (uint32_t left = bpf_map__max_entries(news);
-         left > 0 && bpf_map__get_next_key(news, nullptr, &key, sizeof key) == 0; --left) {
-      const auto event = look_up<failure_event>(name, bytes_of(key));
-      bpf_map__delete_elem(news, &key, sizeof key, 0);
-      take(bytes_of(event));
+    constexpr uint32_t kBatch = 16;
+    const int news = bpf_map__fd(map(name));
+    std::array<object_key, kBatch> keys{};
+    if (bpf_map_get_next_key(news, nullptr, keys.data()) != 0) return;
+    std::vector<failure_event> events(kBatch);
+    int result = 0;
+    for (uint32_t bucket = 0; result == 0;) {
+      uint32_t count = kBatch;
+      result = bpf_map_lookup_and_delete_batch(news, &bucket, &bucket, keys.data(), events.data(), &count,
+                                               nullptr);
+      if (result != 0 && result != -ENOENT) return;
+      for (const failure_event& event : std::span(events).first(count)) take(bytes_of(event));
     }
   }
 

@@ -112,6 +112,8 @@ TEST_F(FirstFault, ACrashIsNotBlamedOnALimitThatAnotherNodeMetBefore) {
 TEST_F(FirstFault, WithNoEchoOnlyAnEndThatStandsOutIsASuspect) {
   for (const size_t node : {0U, 1U}) ends(node, 0, killed);
   EXPECT_TRUE(is_all_clear());
+  nodes[1].ends[0].time += 0.5;
+  EXPECT_TRUE(is_all_clear());
   nodes[1].ends[0].time += 5;
   EXPECT_THAT(faults(), ElementsAre("process_end killed? n0"));
   nodes[0].ends[0].how = {.exit_code = 1};

@@ -58,5 +58,15 @@ TEST(Selection, AJobThatHasGoneKeepsItsFailuresAndTheirDevice) {
   EXPECT_THAT(selection_of(report, {.since = 101}).processes, SizeIs(3));
 }
 
+TEST(Filters, ListsAreTakenAsPeopleTypeThem) {
+  for (const char* typed : {"1,2", " 1, 2,", "1 2", "1\r\n2\n"}) EXPECT_EQ(parse_jobs(typed), "1,2") << typed;
+  EXPECT_EQ(parse_jobs("my sweep "), "my sweep");
+  EXPECT_EQ(parse_pods("a/b c"), "a/b,c");
+  EXPECT_FALSE(parse_jobs(","));
+  EXPECT_FALSE(parse_pods("a/b,c/"));
+  EXPECT_TRUE((Filter{.job = "1,2.batch"}.matches(Owner{.slurm_job_id = "2"})));
+  EXPECT_FALSE((Filter{.job = "1,2"}.matches(Owner{.slurm_job_id = "12"})));
+}
+
 }  // namespace
 }  // namespace verbscope
