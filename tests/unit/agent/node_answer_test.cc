@@ -81,7 +81,7 @@ TEST_F(NodeAnswers, OfTheFullestRecordAreReadableAndSayWhatTheyLeaveOut) {
     failure.cgroup = std::string(2048, 'c');
     for (uint64_t peer = 0; peer < 16; ++peer)
       failure.connections.push_back({.qpn = 1 << 23,
-                                     .peer = std::string(35, 'f') + std::to_string(pid * 16 + peer),
+                                     .peer = std::string(35, 'f') + std::to_string(uint64_t{pid} * 16 + peer),
                                      .peer_qpn = 1 << 23});
   }
   EXPECT_LT(body(true).size(), kMostAnswerBytes / 2);
