@@ -50,6 +50,12 @@ def test_the_program_that_the_unit_names_needs_only_the_kernel(guest, root_name,
     for device in (*ADAPTERS, "rxe0"):
         assert metrics.get("device_limit", device=device, resource="qp") == verbs_limits(guest, device)["qp"]
 
+    # Only libcurl can find that the guest has no agent.
+    asked = guest.attempt(f"chroot {root.name} {program} why --job 1 --nodes 127.0.0.1 --http.timeout 2m")
+    assert asked.status == 3 and "connection refused" in " ".join((asked.stdout + asked.stderr).split()), (
+        asked
+    )
+
 
 def test_the_tarball_runs_from_any_folder_and_loads_nothing_of_the_hosts(guest, tarball_root):
     guest.run(

@@ -387,6 +387,35 @@ def test_the_alert_for_a_pod_that_died_at_once_goes_to_its_namespace(server, dea
     assert f"register memory failed with ENOMEM on mlx4_0 on {NODE}" in alert["annotations"]["description"]
 
 
+def test_the_server_container_answers_for_one_pod(cluster, dead_pod):
+    url = f"https://127.0.0.1:{AGENT_PORT}/api/v1/failures?pod={dead_pod}"
+    answer = eventually(lambda: curl_in_pod(cluster, f"{WITH_CERTIFICATE} '{url}'").stdout, "an answer")
+    assert '"memlock"' in answer and "dies-0" in answer
+    assert "train-0" not in answer and '"hog"' not in answer
+
+
+def test_an_administrator_asks_all_agents_by_the_services_name(cluster, agent_pod, dead_pod):
+    (endpoint,) = eventually(
+        lambda: cluster.items("endpointslices", "monitoring")[0]["endpoints"], "an endpoint"
+    )
+    # In place of the cluster's DNS.
+    hosts = f"/var/lib/kubelet/pods/{agent_pod['metadata']['uid']}/etc-hosts"
+    cluster.guest.run(f"echo {endpoint['addresses'][0]} verbscope >>{hosts}")
+
+    command, config = re.search(
+        r"^kubectl (-n \S+ exec -i .*?) <<EOF\n(.*?)EOF", MANUAL, flags=re.S | re.M
+    ).groups()
+    command = (
+        command.replace("\\", "").replace("-n verbscope", "-n monitoring").replace("ml/train-0", dead_pod)
+    )
+    answer = json.loads(cluster.kubectl(*command.split(), "--json", "--http.timeout=2m", stdin=config))
+    (node,) = answer["nodes"]
+    assert node["answered"] and node["recording"]
+    assert [(failure["node"], failure["wall"]) for failure in answer["failures"]] == [
+        (node["node"], "memlock")
+    ]
+
+
 def test_a_tenant_who_may_only_view_sees_the_cause_and_the_fix_on_the_pod(cluster, dead_pod):
     binding = "create rolebinding tenant -n ml --clusterrole=view --user=tenant --dry-run=client -o json"
     cluster.apply(json.loads(cluster.kubectl(*binding.split())))

@@ -1,6 +1,7 @@
 """The .deb, installed by apt in a minimal Debian 12 that a guest then boots with its own systemd."""
 
 import contextlib
+import json
 import re
 import shlex
 
@@ -105,6 +106,11 @@ def test_the_package_holds_what_an_operator_looks_for(clean_root):
         assert (clean_root / file).stat().st_size > 0
     for script in ("prolog", "epilog"):
         assert (clean_root / "usr/share/verbscope/slurm" / script).stat().st_mode & 0o777 == 0o755
+
+
+def test_the_package_brings_what_asking_an_agent_needs(guest):
+    asked = guest.attempt(f"{IN_ROOT} verbscope why --job 1 --nodes 127.0.0.1 --http.timeout 2m --json")
+    assert [node["answered"] for node in json.loads(asked.stdout)["nodes"]] == [True], asked
 
 
 def test_the_service_starts_at_boot_under_its_restrictions(guest):
