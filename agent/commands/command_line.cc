@@ -14,6 +14,7 @@
 #include "agent/render/terminal.h"
 #include "agent/version.h"
 #include "config/config_file.h"
+#include "config/http_config.h"
 #include "config/keys.h"
 
 namespace verbscope {
@@ -318,10 +319,13 @@ class Parser {
   std::unique_ptr<Command> command_ = serve_command();  // Unless the arguments name another.
 };
 
-// For --config.check. Settings that are refused never get here, which leaves the web config and the warnings.
+// For --config.check. Settings that are refused never get here, which leaves the files that they name and the
+// warnings.
 ExitCode check_config(const Invocation& invocation) {
   if (const auto web = WebService::prepare(invocation.settings); !web)
     return complain(web.error(), kBadUsage);
+  if (const auto http = load_http_config(invocation.settings.http_config_file); !http)
+    return complain(http.error(), kBadUsage);
   if (invocation.replay.empty()) PatternWarnings(invocation.settings, false).update({});
   const std::string& file = invocation.config_file;
   return print(file.empty() ? "The settings are valid.\n" : file + " is valid.\n");

@@ -94,6 +94,8 @@ Result<WholeJob> ask_other_nodes(const Settings& settings, const Filter& typed, 
   const bool are_from_prometheus = list.empty() && !slurm;
   if (!list.empty()) {
     targets = targets_in(list);
+    // One name may be that of a Service with one agent behind it.
+    if (targets && targets->size() == 1) targets->front().node.clear();
     if (targets && slurm && targets->size() < nodes_of(*slurm).size())
       doubts.push_back(
           fmt::format("Slurm says that it ran on {}.", count_text(nodes_of(*slurm).size(), "node")));

@@ -76,8 +76,9 @@ void name_nodes(std::vector<NodeAnswer>& answers, const std::vector<Target>& tar
   for (size_t index = 0; index < answers.size(); ++index) {
     const Target& target = targets[index];
     std::string& name = answers[index].node;
-    if (target.node.empty() && (!is_host(name) || uses[name] > 1))
-      name = endpoint_of(target.address.empty() ? target.host : target.address, target, settings);
+    if (!target.node.empty() || (is_host(name) && uses[name] == 1)) continue;
+    name = target.address.empty() ? target.host : target.address;
+    if (target.port) name = endpoint_of(name, target, settings);
   }
 }
 

@@ -96,7 +96,7 @@ def stand_in(reply: Callable[[], tuple[int, bytes]]) -> Iterator[str]:
     """A server that gives every request that status and body. Yields its address."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self) -> None:  # noqa: N802
+        def do_GET(self) -> None:
             status, body = reply()
             with contextlib.suppress(ConnectionError):
                 self.send_response(status)

@@ -168,6 +168,7 @@ def test_the_words(node, stand_ins, name):
         ("why --all-nodes --pod a/b", "--nodes or --prometheus.url"),
         ("why --namespace team", "--prometheus.url"),
         ("why --nodes n1 --job 1 --http.config.file=missing.yaml", "missing.yaml"),
+        ("--config.check --http.config.file=missing.yaml", "missing.yaml"),
         ("why --job sweep", "JobIDRaw"),
         ("job 1,101_1", "JobIDRaw"),
     ],
