@@ -65,6 +65,18 @@ Result<void> refuse_names(const std::string& jobs, const Error& of_slurm, const 
   return {};
 }
 
+void doubt_unasked_nodes(WholeJob& job, const std::vector<SlurmJob>& jobs) {
+  std::set<std::string> unasked = nodes_of(jobs);
+  for (const NodeAnswer& node : job.nodes) {
+    unasked.erase(node.node);
+    unasked.erase(node.node.substr(0, node.node.find('.')));
+  }
+  if (unasked.empty()) return;
+  job.doubts.push_back(
+      fmt::format("Slurm says that it ran on {}, which no answer is from. `--all-nodes` asks them.",
+                  hostlist_text({unasked.begin(), unasked.end()})));
+}
+
 // Prometheus knows only the nodes on which a scrape came while the job held something.
 void doubt_unknown_peers(WholeJob& job) {
   const PeerFinder finder(job.nodes);
@@ -96,9 +108,6 @@ Result<WholeJob> ask_other_nodes(const Settings& settings, const Filter& typed, 
     targets = targets_in(list);
     // One name may be that of a Service with one agent behind it.
     if (targets && targets->size() == 1) targets->front().node.clear();
-    if (targets && slurm && targets->size() < nodes_of(*slurm).size())
-      doubts.push_back(
-          fmt::format("Slurm says that it ran on {}.", count_text(nodes_of(*slurm).size(), "node")));
   } else if (slurm) {
     targets = targets_of(*slurm, settings.http_timeout.value_or(std::chrono::seconds(10)));
   } else {
@@ -118,6 +127,7 @@ Result<WholeJob> ask_other_nodes(const Settings& settings, const Filter& typed, 
   WholeJob job(pod_namespace.empty() ? filter_text(typed) : "the pods of " + printable(pod_namespace),
                asked_at, std::move(*answers));
   job.doubts = std::move(doubts);
+  if (slurm && !list.empty()) doubt_unasked_nodes(job, *slurm);
   if (!stood_in) job.remarks.push_back(stood_in.error().message + ".");
   if (are_from_prometheus) {
     job.remarks.emplace_back("These are the nodes on which Prometheus saw it use RDMA.");

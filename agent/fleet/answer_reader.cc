@@ -126,6 +126,7 @@ class AnswerReader {
                         .last_time = time_in(entry, "last_time"),
                         .is_of_a_completion = name_in(entry, "source") == name_of(EventSource::Completion),
                         .job = name_in(owner, "slurm_job_id") + name_in(owner, "batch_job_id"),
+                        .device = name_in(entry, "device"),
                         .call = name_in(entry, "call"),
                         .error = name_in(entry, "errno") + name_in(entry, "status"),
                         .cause = name_in(entry, "cause"),
@@ -147,6 +148,7 @@ class AnswerReader {
   void add_device_event(const json& entry) {
     answer_.device_events.push_back(
         {.change = name_in(entry, "change"),
+         .device = name_in(entry, "device"),
          .since = time_in(entry, "since"),
          .until = entry.contains("until") ? std::optional(time_in(entry, "until")) : std::nullopt,
          .job_was_using_it =

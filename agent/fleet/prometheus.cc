@@ -118,8 +118,9 @@ void add_scraped_addresses(const PrometheusQuestion& question, std::vector<Targe
   std::map<std::string, Target> scraped;
   for (const json& each : document->at("data").at("activeTargets")) {
     const std::string url = each.at("scrapeUrl").get<std::string>();
-    const std::vector<std::string_view> parts = split(std::string_view(url).substr(url.find("//") + 2), '/');
-    const auto target = parts.empty() ? std::nullopt : target_at(std::string(parts.front()));
+    std::string_view rest = url;
+    for (int slash = 0; slash < 2; ++slash) take_until(rest, '/');
+    const auto target = target_at(std::string(take_until(rest, '/')));
     if (target && contains(label_in(each.at("labels"), "job"), "verbscope"))
       scraped[label_in(each.at("labels"), "instance")] = *target;
   }

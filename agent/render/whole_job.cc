@@ -249,9 +249,8 @@ std::string fault_text(const Fault& fault, const WholeJob& job) {
   const std::string time = moment_text(fault.time, job);
   if (fault.kind == FaultKind::Fabric) {
     return fmt::format(
-        "{} at {}, and neither end had recorded a fault, a lost link or the end of a rank. The fabric "
-        "between "
-        "them is the suspect. On {}: {}",
+        "{} at {}, and neither end had just had a fault, a lost link or the end of a rank. The fabric "
+        "between them is the suspect. On {}: {}",
         lost_peers_text(fault), time, fault.node->node, fault.failure->text);
   }
   if (fault.kind == FaultKind::Unknown) {

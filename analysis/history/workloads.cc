@@ -42,10 +42,17 @@ bool add_peer(std::vector<std::string>& peers, const std::string& peer) {
   return is_added;
 }
 
-// A job's steps end one after another, so only ends that are close in time are counted together. The last
-// steps are kept, since a job that fails stops there.
-void add_ends(std::vector<LikeEnds>& all, const LikeEnds& more) {
-  constexpr size_t kMostKept = 12;
+// How much an end has to say of why a job failed.
+int worth_of(const LikeEnds& ends) {
+  const ProcessEnd& how = ends.how;
+  if (how.was_oom_killed || how.has_crashed()) return 3;
+  return how.was_told_to_stop || how.exit_code == 0U ? 0 : how.signal ? 2 : 1;
+}
+
+// A job's steps end one after another, so only ends that are close in time are counted together. The last few
+// always stay, since a job that fails stops there.
+void add_ends(std::vector<LikeEnds>& all, const LikeEnds& more, size_t most_kept = 12) {
+  constexpr ptrdiff_t kLastFew = 4;
   constexpr double kCloseSeconds = 10;
   const auto same = std::ranges::find_if(all, [&](const LikeEnds& known) {
     return known.how.is_like(more.how) && std::abs(more.time - known.time) < kCloseSeconds;
@@ -58,7 +65,8 @@ void add_ends(std::vector<LikeEnds>& all, const LikeEnds& more) {
     same->count += more.count;
   }
   std::ranges::stable_sort(all, {}, &LikeEnds::time);
-  if (all.size() > kMostKept) all.erase(all.begin());
+  if (all.size() > most_kept)
+    all.erase(std::ranges::min_element(all.begin(), all.end() - kLastFew, {}, worth_of));
 }
 
 void note_user(WorkloadHistory& workload, std::optional<uint32_t> uid) {
@@ -211,13 +219,14 @@ void join_workload(History& history, WorkloadHistory workload) {
 }
 
 std::vector<LikeEnds> ends_of(const History& history, const Filter& filter) {
+  constexpr size_t kMostOfAList = 64;
   std::vector<LikeEnds> all;
   for (const WorkloadHistory& workload : history.workloads) {
     if (!filter.names_workload() || !filter.matches(workload.owner) ||
         (filter.uid && filter.uid != workload.uid))
       continue;
     for (const LikeEnds& ends : workload.ends) {
-      if (ends.last_time >= filter.since.value_or(0)) add_ends(all, ends);
+      if (ends.last_time >= filter.since.value_or(0)) add_ends(all, ends, kMostOfAList);
     }
   }
   return all;

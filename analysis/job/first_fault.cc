@@ -19,6 +19,8 @@ namespace {
 constexpr double kLongestEchoSeconds = 15 * 60;
 // A launcher has ended a job's ranks within this time, and an adapter has given up on a lost link.
 constexpr double kTeardownSeconds = 120;
+// What follows within this time follows at once, as a launcher's first signals do.
+constexpr double kAtOnceSeconds = 10;
 
 bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::count(names, name) > 0;
@@ -36,6 +38,11 @@ bool went_unanswered(const ToldFailure& failure) {
 bool points_at_peer(const ToldFailure& failure) {
   return was_answered(failure) || went_unanswered(failure) ||
          (failure.cause.empty() && failure.is_of_a_connection);
+}
+
+bool breaks_connections(const ToldDeviceEvent& event) {
+  return is_one_of(event.change, {name_of(DeviceChange::LinkDown), name_of(DeviceChange::Removed),
+                                  name_of(DeviceChange::FirmwareFault)});
 }
 
 bool has_failed(const ProcessEnd& end) { return end.signal || end.exit_code > 0U; }
@@ -58,8 +65,8 @@ bool is_surely_before(const NodeAnswer& node, double time, const NodeAnswer& oth
   return time + (&node == &other ? 0 : node.clock_error + other.clock_error) < other_time;
 }
 
-bool may_follow(const ToldFailure& echo, double from, double until) {
-  return from <= echo.last_time + kTeardownSeconds && until >= echo.time - kLongestEchoSeconds;
+bool may_follow(const ToldFailure& echo, double from, double until, double reach = kLongestEchoSeconds) {
+  return from <= echo.last_time + kTeardownSeconds && until >= echo.time - reach;
 }
 
 // A launcher that finds no device, and a call that nothing explains, are often got past.
@@ -76,12 +83,24 @@ struct NodeEnds {
   const LikeEnds* ends = nullptr;
 };
 
-// Ends that are no success, on any nodes, with no long pause between them: the death of one job step.
+// Ends that are no success, on any nodes, soon after the first: the death of one job step.
 struct Teardown {
   std::vector<NodeEnds> ends;            // The oldest first.
   Fault* fault = nullptr;                // That set it off, or else
   const ToldFailure* follows = nullptr;  // a failed connection that came before it.
 };
+
+// A crash is no part of an older teardown, such as that of the step before, unless its node had a failure to
+// abort on.
+bool begins_anew(const NodeEnds& next, const Teardown& teardown) {
+  const double time = next.ends->time;
+  const double since_first = time - teardown.ends.front().ends->time;
+  const auto came_just_before = [&](const ToldFailure& failure) {
+    return failure.time <= time && failure.last_time >= time - kTeardownSeconds;
+  };
+  return since_first > kTeardownSeconds || (since_first > kAtOnceSeconds && died_by_itself(next.ends->how) &&
+                                            std::ranges::none_of(next.node->failures, came_just_before));
+}
 
 class Tracer {
  public:
@@ -126,6 +145,13 @@ class Tracer {
     Fault* fault = nullptr;
     double from = 0;
     double until = 0;
+
+    // A link that is back harms nothing more, but a rank that was refused may hang for long before it is
+    // missed.
+    bool may_cause(const ToldFailure& failure) const {
+      return may_follow(failure, from, until,
+                        fault->kind == FaultKind::Device ? kTeardownSeconds : kLongestEchoSeconds);
+    }
   };
 
   // The like one of about that time, if there is one.
@@ -151,7 +177,7 @@ class Tracer {
     // A `link_down` failure and the loss of that link are one fault.
     for (const Origin& origin : origins_[&node]) {
       if (origin.fault->kind == FaultKind::Device && origin.fault->cause() == failure.cause &&
-          may_follow(failure, origin.from, origin.until)) {
+          origin.may_cause(failure)) {
         origin.fault->is_harmless = false;
         return origin.fault->failures.push_back({&node, &failure});
       }
@@ -167,7 +193,9 @@ class Tracer {
   void take_in_nodes() {
     for (const NodeAnswer& node : nodes_) {
       for (const ToldDeviceEvent& event : node.device_events) {
-        if (!is_harmful(event)) continue;
+        const bool is_of_its_device =
+            event.job_was_using_it || find_by(node.failures, &ToldFailure::device, event.device) != nullptr;
+        if (!breaks_connections(event) || !is_of_its_device) continue;
         // A link that came back in time has harmed nothing, so it takes a failure to make this count.
         Fault& fault = add_fault({.kind = FaultKind::Device,
                                   .node = &node,
@@ -175,8 +203,7 @@ class Tracer {
                                   .event = &event,
                                   .is_harmless = true},
                                  event.change);
-        const double until = event.until.value_or(HUGE_VAL) - kLongestEchoSeconds + kTeardownSeconds;
-        origins_[&node].push_back({&fault, event.since, until});
+        origins_[&node].push_back({&fault, event.since, event.until.value_or(HUGE_VAL)});
       }
       for (const ToldFailure& failure : node.failures) {
         if (points_at_peer(failure)) {
@@ -208,12 +235,32 @@ class Tracer {
     }
     std::ranges::stable_sort(all, {}, [](const NodeEnds& it) { return it.ends->time; });
     for (const NodeEnds& each : all) {
-      if (teardowns_.empty() || each.ends->time > teardowns_.back().ends.back().ends->time + kTeardownSeconds)
-        teardowns_.emplace_back();
+      if (teardowns_.empty() || begins_anew(each, teardowns_.back())) teardowns_.emplace_back();
       teardowns_.back().ends.push_back(each);
       teardown_of_[each.ends] = &teardowns_.back();
     }
     for (Teardown& teardown : teardowns_) explain(teardown);
+  }
+
+  // The fault that ended the first rank of a teardown. One on its own node explains even a crash, as a
+  // library aborts when it is refused. One on another node explains only what a launcher does.
+  Fault* origin_of(const NodeEnds& first) {
+    const double time = first.ends->time;
+    const Origin* elsewhere = nullptr;
+    for (const auto& [node, origins] : origins_) {
+      for (const Origin& origin : origins) {
+        if (is_surely_before(*first.node, time, *node, origin.from) || origin.until < time - kTeardownSeconds)
+          continue;
+        if (node == first.node && (!first.ends->how.was_oom_killed || origin.fault->cause() == "memory"))
+          return origin.fault;
+        if (!origin.fault->is_harmless && (elsewhere == nullptr || origin.until > elsewhere->until))
+          elsewhere = &origin;
+      }
+    }
+    if (elsewhere == nullptr || died_by_itself(first.ends->how)) return nullptr;
+    elsewhere->fault->is_suspect |=
+        elsewhere->until < time - kAtOnceSeconds;  // The job may have got past it.
+    return elsewhere->fault;
   }
 
   void explain(Teardown& teardown) {
@@ -227,16 +274,7 @@ class Tracer {
     }
     const double time = first.ends->time;
 
-    // A limit on the first rank's own node explains even its crash, as a library aborts when it is refused.
-    for (const auto& [node, origins] : origins_) {
-      for (const Origin& origin : origins) {
-        const bool came_before = !is_surely_before(*first.node, time, *node, origin.from) &&
-                                 origin.until >= time - kLongestEchoSeconds && !origin.fault->is_harmless;
-        const bool is_elsewhere_and_recent = teardown.fault == nullptr && !died_by_itself(first.ends->how) &&
-                                             origin.until >= time - kTeardownSeconds;
-        if (came_before && (node == first.node || is_elsewhere_and_recent)) teardown.fault = origin.fault;
-      }
-    }
+    teardown.fault = origin_of(first);
     if (teardown.fault != nullptr) return;
     for (const Trail& trail : trails_) {
       if (!is_surely_before(*trail.node, trail.failure->time, *first.node, time) ||
@@ -309,33 +347,59 @@ class Tracer {
   Fault* origin_on(const NodeAnswer* node, const ToldFailure& echo) {
     const Origin* oldest = nullptr;
     for (const Origin& origin : origins_[node]) {
-      if (may_follow(echo, origin.from, origin.until) && (oldest == nullptr || origin.from < oldest->from))
-        oldest = &origin;
+      if (origin.may_cause(echo) && (oldest == nullptr || origin.from < oldest->from)) oldest = &origin;
     }
     return oldest == nullptr ? nullptr : oldest->fault;
   }
 
-  void trace_to_peers(Trail& trail) {
+  // Before Linux 6.1 the rings of a job that hangs are read only when it is cancelled. The failure then has
+  // the time of its own rank's end, however old it is.
+  static bool was_found_at_cancellation(const Trail& trail) {
+    return trail.failure->is_of_a_completion &&
+           std::ranges::any_of(trail.node->ends, [&](const LikeEnds& ends) {
+             return ends.how.was_told_to_stop && trail.failure->time >= ends.time - 1 &&
+                    trail.failure->time <= ends.last_time + 1;
+           });
+  }
+
+  // What set off the end of a rank on the peer, if that came before the failure.
+  Fault* fault_behind_end(Trail& trail, const NodeAnswer& peer) {
     const ToldFailure& failure = *trail.failure;
-    Fault* found = nullptr;
-    const auto consider = [&](Fault* fault) {
-      if (fault != nullptr && (found == nullptr || fault->time < found->time)) found = fault;
-    };
-    for (const NodeAnswer* peer : trail.peers) consider(origin_on(peer, failure));
-    if (found != nullptr) return add_echo(trail, *found);
-    for (const NodeAnswer* peer : trail.peers) {
-      for (const LikeEnds& ends : peer->ends) {
-        if (!has_failed(ends.how) || ends.last_time < failure.time - kLongestEchoSeconds ||
-            is_surely_before(*trail.node, failure.time, *peer, ends.time))
-          continue;
-        const Teardown& teardown = *teardown_of_.at(&ends);
-        if (is_surely_before(*peer, ends.time, *trail.node, failure.time)) {
-          consider(teardown.fault);
-          if (teardown.follows != &failure) trail.follows = teardown.follows;
-        } else {
-          trail.is_in_doubt |= teardown.follows == nullptr;
-        }
+    Fault* latest = nullptr;
+    for (const LikeEnds& ends : peer.ends) {
+      // If nothing ended there later, the job may have had no rank there since.
+      const bool is_last = &ends == &peer.ends.back();
+      if ((!is_last && ends.last_time < failure.time - kLongestEchoSeconds) ||
+          is_surely_before(*trail.node, failure.time, peer, ends.time))
+        continue;
+      if (!has_failed(ends.how)) {
+        trail.is_in_doubt |= is_last;
+        continue;
       }
+      const Teardown& teardown = *teardown_of_.at(&ends);
+      if (!is_surely_before(peer, ends.time, *trail.node, failure.time) ||
+          (ends.how.was_told_to_stop && was_found_at_cancellation(trail))) {
+        trail.is_in_doubt |= teardown.follows == nullptr;
+        continue;
+      }
+      latest = teardown.fault;
+      if (teardown.follows != &failure) trail.follows = teardown.follows;
+    }
+    return latest;
+  }
+
+  // A rank's end that the faults of its own node do not explain is nearer to the failure than those.
+  void trace_to_peers(Trail& trail) {
+    Fault* found = nullptr;
+    const auto standing_of = [&](const Fault* fault) {
+      const auto is_its_node = [&](const NodeAnswer* peer) { return fault->nodes.contains(peer); };
+      return std::pair(std::ranges::none_of(trail.peers, is_its_node), fault->time);
+    };
+    for (const NodeAnswer* peer : trail.peers) {
+      Fault* fault = fault_behind_end(trail, *peer);
+      Fault* own = origin_on(peer, *trail.failure);
+      if (own != nullptr && (fault == nullptr || !fault->nodes.contains(peer))) fault = own;
+      if (fault != nullptr && (found == nullptr || standing_of(fault) < standing_of(found))) found = fault;
     }
     if (found != nullptr) add_echo(trail, *found);
   }
@@ -388,7 +452,7 @@ int weight_of(const Fault& fault) {
   if (fault.is_harmless) return 4;
   if (fault.kind == FaultKind::Unknown) return 3;
   if (fault.kind == FaultKind::Fabric) return 2;
-  return fault.is_suspect && fault.echoes.empty() ? 1 : 0;
+  return fault.ends != nullptr && fault.echoes.empty() ? 1 : 0;
 }
 
 double last_time_of(const Fault& fault) {
@@ -400,11 +464,6 @@ double last_time_of(const Fault& fault) {
 
 }  // namespace
 
-bool is_harmful(const ToldDeviceEvent& event) {
-  return is_one_of(event.change, {name_of(DeviceChange::LinkDown), name_of(DeviceChange::Removed),
-                                  name_of(DeviceChange::FirmwareFault)});
-}
-
 std::string Fault::cause() const {
   if (event != nullptr) return event->change;
   if (ends == nullptr) return failure->cause;
@@ -413,7 +472,7 @@ std::string Fault::cause() const {
   return how.has_crashed() ? "crashed" : how.signal ? "killed" : "exited";
 }
 
-std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes) {
+std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, double last_run_start) {
   std::vector<Fault> faults = Tracer(nodes).faults();
   std::erase_if(faults, [](const Fault& fault) { return fault.is_harmless && fault.failures.empty(); });
   // The launcher may have ended that rank for a fault on a node of which not all is known.
@@ -425,7 +484,8 @@ std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes) {
   double end = 0;
   for (const Fault& fault : faults) end = std::max(end, fault.is_harmless ? 0 : last_time_of(fault));
   const auto standing_of = [&](const Fault& fault) {
-    const bool is_of_earlier_trouble = last_time_of(fault) < end - kLongestEchoSeconds;
+    const bool is_of_earlier_trouble =
+        last_time_of(fault) < std::max(end - kLongestEchoSeconds, last_run_start);
     return std::tuple(fault.is_harmless, is_of_earlier_trouble, weight_of(fault));
   };
   std::ranges::stable_sort(faults, {}, [&](const Fault& fault) {

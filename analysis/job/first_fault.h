@@ -54,9 +54,6 @@ struct Fault {
 };
 
 // Those of the job's last trouble come first, and among them the one where it began.
-std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes);
-
-// Whether the change can break a connection.
-bool is_harmful(const ToldDeviceEvent& event);
+std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, double last_run_start = 0);
 
 }  // namespace verbscope

@@ -15,6 +15,7 @@ struct ToldFailure {
   bool is_of_a_completion = false;  // Then `time` is when it was found, which can be a sample later.
   bool is_of_a_connection = false;
   std::string job;
+  std::string device;
   std::string call;
   std::string error;  // Its errno or its status.
   std::string cause;
@@ -26,6 +27,7 @@ struct ToldFailure {
 
 struct ToldDeviceEvent {
   std::string change;
+  std::string device;
   double since = 0;
   std::optional<double> until;
   bool job_was_using_it = false;

@@ -106,6 +106,17 @@ TEST_F(NodeAnswers, HaveHowTheJobsProcessesEnded) {
   EXPECT_THAT(ends_of(agent.history, {.job = "7", .since = 1002.5}), SizeIs(1));
 }
 
+TEST_F(NodeAnswers, KeepACrashThroughAnyNumberOfLaterSteps) {
+  for (int step = 0; step < 100; ++step) {
+    const ProcessEnd how = step == 0 ? ProcessEnd{.signal = 11} : ProcessEnd{.exit_code = step % 2};
+    agent.calls.new_ends.push_back({1000, {WatchingAgent::cgroup_of(7)}, {how, agent.now, agent.now}});
+    agent.sample();
+  }
+  const std::vector<LikeEnds> told = read(document()).ends;
+  EXPECT_EQ(std::tuple(told.size(), told.at(0).how.signal, told.back().time),
+            std::tuple(12U, 11U, agent.now - 15));
+}
+
 TEST_F(NodeAnswers, AreCompleteOnlyIfEveryJobOfAListWasWatched) {
   agent.sample(15, {{7, 8, 9, 10}});
   EXPECT_THAT(agent.gaps({.job = "9,10"}), IsEmpty());

@@ -32,7 +32,7 @@ class FirstFault : public testing::Test {
   }
   void loses_link(size_t node, double time, std::optional<double> until = std::nullopt) {
     nodes[node].device_events.push_back(
-        {"link_down", kStart + time, until ? std::optional(kStart + *until) : std::nullopt, true});
+        {"link_down", "mlx5_0", kStart + time, until ? std::optional(kStart + *until) : std::nullopt, true});
   }
   void is_silent(size_t node) {
     nodes[node] = {.node = nodes[node].node, .reply = Reply::Silence, .error = "no route to host"};
@@ -196,6 +196,63 @@ TEST_F(FirstFault, ACallThatNothingExplainsIsNotBlamedForALaterLoss) {
   fails(1, 0, "");
   loses(0, 30, 1);
   EXPECT_THAT(faults(), ElementsAre("fabric retries_exceeded n0", "failure ? n1"));
+}
+
+TEST_F(FirstFault, TheErrorOfAnEarlierStepHidesNoCrash) {
+  ends(0, 0, {.exit_code = 1});
+  ends(1, 90, crashed);
+  EXPECT_THAT(faults(), ElementsAre("process_end crashed? n1"));
+  loses(2, 95, 1);
+  EXPECT_THAT(faults(), ElementsAre("process_end crashed n1 <- n2"));
+}
+
+TEST_F(FirstFault, TheFaultOfAnAdapterThatTheJobDidNotUseExplainsNothing) {
+  nodes[1].device_events = {{"firmware_fault", "mlx5_3", kStart - 80000}};
+  ends(1, 0, crashed);
+  loses(0, 5, 1);
+  EXPECT_THAT(faults(), ElementsAre("process_end crashed n1 <- n0"));
+}
+
+TEST_F(FirstFault, AFailureThatWasGotPastOrCameLaterExplainsNoEnd) {
+  for (const double time : {0.0, 795.0, 900.0}) {
+    nodes[0].failures.clear();
+    nodes[1].failures.clear();
+    nodes[1].ends.clear();
+    fails(1, time, "address_in_use");
+    ends(1, 800, {.signal = SIGKILL, .was_oom_killed = true});
+    loses(0, 805, 1);
+    EXPECT_THAT(faults(), ElementsAre("process_end out_of_memory n1 <- n0", "failure address_in_use n1"))
+        << time;
+  }
+}
+
+TEST_F(FirstFault, AFailureWellBeforeTheEndOfAnotherNodesRankIsOnlyASuspect) {
+  fails(0, 0, "gpu_memory");
+  ends(1, 100, killed);
+  loses(2, 105, 1);
+  EXPECT_THAT(faults(), ElementsAre("failure gpu_memory? n0 <- n2"));
+}
+
+TEST_F(FirstFault, ACancellationIsNotBlamedForAFailureThatItOnlyBroughtToLight) {
+  ends(1, 1, terminated);
+  loses(0, 1.3, 1);
+  ends(0, 1.3, terminated);
+  EXPECT_THAT(faults(), ElementsAre("unknown retries_exceeded n0"));
+}
+
+TEST_F(FirstFault, TheFabricIsNotBlamedWhereThePeersLastRankEndedLongBefore) {
+  ends(1, 0, {.exit_code = 0});
+  loses(0, 1200, 1);
+  EXPECT_THAT(faults(), ElementsAre("unknown retries_exceeded n0"));
+  nodes[1].ends[0].how = crashed;
+  EXPECT_THAT(faults(), ElementsAre("process_end crashed n1 <- n0"));
+}
+
+TEST_F(FirstFault, TheStartOfTheLastRunTellsItsTroubleFromThatOfMinutesBefore) {
+  fails(0, 0, "memlock");
+  loses(1, 3, 0);
+  fails(2, 400, "gid_index");
+  EXPECT_EQ(find_faults(nodes, kStart + 300).at(0).cause(), "gid_index");
 }
 
 TEST_F(FirstFault, AnAllClearNeedsEveryNode) {
