@@ -78,6 +78,9 @@ bool may_end_a_job(const NodeAnswer& node, const ToldFailure& failure) {
   return (!failure.cause.empty() && failure.cause != "no_device") || std::ranges::any_of(node.ends, follows);
 }
 
+// It may have befallen the job before this one, or this one if no sample saw it.
+bool may_be_of_another_job(const ToldDeviceEvent& event) { return event.until && !event.job_was_using_it; }
+
 struct NodeEnds {
   const NodeAnswer* node = nullptr;
   const LikeEnds* ends = nullptr;
@@ -111,6 +114,7 @@ class Tracer {
     find_teardowns();
     settle_each([this](Trail& trail) { trace_to_peers(trail); });
     settle_each([this](Trail& trail) { trace_to_own_node(trail); });
+    settle_each([this](Trail& trail) { trace_to_doubtful_event(trail); });
     settle_each([this](Trail& trail) { trace_to_early_exit(trail); });
     settle_each([this](Trail& trail) {
       if (was_answered(*trail.failure)) make_fault_of(trail, FaultKind::Failure);
@@ -196,14 +200,16 @@ class Tracer {
         const bool is_of_its_device =
             event.job_was_using_it || find_by(node.failures, &ToldFailure::device, event.device) != nullptr;
         if (!breaks_connections(event) || !is_of_its_device) continue;
+        const bool is_doubtful = may_be_of_another_job(event);
         // A link that came back in time has harmed nothing, so it takes a failure to make this count.
         Fault& fault = add_fault({.kind = FaultKind::Device,
                                   .node = &node,
                                   .time = event.since,
                                   .event = &event,
                                   .is_harmless = true},
-                                 event.change);
-        origins_[&node].push_back({&fault, event.since, event.until.value_or(HUGE_VAL)});
+                                 is_doubtful ? event.change + "?" : event.change);
+        (is_doubtful ? doubtful_origins_ : origins_)[&node].push_back(
+            {&fault, event.since, event.until.value_or(HUGE_VAL)});
       }
       for (const ToldFailure& failure : node.failures) {
         if (points_at_peer(failure)) {
@@ -344,9 +350,9 @@ class Tracer {
     trail.fault = &fault;
   }
 
-  Fault* origin_on(const NodeAnswer* node, const ToldFailure& echo) {
+  static Fault* origin_among(const std::vector<Origin>& origins, const ToldFailure& echo) {
     const Origin* oldest = nullptr;
-    for (const Origin& origin : origins_[node]) {
+    for (const Origin& origin : origins) {
       if (origin.may_cause(echo) && (oldest == nullptr || origin.from < oldest->from)) oldest = &origin;
     }
     return oldest == nullptr ? nullptr : oldest->fault;
@@ -397,7 +403,7 @@ class Tracer {
     };
     for (const NodeAnswer* peer : trail.peers) {
       Fault* fault = fault_behind_end(trail, *peer);
-      Fault* own = origin_on(peer, *trail.failure);
+      Fault* own = origin_among(origins_[peer], *trail.failure);
       if (own != nullptr && (fault == nullptr || !fault->nodes.contains(peer))) fault = own;
       if (fault != nullptr && (found == nullptr || standing_of(fault) < standing_of(found))) found = fault;
     }
@@ -406,8 +412,18 @@ class Tracer {
 
   // When one rank of a node has failed, its peers leave, and the node's other ranks lose them.
   void trace_to_own_node(Trail& trail) {
-    Fault* fault = origin_on(trail.node, *trail.failure);
+    Fault* fault = origin_among(origins_[trail.node], *trail.failure);
     if (fault != nullptr && fault->time <= trail.failure->time) add_echo(trail, *fault);
+  }
+
+  void trace_to_doubtful_event(Trail& trail) {
+    if (trail.follows != nullptr || was_answered(*trail.failure)) return;
+    NodeSet ends = trail.peers;
+    ends.insert(trail.node);
+    for (const NodeAnswer* node : ends) {
+      if (Fault* fault = origin_among(doubtful_origins_[node], *trail.failure))
+        return add_echo(trail, *fault);
+    }
   }
 
   // A rank that returns without MPI_Finalize ends well. But so did those of the job's step before this one.
@@ -442,6 +458,7 @@ class Tracer {
   std::vector<Trail> trails_;
   std::map<std::pair<FaultKind, std::string>, std::vector<Fault*>> by_likeness_;
   std::map<const NodeAnswer*, std::vector<Origin>> origins_;
+  std::map<const NodeAnswer*, std::vector<Origin>> doubtful_origins_;  // Only for what nothing else explains.
   std::map<const NodeAnswer*, std::vector<Trail*>> pointing_at_;
   std::map<const ToldFailure*, Trail*> trail_of_;
   std::map<const LikeEnds*, const Teardown*> teardown_of_;
@@ -477,8 +494,10 @@ std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, double last_ru
   std::erase_if(faults, [](const Fault& fault) { return fault.is_harmless && fault.failures.empty(); });
   // The launcher may have ended that rank for a fault on a node of which not all is known.
   const bool is_all_known = std::ranges::all_of(nodes, &NodeAnswer::is_complete);
-  for (Fault& fault : faults)
+  for (Fault& fault : faults) {
     fault.is_suspect |= !is_all_known && fault.ends != nullptr && !died_by_itself(fault.ends->how);
+    fault.is_suspect |= fault.event != nullptr && may_be_of_another_job(*fault.event);
+  }
 
   // A job that was requeued, or that went on, has had trouble before.
   double end = 0;

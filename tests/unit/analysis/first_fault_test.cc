@@ -147,6 +147,18 @@ TEST_F(FirstFault, ALinkThatCameBackIsNoFaultAndNoAllClear) {
   EXPECT_THAT(faults(), ElementsAre("fabric retries_exceeded n0"));
 }
 
+TEST_F(FirstFault, ALinkThatWasLostAndBackBeforeTheJobWasSeenIsOnlyTheLastSuspect) {
+  loses_link(0, 0, 20);
+  nodes[0].device_events[0].job_was_using_it = false;
+  loses(0, 40, 1).device = "mlx5_0";
+  EXPECT_THAT(faults(), ElementsAre("device link_down? n0"));
+  ends(1, 35, killed);
+  EXPECT_THAT(faults(), ElementsAre("process_end killed n1 <- n0"));
+  nodes[1].ends.clear();
+  loses_link(1, 35);
+  EXPECT_THAT(faults(), ElementsAre("device link_down n1 <- n0"));
+}
+
 TEST_F(FirstFault, TheFabricIsTheSuspectWhereBothEndsAreInOrder) {
   loses(0, 0, 1);
   ends(0, 0.1, aborted);
