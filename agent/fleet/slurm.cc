@@ -268,12 +268,10 @@ SlurmSource slurm_accounting(TimePoint deadline) {
 }
 
 SlurmSource slurm_controller(TimePoint deadline) {
-  return {{"squeue", "--all", "--states=all", "--noheader",
-           "--Format=JobID:0|,JobArrayID:0|,UserID:0|,SubmitTime:0|,StartTime:0|,EndTime:0|,State:0|,"
-           "NodeList:0|"},
-          ",Sluid:0|",
-          deadline,
-          {}};
+  // A width of 0 cuts nothing off.
+  const char* format =
+      "--Format=JobID:0|,JobArrayID:0|,UserID:0|,SubmitTime:0|,StartTime:0|,EndTime:0|,State:0|,NodeList:0|";
+  return {{"squeue", "--all", "--states=all", "--noheader", format}, ",Sluid:0|", deadline, {}};
 }
 
 // The id of the user's latest job of that name. One that waits, as after a second try was submitted, counts
@@ -379,22 +377,16 @@ Result<SlurmJob> job_of_runs(const RunsOfJob& runs) {
   job.ids = {runs[0].raw_id};
   std::vector<std::string_view> lists;
   for (const SlurmRun& run : runs) {
-    std::string_view list = run.nodes;
-    // The controller then names only the nodes that have yet to finish. An epilog is told all of them.
-    if (run.state == "COMPLETING") {
-      if (slurm_variable("SLURM_JOB_ID") == run.raw_id) {
-        list = slurm_variable("SLURM_JOB_NODELIST");
-        if (list.empty()) list = slurm_variable("SLURM_NODELIST");
-      } else if (lists.empty()) {
-        return fail(ErrorKind::Absent,
-                    fmt::format("job {} is completing, and until it has ended Slurm names only some of its "
-                                "nodes; try again then, or name them with --nodes",
-                                run.raw_id));
-      }
+    // The controller then names only the nodes that have yet to finish.
+    if (run.state == "COMPLETING" && lists.empty()) {
+      return fail(
+          ErrorKind::Absent,
+          fmt::format("job {} is completing, and until it has ended Slurm names only some of its nodes",
+                      run.raw_id));
     }
-    if (list.empty()) continue;
+    if (run.nodes.empty()) continue;
     if (lists.empty()) job.start = static_cast<double>(run.start.value_or(0));
-    lists.push_back(list);
+    lists.emplace_back(run.nodes);
     if (!run.sluid.empty() && std::ranges::count(job.ids, run.sluid) == 0) job.ids.push_back(run.sluid);
   }
   std::set<std::string> seen;
@@ -409,6 +401,19 @@ Result<SlurmJob> job_of_runs(const RunsOfJob& runs) {
                          [&](const std::string& node) { return seen.insert(node).second; });
   }
   return job;
+}
+
+// An epilog is told of its job, which spares Slurm's database a query at the end of every job.
+std::optional<SlurmRun> run_that_this_epilog_ends(const SlurmQuestion& question) {
+  if (!question.is_raw || slurm_variable("SLURM_SCRIPT_CONTEXT") != "epilog_slurmd" ||
+      slurm_variable("SLURM_JOB_ID") != question.text) {
+    return std::nullopt;
+  }
+  SlurmRun run{.raw_id = question.text, .start = parse_number(slurm_variable("SLURM_JOB_START_TIME"))};
+  run.nodes = slurm_variable("SLURM_JOB_NODELIST");
+  if (run.nodes.empty()) run.nodes = slurm_variable("SLURM_NODELIST");  // Its name in Slurm 22.05.
+  run.sluid = slurm_variable("SLURM_JOB_SLUID");
+  return run.nodes.empty() ? std::nullopt : std::optional(run);
 }
 
 Unexpected no_such_job(const WantedJob& wanted, const SlurmSource& accounting,
@@ -431,6 +436,9 @@ Unexpected no_such_job(const WantedJob& wanted, const SlurmSource& accounting,
 Result<std::vector<SlurmJob>> find_slurm_jobs(const SlurmQuestion& question) {
   auto wanted = parse_wanted_jobs(question.text);
   if (!wanted) return fail(wanted.error());
+  if (const auto run = run_that_this_epilog_ends(question))
+    return job_of_runs({*run}).map([](SlurmJob job) { return std::vector{std::move(job)}; });
+
   // A database that hangs must leave the controller some time.
   const TimePoint now = SteadyClock::now();
   SlurmSource accounting = slurm_accounting(now + question.patience * 2 / 3);

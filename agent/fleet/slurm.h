@@ -10,7 +10,7 @@ namespace verbscope {
 struct SlurmJob {
   std::vector<std::string> ids;    // By which its cgroup may be named: the raw id, and any SLUID.
   std::vector<std::string> nodes;  // Of all its runs, if it was requeued.
-  double start = 0;                // Of its first run.
+  double start = 0;                // Of its first run, or 0 if Slurm does not say.
 };
 
 struct SlurmQuestion {

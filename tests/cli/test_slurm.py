@@ -1,11 +1,16 @@
 """The shipped prolog and epilog, with stand-ins for Slurm's commands. The lab has a real Slurm."""
 
+import contextlib
 import json
+import os
 import shlex
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
+
+from tests.cli.stand_in_agents import address_of, answer_after_memlock, healthy_answer, stand_in_agents
 
 SCRIPTS = Path(__file__).parents[2] / "deploy/slurm"
 RESULT = '{"ok": 1}'
@@ -17,7 +22,7 @@ NO_ACCESS = HIDDEN_ADAPTER | {"errno": "EACCES"}
 
 
 class Cluster:
-    """Job 7 has ended. All of its nodes have the same record, and share its files."""
+    """Job 7 has ended. Its only node has a record, unless `agents` stand in for those of several."""
 
     def __init__(self, node):
         self.node = node
@@ -25,14 +30,26 @@ class Cluster:
         for name, text in (("out", RESULT), ("err", ""), ("requests", "")):
             (self.folder / name).write_text(text)
         self.describe_job(f"JobId=7 JobName=a\n   StdErr={self.folder}/err\n   StdOut={self.folder}/out")
+        node.configure("")
         self.stand_in("sleep", "")
         self.stand_in("setpriv", 'echo "$1 $2" >user; shift 3; exec "$@"')
         self.stand_in("verbscope", f'exec {shlex.join(node.command("--state.dir=state"))} "$@"')
         self.stand_in(
             "scontrol",
-            """[ "$2" != hostnames ] || exec seq -f node%g "${3#node:}"
+            """[ "$2" != hostnames ] || exec seq -f node%g "$(echo "$3" | tr -d ] | cut -d - -f 2)"
             echo "$*" >>requests; cat job""",
         )
+        for command in ("sacct", "squeue", "sinfo"):
+            self.stand_in(command, f"echo {command} >>requests; cat {command}.rows")
+
+    @contextlib.contextmanager
+    def agents(self, nodes, answer_of):
+        rows = (f"node{node + 1}|node{node + 1}|{address_of(node)}|" for node in range(nodes))
+        self.node.write("sinfo.rows", "\n".join(rows))
+        with stand_in_agents(nodes, answer_of) as agents:
+            self.node.configure(f"{{web: {{listen_address: ':{agents.port}'}}, http: {{timeout: 100s}}}}")
+            self.node.write("slurm.env", "EPILOG_SECONDS=100")
+            yield agents
 
     def stand_in(self, command, script):
         self.node.write(f"bin/{command}", f"#!/bin/sh\n{script}")
@@ -54,7 +71,7 @@ class Cluster:
     def read(self, name):
         return (self.folder / name).read_text()
 
-    def run(self, name, place=1, nodes=2, **variables):
+    def run(self, name, place=1, nodes=1, **variables):
         """Returns the script's exit status."""
         script = (SCRIPTS / name).read_text().replace("export PATH=", f"export PATH={self.folder}/bin:")
         for path, own in (("/etc/verbscope/", "./"), ("/sys/", "sys/")):
@@ -62,7 +79,8 @@ class Cluster:
         self.node.write(name, script)
         environment = {
             "SLURMD_NODENAME": f"node{place}",
-            "SLURM_JOB_NODELIST": f"node:{nodes}",
+            "SLURM_JOB_NODELIST": f"node[1-{nodes}]",
+            "SLURM_SCRIPT_CONTEXT": f"{name}_slurmd",
             "SLURM_JOB_ID": "7",
             "SLURM_JOB_UID": "1000",
             "SLURM_JOB_GID": "100",
@@ -118,9 +136,9 @@ def test_a_job_that_failed_of_something_else_gets_no_report(cluster):
 
 
 @pytest.mark.parametrize("failure", [MEMLOCK, NO_ACCESS], ids=["memlock", "no-access"])
-def test_a_second_node_that_is_not_told_how_the_job_ended_reports_its_failure_as_the_user(cluster, failure):
+def test_a_node_that_is_not_told_how_the_job_ended_reports_its_failure_as_the_user(cluster, failure):
     cluster.record(failure)
-    assert failure["errno"] in cluster.report(place=2)
+    assert failure["errno"] in cluster.report()
     assert cluster.read("user") == "--reuid=1000 --regid=100\n"
 
 
@@ -129,20 +147,42 @@ def test_a_job_that_came_near_a_limit_gets_its_peaks(cluster):
     assert "80%" in cluster.report()
 
 
-def test_a_site_can_have_the_first_node_report_every_job_that_used_rdma(cluster):
+def test_a_site_can_have_a_report_for_every_job_that_used_rdma(cluster):
     cluster.node.write("slurm.env", "EPILOG_REPORT=always")
     assert cluster.report() == ""
     cluster.keep_peak(12)
     assert "12%" in cluster.report()
-    assert cluster.report(place=2) == ""
 
 
-def test_of_a_thousand_nodes_that_fail_alike_only_the_first_few_report_or_ask_slurmctld(cluster):
-    cluster.record(MEMLOCK)
-    reports = {place: cluster.report(place=place, nodes=1000) for place in (1, 4, 5, 10, 41, 1000)}
-    assert [place for place, report in reports.items() if report] == [1, 4]
-    assert cluster.read("requests") == "show job 7\n" * 2
-    assert "1000" in reports[1].splitlines()[-1]
+def test_a_job_of_fifty_nodes_gets_one_report_that_begins_with_its_first_fault(cluster):
+    with cluster.agents(
+        50, lambda node: answer_after_memlock(node, "7", time.time() - 60, origin=40)
+    ) as agents:
+        assert [cluster.report(place=place, nodes=50) for place in (2, 10, 41)] == ["", "", ""]
+        assert (agents.questions, cluster.read("requests")) == ([], "")
+        report = " ".join(cluster.report(nodes=50).split())
+    assert "It began on node41 " in report and report.count("ibv_reg_mr") == 1
+    assert "49 other nodes (node[1-40,42-50])" in report
+    assert agents.questions == ["/api/v1/failures?job=7&hide_others=1"] * 100
+    assert cluster.read("requests") == "sinfo\nsinfo\nshow job 7\n"
+
+
+@pytest.mark.parametrize("signal", [None, 9], ids=["healthy", "killed"])
+def test_the_nodes_of_a_job_with_no_rdma_failure_are_asked_once_and_nothing_is_reported(cluster, signal):
+    now = time.time()
+    ends = {"ends": [{"signal": signal, "time": now, "last_time": now, "count": 1}]} if signal else {}
+    with cluster.agents(
+        3, lambda node: healthy_answer(node, "7", now) | (ends if node == 1 else {})
+    ) as agents:
+        assert cluster.report(nodes=3, SLURM_JOB_EXIT_CODE=str(signal or 0), SLURM_JOB_SLUID=SLUID) == ""
+    assert agents.questions == [f"/api/v1/failures?job=7%2C{SLUID}&hide_others=1"] * 3
+    assert cluster.read("requests") == "sinfo\n"
+
+
+def test_a_job_that_came_near_a_limit_on_a_later_node_gets_its_peaks(cluster):
+    near = {"near_limit": True, "peaks": [{"device": "mlx5_0", "figure": "uar", "peak": 91, "limit": 100}]}
+    with cluster.agents(3, lambda node: healthy_answer(node, "7", time.time()) | (near if node == 2 else {})):
+        assert "91%" in cluster.report(nodes=3)
 
 
 @pytest.mark.parametrize("name_of_cgroup", [SLUID, "7"])
@@ -168,10 +208,10 @@ def test_the_report_names_no_other_job_or_program(cluster):
 
 def test_a_job_whose_errors_go_to_its_output_gets_the_report_there(cluster):
     cluster.record(MEMLOCK)
-    name = "a 'b' $(c) node1"
+    name = f"a 'b' $(c) {os.uname().nodename.partition('.')[0]}"
     cluster.node.write(name, "")
-    cluster.describe_job(f"JobId=7\n   StdErr=\n   StdOut={cluster.folder}/{name.replace('node1', '%N')}")
-    assert cluster.report(place=2) == ""
+    cluster.describe_job(f"JobId=7\n   StdErr=\n   StdOut={cluster.folder}/a 'b' $(c) %N")
+    assert cluster.report() == ""
     assert "ENOMEM" in cluster.read(name)
 
 

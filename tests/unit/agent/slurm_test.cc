@@ -144,9 +144,19 @@ TEST_F(Slurm, TheControllerStandsInForTheAccounting) {
 TEST_F(Slurm, SomeOfACompletingJobsNodesAreNotTakenForAll) {
   prints("squeue", "7|7|1000|50|60|70|COMPLETING|n2|\n");
   EXPECT_THAT(found("7"), HasSubstr("job 7 is completing"));
+  prints("sacct", "7|7|1000|50|60|Unknown|RUNNING|n[1-2]\n");
+  EXPECT_EQ(found("7"), "7 on n[1-2] from 60");
+}
+
+TEST_F(Slurm, AnEpilogKnowsItsOwnJobWithoutACall) {
+  set_variable("SLURM_SCRIPT_CONTEXT", "epilog_slurmd");
   set_variable("SLURM_JOB_ID", "7");
   set_variable("SLURM_JOB_NODELIST", "n[1-2]");
-  EXPECT_EQ(found("7"), "7 on n[1-2] from 60");
+  set_variable("SLURM_JOB_START_TIME", "60");
+  set_variable("SLURM_JOB_SLUID", "s5K1KKYAYG5D00");
+  EXPECT_EQ(found("7", true), "7 s5K1KKYAYG5D00 on n[1-2] from 60");
+  EXPECT_EQ(calls(), "");
+  EXPECT_EQ(found("8", true), "absent: Slurm knows no job 8");
 }
 
 TEST_F(Slurm, AReleaseWithoutSluidsIsAskedAgain) {
