@@ -14,8 +14,9 @@ lab_packages=(qemu-system-x86 busybox-static cpio kmod mount xz-utils iproute2 d
 harness_packages=(python3-prometheus-client ibverbs-utils procps)
 unit_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-xdist python3-prometheus-client tmux
   libcivetweb-dev openssl)
-lab_test_packages=(prometheus perftest rdmacm-utils slurmctld slurmd slurm-client munge openmpi-bin libopenmpi-dev
-  ucx-utils libfabric-bin libgloo-dev librdmacm-dev python3-pyverbs e2fsprogs)
+lab_test_packages=(prometheus perftest rdmacm-utils slurmctld slurmd slurmdbd slurm-client munge
+  mariadb-server-core openmpi-bin libopenmpi-dev ucx-utils libfabric-bin libgloo-dev librdmacm-dev python3-pyverbs
+  e2fsprogs)
 deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah
   curl rpm file mmdebstrap git man-db bash-completion chromium fonts-inter)
 all_test_packages=("${build_packages[@]}" "${unit_packages[@]}" "${lab_packages[@]}" "${harness_packages[@]}"
@@ -25,11 +26,12 @@ release_packages=(mmdebstrap debian-archive-keyring buildah python3 curl patch x
 last_release_packages=(libspdlog-dev libutfcpp-dev)
 bench_packages=(prometheus-node-exporter wrk)
 fleet_bench_packages=(prometheus python3-pytest python3-yaml python3-snappy)
+job_bench_packages=(curl time)
 lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed python3-yaml)
 fuzz_packages=(clang libclang-rt-14-dev lld)
 
 # Debian starts these on installation. The tests start their own, so the host's are switched off again.
-daemon_packages=(prometheus prometheus-node-exporter containerd slurmctld slurmd munge)
+daemon_packages=(prometheus prometheus-node-exporter containerd slurmctld slurmd slurmdbd munge)
 
 is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
 is_debian_12_or_13() { grep -qsxE 'VERSION_CODENAME=(bookworm|trixie)' /etc/os-release; }
