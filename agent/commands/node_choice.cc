@@ -37,6 +37,14 @@ Filter narrowed_to(const std::vector<SlurmJob>& jobs, Filter filter) {
   return filter;
 }
 
+JobTimes times_of(const std::vector<SlurmJob>& jobs) {
+  JobTimes times;
+  if (jobs.size() == 1 && jobs[0].last_start > jobs[0].start) times.last_run_start = jobs[0].last_start;
+  for (const SlurmJob& job : jobs)
+    std::ranges::copy(job.cancellations, std::back_inserter(times.cancellations));
+  return times;
+}
+
 // An older job of the same id does not count.
 bool has_seen(const CurrentHistory& current, const Filter& filter) {
   const auto is_its_life = [&](const WorkloadHistory& workload) {
@@ -124,8 +132,11 @@ Result<WholeJob> ask_other_nodes(const Settings& settings, const Filter& typed, 
   const Result<void> stood_in = settings.prometheus_url.empty()
                                     ? Result<void>()
                                     : stand_in_for_silent_nodes(of_prometheus, *targets, *answers);
+  if (slurm && std::ranges::any_of(*slurm, &SlurmJob::lacks_earlier_runs))
+    doubts.emplace_back(
+        "It was requeued, and without accounting Slurm names only the nodes of its last run.");
   WholeJob job(pod_namespace.empty() ? filter_text(typed) : "the pods of " + printable(pod_namespace),
-               asked_at, std::move(*answers));
+               asked_at, std::move(*answers), slurm ? times_of(*slurm) : JobTimes());
   job.doubts = std::move(doubts);
   if (slurm && !list.empty()) doubt_unasked_nodes(job, *slurm);
   if (!stood_in) job.remarks.push_back(stood_in.error().message + ".");

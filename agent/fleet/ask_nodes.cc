@@ -12,9 +12,9 @@ namespace {
 // Each answer is bounded, but thousands of the largest would be gigabytes.
 constexpr size_t kMostBytesOfAllAnswers = 256 << 20;
 
-// A thousand are asked at once, and a TLS handshake takes this side a few milliseconds.
-Duration default_patience(size_t nodes) {
-  return std::chrono::seconds(4) + std::chrono::milliseconds(3 * minus(nodes, 1000));
+// An answer takes this side under a millisecond, and a TLS handshake a few.
+Duration default_patience(size_t nodes, bool has_tls) {
+  return std::chrono::seconds(4) + std::chrono::milliseconds(has_tls ? 5 * nodes : minus(nodes, 1000));
 }
 
 // A site gives all its nodes one config, so the port on which this machine's agent would listen is theirs.
@@ -104,7 +104,7 @@ Result<std::vector<NodeAnswer>> ask_nodes(const std::vector<Target>& targets, co
       reply = fail(ErrorKind::Budget, "the answers together are over 256 MiB; ask fewer nodes");
     answers[index] = read_answer(reply, form.keeps_json);
   };
-  const Duration patience = settings.http_timeout.value_or(default_patience(targets.size()));
+  const Duration patience = settings.http_timeout.value_or(default_patience(targets.size(), http.has_tls));
   const HttpOptions options{
       .config = http, .most_reply_bytes = kMostAnswerBytes, .deadline = SteadyClock::now() + patience};
   if (const auto sent = send_all(requests, options, take); !sent) return fail(sent.error());

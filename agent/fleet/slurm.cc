@@ -212,6 +212,7 @@ struct SlurmRun {
   std::string state;
   std::string nodes;  // Empty if it has not started.
   std::string sluid;
+  uint64_t restarts = 0;  // Only the controller tells.
 };
 
 std::vector<SlurmRun> parse_slurm_runs(std::string_view output) {
@@ -221,6 +222,10 @@ std::vector<SlurmRun> parse_slurm_runs(std::string_view output) {
     SlurmRun run{
         next(), next(), next(), parse_number(next()).value_or(0), parse_number(next()), parse_number(next()),
         next(), next(), next()};
+    if (const Count restarts = parse_number(run.sluid)) {
+      run.restarts = *restarts;
+      run.sluid = next();
+    }
     if (!is_all_digits(run.raw_id) || run.state.empty()) continue;
     if (!run.start || run.state == "PENDING" || run.nodes.starts_with("None ") || run.nodes.starts_with('('))
       run.nodes.clear();
@@ -270,7 +275,8 @@ SlurmSource slurm_accounting(TimePoint deadline) {
 SlurmSource slurm_controller(TimePoint deadline) {
   // A width of 0 cuts nothing off.
   const char* format =
-      "--Format=JobID:0|,JobArrayID:0|,UserID:0|,SubmitTime:0|,StartTime:0|,EndTime:0|,State:0|,NodeList:0|";
+      "--Format=JobID:0|,JobArrayID:0|,UserID:0|,SubmitTime:0|,StartTime:0|,EndTime:0|,State:0|,NodeList:0|,"
+      "RestartCnt:0|";
   return {{"squeue", "--all", "--states=all", "--noheader", format}, ",Sluid:0|", deadline, {}};
 }
 
@@ -376,6 +382,7 @@ Result<SlurmJob> job_of_runs(const RunsOfJob& runs) {
   SlurmJob job;
   job.ids = {runs[0].raw_id};
   std::vector<std::string_view> lists;
+  std::set<Count> starts;
   for (const SlurmRun& run : runs) {
     // The controller then names only the nodes that have yet to finish.
     if (run.state == "COMPLETING" && lists.empty()) {
@@ -387,8 +394,15 @@ Result<SlurmJob> job_of_runs(const RunsOfJob& runs) {
     if (run.nodes.empty()) continue;
     if (lists.empty()) job.start = static_cast<double>(run.start.value_or(0));
     lists.emplace_back(run.nodes);
+    starts.insert(run.start);
+    for (const char* state : {"CANCELLED", "TIMEOUT", "DEADLINE", "PREEMPTED", "REQUEUED"}) {
+      if (run.end && run.state.starts_with(state)) job.cancellations.push_back(static_cast<double>(*run.end));
+    }
+    job.last_start = static_cast<double>(run.start.value_or(0));
+    job.lacks_earlier_runs = run.restarts >= starts.size();
     if (!run.sluid.empty() && std::ranges::count(job.ids, run.sluid) == 0) job.ids.push_back(run.sluid);
   }
+  if (job.lacks_earlier_runs) job.start = 0;
   std::set<std::string> seen;
   for (const std::string_view list : lists) {
     const auto nodes = expand_hostlist(list);

@@ -11,6 +11,9 @@ struct SlurmJob {
   std::vector<std::string> ids;    // By which its cgroup may be named: the raw id, and any SLUID.
   std::vector<std::string> nodes;  // Of all its runs, if it was requeued.
   double start = 0;                // Of its first run, or 0 if Slurm does not say.
+  double last_start = 0;
+  std::vector<double> cancellations;  // When Slurm ended a run, for any reason but a failure.
+  bool lacks_earlier_runs = false;    // The controller knows only the last.
 };
 
 struct SlurmQuestion {

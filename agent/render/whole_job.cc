@@ -78,6 +78,10 @@ std::string why_trail_ends(const Fault& fault, const WholeJob& job) {
 std::string rank_end_text(const Fault& fault) {
   std::string text = "An RDMA process " + process_end_text(fault.ends->how) + ".";
   if (fault.ends->how.exit_code == 0U) return text + " Its peers went on sending to that node.";
+  if (fault.echoes.empty() && fault.cause() == "killed")
+    return text +
+           " No other is known to have ended before it, but the launcher of a job that is cancelled does "
+           "that too.";
   if (fault.is_suspect) return text + " No other is known to have ended before it.";
   return text + " Nothing that was recorded explains that.";
 }

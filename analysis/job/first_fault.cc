@@ -489,9 +489,19 @@ std::string Fault::cause() const {
   return how.has_crashed() ? "crashed" : how.signal ? "killed" : "exited";
 }
 
-std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, double last_run_start) {
+std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, const JobTimes& times) {
   std::vector<Fault> faults = Tracer(nodes).faults();
-  std::erase_if(faults, [](const Fault& fault) { return fault.is_harmless && fault.failures.empty(); });
+  // When it is cancelled, mpirun sends SIGKILL to the ranks of its own node, and the others get SIGTERM.
+  const auto is_of_a_cancellation = [&](const Fault& fault) {
+    const auto set_it_off = [&](double time) {
+      return fault.time >= time - kAtOnceSeconds && fault.time <= time + kTeardownSeconds;
+    };
+    return fault.ends != nullptr && !died_by_itself(fault.ends->how) && fault.echoes.empty() &&
+           std::ranges::any_of(times.cancellations, set_it_off);
+  };
+  std::erase_if(faults, [&](const Fault& fault) {
+    return (fault.is_harmless && fault.failures.empty()) || is_of_a_cancellation(fault);
+  });
   // The launcher may have ended that rank for a fault on a node of which not all is known.
   const bool is_all_known = std::ranges::all_of(nodes, &NodeAnswer::is_complete);
   for (Fault& fault : faults) {
@@ -504,7 +514,7 @@ std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, double last_ru
   for (const Fault& fault : faults) end = std::max(end, fault.is_harmless ? 0 : last_time_of(fault));
   const auto standing_of = [&](const Fault& fault) {
     const bool is_of_earlier_trouble =
-        last_time_of(fault) < std::max(end - kLongestEchoSeconds, last_run_start);
+        last_time_of(fault) < std::max(end - kLongestEchoSeconds, times.last_run_start);
     return std::tuple(fault.is_harmless, is_of_earlier_trouble, weight_of(fault));
   };
   std::ranges::stable_sort(faults, {}, [&](const Fault& fault) {

@@ -53,7 +53,13 @@ struct Fault {
   std::string cause() const;
 };
 
+// What the scheduler knows, by its own clock.
+struct JobTimes {
+  double last_run_start = 0;          // Of a job that was requeued.
+  std::vector<double> cancellations;  // By a user, for the time limit, or for another job.
+};
+
 // Those of the job's last trouble come first, and among them the one where it began.
-std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, double last_run_start = 0);
+std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, const JobTimes& times = {});
 
 }  // namespace verbscope

@@ -14,11 +14,11 @@ struct WholeJob {
   std::vector<std::string> doubts;  // Sentences on why these may not be all of its nodes.
   std::vector<std::string> remarks;
 
-  WholeJob(std::string whose, double time, std::vector<NodeAnswer> answers, double last_run_start = 0)
+  WholeJob(std::string whose, double time, std::vector<NodeAnswer> answers, const JobTimes& times = {})
       : subject(std::move(whose)),
         asked_at(time),
         nodes(std::move(answers)),
-        faults(find_faults(nodes, last_run_start)) {}
+        faults(find_faults(nodes, times)) {}
   WholeJob(const WholeJob&) = delete;
   WholeJob(WholeJob&&) = default;
 

@@ -64,8 +64,8 @@ MPI_JOB = f"""#!/bin/bash
 {mpi.ENVIRONMENT}
 export UCX_NET_DEVICES=all UCX_RC_RETRY_COUNT=2 UCX_RC_TIMEOUT=1s UCX_HANDLE_ERRORS=none
 export UCX_RNDV_THRESH=inf UCX_ZCOPY_THRESH=1m
-{mpi.MPIRUN.replace("plm isolated", "oob_tcp_if_include lo")} ${{1:+--enable-recovery}} --map-by node -np 2 \
-    alltoall "$@"
+{mpi.MPIRUN.replace("plm isolated", "oob_tcp_if_include lo")} ${{RECOVER:+--enable-recovery}} --map-by node \
+    -np 2 alltoall "$@"
 status=$?
 [ -z "$1" ] || until [ -e $SLURM_JOB_ID.end ]; do sleep 1; done
 exit $status
@@ -128,12 +128,14 @@ class Cluster:
     def submit(self, arguments: str) -> str:
         return self.run(f"sbatch --parsable --output %j.out --error %j.err {arguments}")
 
-    def start_ranks(self) -> tuple[str, dict[Node, Process]]:
+    def start_ranks(self, outlive_each_other: bool = True) -> tuple[str, dict[Node, Process]]:
         """Returns a job and its ranks, which have talked to each other and now sleep, as alltoall.c says.
 
         The job outlasts them, until there is a file JOB.end.
         """
-        job = self.submit("--nodes 2 mpi-job hold")
+        job = self.submit(
+            f"--export ALL,RECOVER={'yes' if outlive_each_other else ''} --nodes 2 mpi-job hold"
+        )
         wait_until(lambda: self.read(f"{job}.out").count("\n") >= len(NODES), f"the ranks of job {job}")
         pids = dict(map(str.split, self.read(f"{job}.out").splitlines()))
         return job, {node: Process(self.guest, int(pids[str(rank)])) for rank, node in enumerate(NODES)}

@@ -123,6 +123,33 @@ def test_a_pulled_cable_comes_before_its_echo(cluster, origin, other):
         hosts.repair()
 
 
+@pytest.mark.parametrize(("number", "cause"), [(signal.SIGKILL, "killed"), (signal.SIGUSR2, "memlock")])
+def test_the_first_fault_is_found_where_mpirun_ends_the_other_rank_at_once(cluster, number, cause):
+    job, ranks = cluster.start_ranks(outlive_each_other=False)
+    cluster.guest.run(f"prlimit --pid {ranks[NODE2].pid} --memlock=65536")
+    end_with(ranks[NODE2], number)
+    cluster.run(f"touch {job}.end")
+    cluster.wait_for_the_end()
+
+    def summary(status, answer):
+        ended = sorted({entry["node"] for entry in answer["ends"]})
+        return status, *picked(answer.get("first_fault", {}), "nodes", "cause"), ended
+
+    settled_answer(cluster, f"--job {job}", summary, (0, ["node2"], cause, ["node1", "node2"]))
+
+
+def test_a_job_that_is_cancelled_is_clear(cluster):
+    job, _ = cluster.start_ranks(outlive_each_other=False)
+    cluster.run(f"scancel {job}")
+    cluster.wait_for_the_end()
+
+    def summary(status, answer):
+        return status, sorted({entry["node"] for entry in answer["ends"]})
+
+    settled_answer(cluster, f"--job {job}", summary, (1, ["node1", "node2"]))
+    assert "verbscope" not in cluster.read(f"{job}.err")
+
+
 def test_the_tasks_of_an_array_are_found_as_people_write_them(cluster):
     script = "prlimit --memlock=65536 hog -x -d rxe_a -m 1 -s $((SLURM_ARRAY_TASK_ID << 20))"
     array = int(cluster.submit(f"--job-name sweep --array 1-3 --nodelist node1 --wrap '{script}'"))

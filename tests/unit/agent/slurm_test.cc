@@ -141,6 +141,15 @@ TEST_F(Slurm, TheControllerStandsInForTheAccounting) {
   EXPECT_THAT(found("7"), AllOf(StartsWith("absent: Slurm's controller"), HasSubstr("storage is disabled")));
 }
 
+TEST_F(Slurm, TheControllerAloneDoesNotKnowWhenARequeuedJobBegan) {
+  prints("squeue", "7|7|1000|80|90|9999|RUNNING|n3|1|s5K1KKYAYG5E00|\n");
+  EXPECT_EQ(found("7"), "7 s5K1KKYAYG5E00 on n3 from 0");
+  EXPECT_TRUE(value_of(find_slurm_jobs({"7", false, std::chrono::minutes(1)})).at(0).lacks_earlier_runs);
+  prints("sacct", "7|7|1000|50|60|80|REQUEUED|n1\n");
+  EXPECT_EQ(found("7"), "7 s5K1KKYAYG5E00 on n[1,3] from 60");
+  EXPECT_EQ(value_of(find_slurm_jobs({"7", false, std::chrono::minutes(1)})).at(0).last_start, 90);
+}
+
 TEST_F(Slurm, SomeOfACompletingJobsNodesAreNotTakenForAll) {
   prints("squeue", "7|7|1000|50|60|70|COMPLETING|n2|\n");
   EXPECT_THAT(found("7"), HasSubstr("job 7 is completing"));

@@ -264,7 +264,14 @@ TEST_F(FirstFault, TheStartOfTheLastRunTellsItsTroubleFromThatOfMinutesBefore) {
   fails(0, 0, "memlock");
   loses(1, 3, 0);
   fails(2, 400, "gid_index");
-  EXPECT_EQ(find_faults(nodes, kStart + 300).at(0).cause(), "gid_index");
+  EXPECT_EQ(find_faults(nodes, {.last_run_start = kStart + 300}).at(0).cause(), "gid_index");
+}
+
+TEST_F(FirstFault, ARankThatWasKilledAsItsJobWasCancelledIsNoSuspect) {
+  ends(0, 0, killed);
+  ends(1, 1, terminated);
+  EXPECT_THAT(find_faults(nodes, {.cancellations = {kStart - 1}}), IsEmpty());
+  EXPECT_THAT(find_faults(nodes, {.cancellations = {kStart + 600}}), SizeIs(1));
 }
 
 TEST_F(FirstFault, AnAllClearNeedsEveryNode) {
