@@ -12,6 +12,12 @@ from tests.lab.scene import job_cgroup
 OVER_MEMLOCK = {"flags": f"-d mlx4_0 -e -m 1 -s {4 * MIB}", "ulimit": "-l 2048"}
 
 
+def kill_in_turn(guest, signal, *pids):
+    """No two exits overlap, not even the shell's, since a kernel that preempts may skip the hook for one."""
+    for pid in pids:
+        guest.run(f"kill -{signal} {pid}; while [ -e /proc/{pid}/root ]; do :; done")
+
+
 @pytest.mark.core
 def test_how_each_process_ended_is_kept_with_its_job(scene, guest, agent):
     server = agent.serve_with_defaults()
@@ -22,9 +28,10 @@ def test_how_each_process_ended_is_kept_with_its_job(scene, guest, agent):
         keys = ("count", "signal", "exit_code", "told_to_stop", "out_of_memory")
         return [{key: entry[key] for key in keys if key in entry} for entry in ends]
 
-    ranks = hog(guest, "-d rxe0 -q 1", setup=scene.cgroup(job_cgroup(1)), processes=3).ranks
-    guest.run(f"kill -KILL {' '.join(str(rank.pid) for rank in ranks)}")
-    guest.run(f"kill -SEGV {scene.lasting_job(2, '-d rxe0 -q 1').got.pid}")
+    # They start in turn too: a process whose open the kernel skipped is not known to use a device.
+    join = scene.cgroup(job_cgroup(1))
+    kill_in_turn(guest, "KILL", *(hog(guest, "-d rxe0 -q 1", setup=join).got.pid for _ in range(3)))
+    kill_in_turn(guest, "SEGV", scene.lasting_job(2, "-d rxe0 -q 1").got.pid)
     cramped = scene.cgroup(job_cgroup(3), {"memory.max": str(32 * MIB)})
     guest.attempt(f"{cramped}; exec hog -x -d rxe0 -m 1 -s {128 * MIB}")
     guest.attempt(f"{scene.cgroup(job_cgroup(4))}; hog -x -d rxe0; false")
@@ -40,6 +47,23 @@ def test_how_each_process_ended_is_kept_with_its_job(scene, guest, agent):
     assert agent.failures("--job 1,2,4") == []
     server.process.stop()
     assert {job: ends_of(job) for job in wanted} == wanted
+
+
+@pytest.mark.one_kernel
+def test_an_end_that_finds_no_room_leaves_a_gap(scene, guest, agent):
+    server = agent.serve(interval="5m", bpf=True)
+    job = scene.lasting_job(1, "-d rxe0 -q 1")
+    guest.run(f"kill -STOP {server.process.pid}")  # A sample would empty the map.
+    ends = one([row for row in json.loads(guest.run("bpftool --json map")) if row["name"] == "new_ends"])
+    rest_of_key, value = " 0" * (ends["bytes_key"] - 2), " 0" * ends["bytes_value"]
+    update = f"map update id {ends['id']} key $((n / 256)) $((n % 256)){rest_of_key} value{value}"
+    guest.run(f"for n in $(seq {ends['max_entries']}); do echo {update}; done | bpftool batch file -")
+
+    kill_in_turn(guest, "SEGV", job.got.pid)
+    guest.run(f"kill -CONT {server.process.pid}")
+    outcome = guest.attempt("verbscope why --json --job 1")
+    assert outcome.status == 3
+    assert [gap["reason"] for gap in json.loads(outcome.stdout)["gaps"]] == ["lost"]
 
 
 @pytest.mark.one_kernel

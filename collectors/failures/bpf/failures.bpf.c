@@ -217,8 +217,8 @@ static __always_inline bool ends_cancelled(const struct rdma_process* process, _
          signal == kSigTerm;
 }
 
-// The ends since the last sample, which takes them out. As with `new_peers`, they are no events, and one that
-// finds no room is not known.
+// The ends since the last sample, which takes them out. As with `new_peers`, they are no events. One that
+// finds no room may have been a job's first fault, and so leaves a gap in the record.
 GROWING_MAP(new_ends, 1024, struct object_key, struct failure_event);
 
 static __noinline void note_end(const struct rdma_process* process, __u16 exit_status) {
@@ -237,7 +237,10 @@ static __noinline void note_end(const struct rdma_process* process, __u16 exit_s
     describe_process(HOOK_EXIT, (__u64)task);
     if (bpf_map_update_elem(&new_ends, &key, event, BPF_NOEXIST) == 0) return;
     known = bpf_map_lookup_elem(&new_ends, &key);
-    if (known == NULL) return;
+    if (known == NULL) {
+      raise_count(&dropped);
+      return;
+    }
   }
   known->ends.last_ns = bpf_ktime_get_ns();
   __sync_fetch_and_add(&known->ends.count, 1);
