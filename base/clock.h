@@ -1,8 +1,10 @@
 // Units of time, and the time that a piece of work may take.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <utility>
 
 namespace verbscope {
 
@@ -30,6 +32,25 @@ class Budget {
 
  private:
   TimePoint end_;
+};
+
+// A token bucket, which begins full and may be overdrawn.
+class Allowance {
+ public:
+  Allowance(double most, double each_second, TimePoint now)
+      : most_(most), each_second_(each_second), left_(most), filled_(now) {}
+
+  double left_at(TimePoint now) {
+    left_ = std::min(most_, left_ + Seconds(now - std::exchange(filled_, now)).count() * each_second_);
+    return left_;
+  }
+  void spend(double amount) { left_ -= amount; }
+
+ private:
+  double most_;
+  double each_second_;
+  double left_;
+  TimePoint filled_;
 };
 
 }  // namespace verbscope

@@ -17,6 +17,10 @@ inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+inline bool consists_of(std::string_view text, std::string_view characters) {
+  return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
+}
+
 // Each removes what it returns from the front of `text`.
 std::string_view take_until(std::string_view& text, char separator);
 std::string_view take_word(std::string_view& text);

@@ -75,7 +75,10 @@ struct ProcessEnd {
     constexpr std::array<Count, 7> kOfFaults{SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
     return !was_told_to_stop && std::ranges::count(kOfFaults, signal) > 0;
   }
-  bool is_failure() const { return !was_cancelled() && (signal || exit_code > 0U); }
+  // No launcher ends a rank in these ways.
+  bool died_by_itself() const { return was_oom_killed || has_crashed(); }
+  bool is_success() const { return !signal && exit_code.value_or(0) == 0; }
+  bool is_failure() const { return !was_cancelled() && !is_success(); }
 };
 
 // Processes that had opened a device, and ended in the same way at about the same time.

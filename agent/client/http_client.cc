@@ -206,6 +206,10 @@ Result<HttpReply> send_one(const HttpRequest& request, const HttpOptions& option
   return send_all({&request, 1}, options, keep).and_then([&] { return std::move(reply); });
 }
 
+std::string url_host(const std::string& host) {
+  return contains(host, ":") && !host.starts_with('[') ? "[" + host + "]" : host;
+}
+
 std::string url_encoded(std::string_view text) {
   std::string encoded;
   for (const char letter : text) {

@@ -47,6 +47,9 @@ Result<void> send_all(std::span<const HttpRequest> requests, const HttpOptions& 
 
 Result<HttpReply> send_one(const HttpRequest& request, const HttpOptions& options);
 
+// An IPv6 address gets brackets.
+std::string url_host(const std::string& host);
+
 // For a value in a URL's query, or in a form.
 std::string url_encoded(std::string_view text);
 

@@ -12,10 +12,6 @@ namespace {
 
 constexpr size_t kMostHeaderBytes = size_t{64} << 10;
 
-std::string in_url_form(const std::string& host) {
-  return contains(host, ":") && !host.starts_with('[') ? "[" + host + "]" : host;
-}
-
 }  // namespace
 
 Transfer::Transfer(const Libcurl& curl, CURLM* multi, const HttpOptions& options)
@@ -56,10 +52,10 @@ Result<void> Transfer::set_destination(const HttpRequest& request) {
     const std::string port = part(CURLUPART_PORT);
     append(headers_, fmt::format("Host: {}{}{}", part(CURLUPART_HOST), port.empty() ? "" : ":", port));
     if (peer.empty()) peer = part(CURLUPART_HOST);
-    if (curl_.url_set(url.get(), CURLUPART_HOST, in_url_form(name).c_str(), 0) != CURLUE_OK)
+    if (curl_.url_set(url.get(), CURLUPART_HOST, url_host(name).c_str(), 0) != CURLUE_OK)
       return fail(ErrorKind::Denied, "server_name is not a host name");
   }
-  if (!peer.empty()) append(connect_to_, fmt::format("::{}:", in_url_form(peer)));
+  if (!peer.empty()) append(connect_to_, fmt::format("::{}:", url_host(peer)));
   set(CURLOPT_URL, part(CURLUPART_URL).c_str());
   set(CURLOPT_CONNECT_TO, connect_to_.get());
   set(CURLOPT_PROTOCOLS_STR, "http,https");

@@ -31,9 +31,8 @@ class JobCommand final : public Command {
             .example = "job 4200",
             .details =
                 "It reads what the running agent has kept, and where no agent has seen the job, what those "
-                "of all "
-                "its nodes have. It exits with 0 if the job used RDMA, 1 if it was not seen to, and 3 if it "
-                "cannot tell."};
+                "of all its nodes have. It exits with 0 if the job used RDMA, 1 if it was not seen to, and 3 "
+                "if it cannot tell."};
   }
 
   void add_flags(CLI::App& app) override {
@@ -64,9 +63,7 @@ class JobCommand final : public Command {
     };
     const bool is_known = !job->faults.empty() || std::ranges::any_of(job->nodes, has_used_a_device);
     return print_whole_job(*job, printable(filter_.job), json_,
-                           is_known              ? kSuccess
-                           : job->is_all_clear() ? kFailure
-                                                 : kCannotTell);
+                           exit_code_of_answer(is_known, job->is_all_clear()));
   }
 
   ExitCode print_summary(const OwnNode& own, double near) const {
@@ -83,7 +80,7 @@ class JobCommand final : public Command {
     const auto has_users = [](const DeviceEvent& event) { return !event.users.empty(); };
     const bool is_known = has_used_a_device || !summary.why.failures.empty() ||
                           std::ranges::any_of(summary.why.device_events, has_users);
-    const ExitCode code = is_known ? kSuccess : summary.why.is_all_clear ? kFailure : kCannotTell;
+    const ExitCode code = exit_code_of_answer(is_known, summary.why.is_all_clear);
     if (json_) return print(job_json(summary), code, kCannotTell);
     add_user_names(summary.why);
     return print(job_text(summary, wants_colour()), code, kCannotTell);

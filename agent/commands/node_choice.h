@@ -35,6 +35,10 @@ class NodeChoice {
   bool is_raw_id_ = false;
 };
 
+inline ExitCode exit_code_of_answer(bool has_found, bool is_all_clear) {
+  return has_found ? kSuccess : is_all_clear ? kFailure : kCannotTell;
+}
+
 ExitCode complain_of_asking(const Error& error);
 
 // With `id` it is the answer of `job`.

@@ -27,17 +27,14 @@ Result<WhyAnswer> answer_from_replay(const std::string& file, const Filter& filt
 
 class WhyCommand final : public FilteredCommand {
   CommandHelp help() const override {
-    return {
-        .name = "why",
-        .summary = "List the RDMA calls and connections that failed, with cause and fix",
-        .example = "why --job 4200",
-        .details =
-            "It asks the running agent, so it works for any user, also after the job has gone. Where no "
-            "agent "
-            "has seen the job, as on a login node, it asks those of all the job's nodes, and tells where the "
-            "trouble began. It exits with 0 if it found failures, 1 if every agent watched throughout and "
-            "saw "
-            "none, and 3 if it cannot tell."};
+    return {.name = "why",
+            .summary = "List the RDMA calls and connections that failed, with cause and fix",
+            .example = "why --job 4200",
+            .details =
+                "It asks the running agent, so it works for any user, also after the job has gone. Where no "
+                "agent has seen the job, as on a login node, it asks those of all the job's nodes, and tells "
+                "where the trouble began. It exits with 0 if it found failures, 1 if every agent watched "
+                "throughout and saw none, and 3 if it cannot tell."};
   }
 
   void add_flags(CLI::App& app) override {
@@ -59,19 +56,16 @@ class WhyCommand final : public FilteredCommand {
     const auto asked = nodes_.ask(invocation, filter(), {.keeps_json = json_});
     if (!asked) return complain_of_asking(asked.error());
     if (const auto* job = std::get_if<WholeJob>(&*asked))
-      return print_whole_job(*job, std::nullopt, json_, code_for(!job->faults.empty(), job->is_all_clear()));
+      return print_whole_job(*job, std::nullopt, json_,
+                             exit_code_of_answer(!job->faults.empty(), job->is_all_clear()));
     const auto& own = std::get<OwnNode>(*asked);
     WhyAnswer answer = answer_from(own.current, own.filter);
     std::ranges::copy(own.notes, std::back_inserter(answer.notes));
     return print_answer(std::move(answer));
   }
 
-  static ExitCode code_for(bool has_found, bool is_all_clear) {
-    return has_found ? kSuccess : is_all_clear ? kFailure : kCannotTell;
-  }
-
   ExitCode print_answer(WhyAnswer answer) const {
-    const ExitCode code = code_for(!answer.failures.empty(), answer.is_all_clear);
+    const ExitCode code = exit_code_of_answer(!answer.failures.empty(), answer.is_all_clear);
     if (json_) return print(why_json(answer), code, kCannotTell);
     add_user_names(answer);
     return print(why_text(answer, wants_colour()), code, kCannotTell);

@@ -17,24 +17,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// CPU time for samples that are brought forward: a few seconds at once, and 2% of a core in the long run.
-class Allowance {
- public:
-  explicit Allowance(TimePoint now) : filled_(now) {}
-
-  bool has_some(TimePoint now) {
-    left_ = std::min(kMost, left_ + Seconds(now - std::exchange(filled_, now)) * kShare);
-    return left_ > 0s;
-  }
-  void spend(Seconds time) { left_ -= time; }
-
- private:
-  static constexpr Seconds kMost = 5s;
-  static constexpr double kShare = 0.02;
-
-  Seconds left_ = kMost;
-  TimePoint filled_;
-};
+// CPU seconds for samples that are brought forward: a few at once, and 2% of a core in the long run.
+Allowance cpu_allowance(TimePoint now) { return {5, 0.02, now}; }
 
 LogLevel level_of(Severity severity) { return severity == Severity::Info ? LogLevel::Info : LogLevel::Warn; }
 
@@ -122,8 +106,8 @@ class HostMonitor {
         next_poll_ = clock_.now() + poll_pause_;
       }
       for (const Asker& asker : askers) socket_.answer(asker, answer_for(asker));
-      if (occasion == Occasion::Change) for_changes_.spend(clock_.cpu_time() - before);
-      if (occasion == Occasion::UsersQuestion) for_questions_.spend(clock_.cpu_time() - before);
+      if (occasion == Occasion::Change) for_changes_.spend((clock_.cpu_time() - before).count());
+      if (occasion == Occasion::UsersQuestion) for_questions_.spend((clock_.cpu_time() - before).count());
     }
     history_keeper_.take_up_stored(node_.history, clock_.unix_time());
     history_keeper_.save(node_.history, Urgency::Now, readers_, clock_.now());
@@ -136,7 +120,7 @@ class HostMonitor {
 
   // With the allowance spent, events wait in their source's queue until there is some again.
   void wait(TimePoint due) {
-    Wakeup& wakeup = for_changes_.has_some(clock_.now()) ? sampler_.wakeup() : only_questions_;
+    Wakeup& wakeup = for_changes_.left_at(clock_.now()) > 0 ? sampler_.wakeup() : only_questions_;
     clock_.sleep_until(std::min(due, next_poll_), wakeup, stop_);
   }
 
@@ -145,7 +129,7 @@ class HostMonitor {
     for (const Asker& asker : askers) {
       if (asker.question == Question::LatestState) continue;
       if (asker.uid == 0 && asker.question != Question::HistoryForAnybody) return Occasion::RootsQuestion;
-      if (for_questions_.has_some(clock_.now())) occasion = Occasion::UsersQuestion;
+      if (for_questions_.left_at(clock_.now()) > 0) occasion = Occasion::UsersQuestion;
     }
     return occasion ? occasion : has_changed_enough() ? std::optional(Occasion::Change) : std::nullopt;
   }
@@ -153,7 +137,7 @@ class HostMonitor {
   // While a job starts, or a limit is near, any rise may be the last before the job dies.
   bool has_changed_enough() {
     const bool is_asked_for = sampler_.wakeup().is_requested() || clock_.now() >= settle_pending_at_;
-    if (is_asked_for && for_changes_.has_some(clock_.now())) return true;
+    if (is_asked_for && for_changes_.left_at(clock_.now()) > 0) return true;
     if (clock_.now() < next_poll_) return false;
     const Seconds before = clock_.cpu_time();
     const Change change = sampler_.poll();
@@ -166,7 +150,7 @@ class HostMonitor {
     next_poll_ = now + poll_pause_;
     if (change == Change::Jumped) watch_closely_until_ = now + 10s;
     const bool is_critical_time = limit_is_near_ || now < watch_closely_until_;
-    return change != Change::None && is_critical_time && for_changes_.has_some(now);
+    return change != Change::None && is_critical_time && for_changes_.left_at(now) > 0;
   }
 
   Result<void> sample(const Node::Extras& extras) {
@@ -242,8 +226,8 @@ class HostMonitor {
   const Publish& publish_;
   std::stop_token stop_;
 
-  Allowance for_changes_{clock_.now()};
-  Allowance for_questions_{clock_.now()};
+  Allowance for_changes_ = cpu_allowance(clock_.now());
+  Allowance for_questions_ = cpu_allowance(clock_.now());
   Duration poll_pause_ = 1s;
   TimePoint next_poll_;
   TimePoint watch_closely_until_;

@@ -3,21 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "agent/client/http_client.h"
+#include "base/environment.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "config/config_file.h"
 
 namespace verbscope {
 namespace {
-
-std::string variable_or_empty(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets one.
-  return value == nullptr ? "" : value;
-}
 
 // "status 403 (namespace ml is being terminated)"
 std::string refusal_text(const HttpReply& reply) {
@@ -32,8 +27,8 @@ std::string refusal_text(const HttpReply& reply) {
 }  // namespace
 
 Result<ApiServer> ApiServer::find(const std::string& account_folder) {
-  const std::string host = variable_or_empty("KUBERNETES_SERVICE_HOST");
-  const Count port = parse_number(variable_or_empty("KUBERNETES_SERVICE_PORT"));
+  const std::string host(environment_variable("KUBERNETES_SERVICE_HOST"));
+  const Count port = parse_number(environment_variable("KUBERNETES_SERVICE_PORT"));
   if (host.empty() || !port) {
     return fail(
         ErrorKind::Malformed,
@@ -41,7 +36,7 @@ Result<ApiServer> ApiServer::find(const std::string& account_folder) {
         "KUBERNETES_SERVICE_PORT. Run the agent in a pod, or set the two, or switch events.enabled off.");
   }
   ApiServer server;
-  server.url_ = fmt::format("https://{}:{}", contains(host, ":") ? "[" + host + "]" : host, *port);
+  server.url_ = fmt::format("https://{}:{}", url_host(host), *port);
   server.account_folder_ = account_folder;
   if (const auto credentials = server.read_credentials(); !credentials) {
     return fail(

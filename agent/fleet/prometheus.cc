@@ -103,12 +103,6 @@ Owner owner_in(const json& labels) {
 
 // --- Targets.
 
-// Empty unless it is a HOST or a HOST:PORT.
-std::optional<Target> target_at(const std::string& endpoint) {
-  auto target = parse_target(endpoint);
-  return target ? std::optional(std::move(*target)) : std::nullopt;
-}
-
 // The chart calls an instance by its node, where the agent listens only on its pod's address. Prometheus
 // knows that address. Its likes have no such list, and then the name has to do.
 void add_scraped_addresses(const PrometheusQuestion& question, std::vector<Target>& targets) try {
@@ -120,7 +114,7 @@ void add_scraped_addresses(const PrometheusQuestion& question, std::vector<Targe
     const std::string url = each.at("scrapeUrl").get<std::string>();
     std::string_view rest = url;
     for (int slash = 0; slash < 2; ++slash) take_until(rest, '/');
-    const auto target = target_at(std::string(take_until(rest, '/')));
+    const auto target = parse_target(std::string(take_until(rest, '/')));
     if (target && contains(label_in(each.at("labels"), "job"), "verbscope"))
       scraped[label_in(each.at("labels"), "instance")] = *target;
   }
@@ -136,7 +130,7 @@ void add_scraped_addresses(const PrometheusQuestion& question, std::vector<Targe
 
 // Slurm's node001 may be scraped as node001.cluster:14791.
 bool is_instance_of(const Target& target, const std::string& instance) {
-  const auto scraped = target_at(instance);
+  const auto scraped = parse_target(instance);
   if (!scraped || (target.port && scraped->port && target.port != scraped->port)) return false;
   const auto names_it = [&](const std::string& name) {
     return !name.empty() && (scraped->host == name || scraped->host.starts_with(name + "."));
@@ -164,8 +158,7 @@ ToldFailure scraped_failure(const json& labels, const json& samples) {
                       .cause = event.cause};
   failure.text = fmt::format(
       "By that time, Prometheus had scraped a failure of {}{}{}. Its cause is: {}. Only the node's agent has "
-      "the "
-      "call and the figures.",
+      "the call and the figures.",
       event.owner.describe(), failure.error.empty() ? "" : " with " + failure.error,
       event.device.empty() ? "" : " on " + event.device, short_cause_text(event));
   // The other fixes rest on figures that the series lacks.
@@ -217,7 +210,7 @@ Result<ScrapedNodes> find_scraped_nodes(const PrometheusQuestion& question) {
   ScrapedNodes found{.is_partial = *is_partial};
   std::map<std::string, size_t> instances_of_host;
   for (const auto& [instance, pods] : pods_by_instance) {
-    auto target = target_at(instance);
+    auto target = parse_target(instance);
     if (!target) {
       return fail(ErrorKind::Unavailable,
                   fmt::format("Prometheus's instance \"{}\" is no host's name; name the nodes with --nodes",

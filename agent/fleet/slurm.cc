@@ -14,6 +14,7 @@
 #include <set>
 #include <thread>
 
+#include "base/environment.h"
 #include "base/files.h"
 #include "base/hostlist.h"
 #include "base/text.h"
@@ -24,11 +25,6 @@ namespace {
 // Running Slurm's commands.
 
 constexpr size_t kMostSlurmOutput = 32 << 20;
-
-std::string_view slurm_variable(std::string_view name) {
-  const char* value = getenv(std::string(name).c_str());  // NOLINT(concurrency-mt-unsafe): nothing sets any.
-  return value == nullptr ? "" : value;
-}
 
 // The user's, less all that changes which rows the commands print, and how.
 std::vector<std::string> slurm_environment() {
@@ -127,13 +123,11 @@ Result<std::string> run_slurm_command(const std::vector<std::string>& words, Tim
 
 // Jobs as people write them.
 
-bool is_all_digits(std::string_view text) {
-  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
-}
+bool is_all_digits(std::string_view text) { return consists_of(text, "0123456789"); }
 
 bool is_sluid(std::string_view text) {
   return text.size() == 14 && text[0] == 's' &&
-         text.find_first_not_of("0123456789ABCDEFGHJKMNPQRSTVWXYZ", 1) == std::string_view::npos;
+         consists_of(text.substr(1), "0123456789ABCDEFGHJKMNPQRSTVWXYZ");
 }
 
 // The "101" of "101_1", "101_[1-3]" and "101+1".
@@ -266,7 +260,7 @@ struct SlurmSource {
 SlurmSource slurm_accounting(TimePoint deadline) {
   std::vector<std::string> command{"sacct", "--allocations", "--duplicates", "--noheader", "--parsable2"};
   // The other commands heed this variable by themselves.
-  if (const auto clusters = slurm_variable("SLURM_CLUSTERS"); !clusters.empty())
+  if (const auto clusters = environment_variable("SLURM_CLUSTERS"); !clusters.empty())
     command.push_back(fmt::format("--clusters={}", clusters));
   command.emplace_back("--format=JobIDRaw,JobID,UID,Submit,Start,End,State,NodeList");
   return {std::move(command), ",OriginalSLUID", deadline, {}};
@@ -419,14 +413,14 @@ Result<SlurmJob> job_of_runs(const RunsOfJob& runs) {
 
 // An epilog is told of its job, which spares Slurm's database a query at the end of every job.
 std::optional<SlurmRun> run_that_this_epilog_ends(const SlurmQuestion& question) {
-  if (!question.is_raw || slurm_variable("SLURM_SCRIPT_CONTEXT") != "epilog_slurmd" ||
-      slurm_variable("SLURM_JOB_ID") != question.text) {
+  if (!question.is_raw || environment_variable("SLURM_SCRIPT_CONTEXT") != "epilog_slurmd" ||
+      environment_variable("SLURM_JOB_ID") != question.text) {
     return std::nullopt;
   }
-  SlurmRun run{.raw_id = question.text, .start = parse_number(slurm_variable("SLURM_JOB_START_TIME"))};
-  run.nodes = slurm_variable("SLURM_JOB_NODELIST");
-  if (run.nodes.empty()) run.nodes = slurm_variable("SLURM_NODELIST");  // Its name in Slurm 22.05.
-  run.sluid = slurm_variable("SLURM_JOB_SLUID");
+  SlurmRun run{.raw_id = question.text, .start = parse_number(environment_variable("SLURM_JOB_START_TIME"))};
+  run.nodes = environment_variable("SLURM_JOB_NODELIST");
+  if (run.nodes.empty()) run.nodes = environment_variable("SLURM_NODELIST");  // Its name in Slurm 22.05.
+  run.sluid = environment_variable("SLURM_JOB_SLUID");
   return run.nodes.empty() ? std::nullopt : std::optional(run);
 }
 

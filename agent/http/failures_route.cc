@@ -33,11 +33,8 @@ Result<Filter> filter_in(const Request& request, double now) {
 
 bool FailuresRoute::is_within_rate() {
   const std::lock_guard lock(mutex_);
-  const TimePoint now = SteadyClock::now();
-  const double earned = Seconds(now - std::exchange(filled_, now)).count() * kMostEachSecond;
-  questions_left_ = std::min(kMostInABurst, questions_left_ + earned);
-  if (questions_left_ < 1) return false;
-  --questions_left_;
+  if (questions_.left_at(SteadyClock::now()) < 1) return false;
+  questions_.spend(1);
   return true;
 }
 

@@ -27,8 +27,7 @@ class FailuresRoute {
   const Settings settings_;
   std::atomic<int> at_work_ = 0;
   std::mutex mutex_;
-  double questions_left_ = kMostInABurst;
-  TimePoint filled_ = SteadyClock::now();
+  Allowance questions_{kMostInABurst, kMostEachSecond, SteadyClock::now()};
 };
 
 }  // namespace verbscope

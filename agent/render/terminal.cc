@@ -5,10 +5,10 @@
 #include <utf8proc.h>
 
 #include <array>
-#include <cstdlib>
 #include <functional>
 #include <numeric>
 
+#include "base/environment.h"
 #include "base/text.h"
 
 namespace verbscope {
@@ -195,11 +195,8 @@ std::vector<std::string> lay_out(const std::vector<Column>& columns, Rows rows, 
 }
 
 bool wants_colour() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets one.
-    return std::string_view(value == nullptr ? "" : value);
-  };
-  return isatty(STDOUT_FILENO) == 1 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+  return isatty(STDOUT_FILENO) == 1 && environment_variable("NO_COLOR").empty() &&
+         environment_variable("TERM") != "dumb";
 }
 
 std::string Terminal::paint(std::string_view text, Tone tone) const {

@@ -52,8 +52,7 @@ NodeSet blind_ends_of(const Fault& fault, bool has_answered) {
   NodeSet blind;
   for (const NodeSet* ends : {&fault.peers, &fault.nodes}) {
     for (const NodeAnswer* node : *ends) {
-      if (node->has_answered() == has_answered && (!node->is_complete || node->omitted_failures > 0))
-        blind.insert(node);
+      if (node->has_answered() == has_answered && !node->has_told_all()) blind.insert(node);
     }
   }
   return blind;
@@ -194,8 +193,7 @@ void add_verdict_without_faults(std::vector<std::string>& notes, const WholeJob&
                                 job.subject, hosts_text(nodes_where(job, &NodeAnswer::has_answered))));
     notes.emplace_back(
         "That covers the calls that create or register something, connection set-up, and failed work "
-        "requests "
-        "on mlx5, mlx4 and Soft-RoCE.");
+        "requests on mlx5, mlx4 and Soft-RoCE.");
     return;
   }
   notes.push_back(
@@ -262,10 +260,9 @@ std::string fault_text(const Fault& fault, const WholeJob& job) {
                        lost_peers_text(fault), time, why_trail_ends(fault, job), fault.node->node,
                        fault.failure->text);
   }
-  const bool is_sure = !fault.is_suspect && !fault.has_rival && !fault.is_harmless;
-  const std::string_view opening = !is_first ? "Apart from that,"
-                                   : is_sure ? "It began"
-                                             : "It may have begun";
+  const std::string_view opening = !is_first         ? "Apart from that,"
+                                   : fault.is_sure() ? "It began"
+                                                     : "It may have begun";
   const std::string place =
       fault.nodes.size() == 1
           ? fmt::format("on {} at {}", fault.node->node, time)
@@ -280,8 +277,7 @@ std::string fault_fix(const Fault& fault) {
   if (fault.event != nullptr) return fault.event->fix;
   if (fault.kind == FaultKind::Fabric) {
     return "Have the switches between these nodes checked, for their MTU and their counters of errors and "
-           "drops. "
-           "See also that both ends use a GID index of the same network.";
+           "drops. See also that both ends use a GID index of the same network.";
   }
   if (fault.kind == FaultKind::Unknown) {
     const NodeSet silent = blind_ends_of(fault, false);

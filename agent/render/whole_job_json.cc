@@ -32,8 +32,7 @@ Json fault_json(const Fault& fault, const WholeJob& job) {
     put(json, "signal", fault.ends->how.signal);
   }
   if (!fault.peers.empty()) json["peers"] = names_json(fault.peers);
-  json["is_suspect"] =
-      fault.is_suspect || fault.has_rival || fault.is_harmless || fault.kind >= FaultKind::Fabric;
+  json["is_suspect"] = !fault.is_sure() || fault.kind >= FaultKind::Fabric;
   json.update({{"text", fault_text(fault, job)},
                {"fix", fault_fix(fault)},
                {"echoes", names_json(echoing_nodes(fault))}});

@@ -45,7 +45,7 @@ bool add_peer(std::vector<std::string>& peers, const std::string& peer) {
 // How much an end has to say of why a job failed.
 int worth_of(const LikeEnds& ends) {
   const ProcessEnd& how = ends.how;
-  if (how.was_oom_killed || how.has_crashed()) return 3;
+  if (how.died_by_itself()) return 3;
   return how.was_told_to_stop || how.exit_code == 0U ? 0 : how.signal ? 2 : 1;
 }
 

@@ -45,18 +45,13 @@ bool breaks_connections(const ToldDeviceEvent& event) {
                                   name_of(DeviceChange::FirmwareFault)});
 }
 
-bool has_failed(const ProcessEnd& end) { return end.signal || end.exit_code > 0U; }
-
-// No launcher ends a rank in these ways.
-bool died_by_itself(const ProcessEnd& end) { return end.was_oom_killed || end.has_crashed(); }
-
 bool is_killed_unasked(const ProcessEnd& end) {
   return end.signal == uint64_t{SIGKILL} && !end.was_told_to_stop;
 }
 
 // Of ends at one time, the lowest is the likeliest to have set off the others.
 int rank_of(const ProcessEnd& end) {
-  if (died_by_itself(end)) return 0;
+  if (end.died_by_itself()) return 0;
   if (end.is_failure()) return 1;
   return is_killed_unasked(end) ? 2 : 3;
 }
@@ -101,7 +96,7 @@ bool begins_anew(const NodeEnds& next, const Teardown& teardown) {
   const auto came_just_before = [&](const ToldFailure& failure) {
     return failure.time <= time && failure.last_time >= time - kTeardownSeconds;
   };
-  return since_first > kTeardownSeconds || (since_first > kAtOnceSeconds && died_by_itself(next.ends->how) &&
+  return since_first > kTeardownSeconds || (since_first > kAtOnceSeconds && next.ends->how.died_by_itself() &&
                                             std::ranges::none_of(next.node->failures, came_just_before));
 }
 
@@ -236,7 +231,7 @@ class Tracer {
     std::vector<NodeEnds> all;
     for (const NodeAnswer& node : nodes_) {
       for (const LikeEnds& ends : node.ends) {
-        if (has_failed(ends.how)) all.push_back({&node, &ends});
+        if (!ends.how.is_success()) all.push_back({&node, &ends});
       }
     }
     std::ranges::stable_sort(all, {}, [](const NodeEnds& it) { return it.ends->time; });
@@ -263,7 +258,7 @@ class Tracer {
           elsewhere = &origin;
       }
     }
-    if (elsewhere == nullptr || died_by_itself(first.ends->how)) return nullptr;
+    if (elsewhere == nullptr || first.ends->how.died_by_itself()) return nullptr;
     elsewhere->fault->is_suspect |=
         elsewhere->until < time - kAtOnceSeconds;  // The job may have got past it.
     return elsewhere->fault;
@@ -306,7 +301,7 @@ class Tracer {
     const bool stands_out = is_killed_unasked(first.ends->how) &&
                             std::ranges::any_of(teardown.ends, is_elsewhere) &&
                             std::ranges::none_of(teardown.ends, is_killed_with_it);
-    fault.is_harmless = !died_by_itself(first.ends->how) && !stands_out;
+    fault.is_harmless = !first.ends->how.died_by_itself() && !stands_out;
     fault.is_suspect = true;
     teardown.fault = &fault;
   }
@@ -378,7 +373,7 @@ class Tracer {
       if ((!is_last && ends.last_time < failure.time - kLongestEchoSeconds) ||
           is_surely_before(*trail.node, failure.time, peer, ends.time))
         continue;
-      if (!has_failed(ends.how)) {
+      if (ends.how.is_success()) {
         trail.is_in_doubt |= is_last;
         continue;
       }
@@ -430,7 +425,7 @@ class Tracer {
   void trace_to_early_exit(Trail& trail) {
     for (const NodeAnswer* peer : trail.peers) {
       const LikeEnds* last = peer->ends.empty() ? nullptr : &peer->ends.back();
-      if (last == nullptr || has_failed(last->how) || !went_unanswered(*trail.failure) ||
+      if (last == nullptr || !last->how.is_success() || !went_unanswered(*trail.failure) ||
           !is_surely_before(*peer, last->time, *trail.node, trail.failure->time) ||
           last->last_time < trail.failure->time - kTeardownSeconds)
         continue;
@@ -443,12 +438,10 @@ class Tracer {
   }
 
   static bool are_both_ends_known(const Trail& trail) {
-    const auto is_whole = [](const NodeAnswer* node) {
-      return node->is_complete && node->omitted_failures == 0;
-    };
     const bool has_other_node = trail.peers.size() > trail.peers.count(trail.node);
     return went_unanswered(*trail.failure) && has_other_node && trail.unknown_addresses.empty() &&
-           !trail.is_in_doubt && is_whole(trail.node) && std::ranges::all_of(trail.peers, is_whole);
+           !trail.is_in_doubt && trail.node->has_told_all() &&
+           std::ranges::all_of(trail.peers, &NodeAnswer::has_told_all);
   }
 
   std::span<const NodeAnswer> nodes_;
@@ -496,7 +489,7 @@ std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, const JobTimes
     const auto set_it_off = [&](double time) {
       return fault.time >= time - kAtOnceSeconds && fault.time <= time + kTeardownSeconds;
     };
-    return fault.ends != nullptr && !died_by_itself(fault.ends->how) && fault.echoes.empty() &&
+    return fault.ends != nullptr && !fault.ends->how.died_by_itself() && fault.echoes.empty() &&
            std::ranges::any_of(times.cancellations, set_it_off);
   };
   std::erase_if(faults, [&](const Fault& fault) {
@@ -505,7 +498,7 @@ std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, const JobTimes
   // The launcher may have ended that rank for a fault on a node of which not all is known.
   const bool is_all_known = std::ranges::all_of(nodes, &NodeAnswer::is_complete);
   for (Fault& fault : faults) {
-    fault.is_suspect |= !is_all_known && fault.ends != nullptr && !died_by_itself(fault.ends->how);
+    fault.is_suspect |= !is_all_known && fault.ends != nullptr && !fault.ends->how.died_by_itself();
     fault.is_suspect |= fault.event != nullptr && may_be_of_another_job(*fault.event);
   }
 

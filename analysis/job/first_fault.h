@@ -50,6 +50,7 @@ struct Fault {
   bool is_harmless = false;  // As far as is known: nothing explains it, and nothing came of it.
   bool has_rival = false;    // Another fault of about that time does not follow from it, and may be older.
 
+  bool is_sure() const { return !is_suspect && !is_harmless && !has_rival; }
   std::string cause() const;
 };
 

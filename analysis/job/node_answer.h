@@ -73,6 +73,7 @@ struct NodeAnswer {
   bool came_near_limit = false;
 
   bool has_answered() const { return reply == Reply::Answer; }
+  bool has_told_all() const { return is_complete && omitted_failures == 0; }
 };
 
 }  // namespace verbscope

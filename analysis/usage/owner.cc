@@ -6,10 +6,6 @@
 namespace verbscope {
 namespace {
 
-bool consists_of(std::string_view text, std::string_view characters) {
-  return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
-}
-
 // "podU", or "kubepods-Q-podU_.slice" with anything after it. A static pod's UID has no dashes.
 std::string pod_uid_in(std::string_view segment) {
   const size_t at = segment.starts_with("pod") ? 0 : segment.find("-pod");

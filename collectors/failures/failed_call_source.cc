@@ -74,19 +74,16 @@ std::vector<LimitKind> limits_unwatched_between(const SkippedHooks& before, cons
   return limits;
 }
 
-// What came while the sample was taken counts as of its start, up to which the sample vouches.
 double unix_time_of(uint64_t monotonic_ns, const Sample& sample) {
   const Seconds age = sample.now.time_since_epoch() - std::chrono::nanoseconds(monotonic_ns);
-  return sample.snapshot.taken_at - std::max(age.count(), 0.0);
+  return sample.snapshot.taken_at - age.count();
 }
 
 // Their times are exact, so that none seems older than a failure on another node which it followed.
 LikeEnds like_ends_of(const SeenCall& seen, const Sample& sample) {
-  const double start_of_clock = sample.snapshot.taken_at - Seconds(sample.now.time_since_epoch()).count();
-  const auto exact_time_of = [&](uint64_t ns) { return start_of_clock + static_cast<double>(ns) / 1e9; };
   ProcessEnd how = process_end_of(seen.call.pid, seen.ends.exit_status, seen.ends.was_told_to_stop != 0);
   how.was_oom_killed = seen.call.was_oom_killed;
-  return {how, exact_time_of(seen.time_ns), exact_time_of(seen.ends.last_ns), seen.ends.count};
+  return {how, unix_time_of(seen.time_ns, sample), unix_time_of(seen.ends.last_ns, sample), seen.ends.count};
 }
 
 class FailedCallSource final : public Source {
@@ -132,7 +129,9 @@ class FailedCallSource final : public Source {
       FailedCall& call = watch.failed.emplace_back(std::move(seen.call));
       call.device = place->device;
       call.device_was_removed = place->was_removed;
-      call.time = call.is_repeat ? snapshot.taken_at : unix_time_of(seen.time_ns, sample);
+      // What came while the sample was taken counts as of its start, up to which the sample vouches.
+      call.time = call.is_repeat ? snapshot.taken_at
+                                 : std::min(unix_time_of(seen.time_ns, sample), snapshot.taken_at);
       call.unwatched = limits_unwatched_between(skipped_before, skipped);
       call.releases = sample.changes ? plus(call.releases, skipped_before.releases) : std::nullopt;
       sample.other_cgroups.insert(call.memory_cgroup);
