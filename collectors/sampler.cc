@@ -14,6 +14,44 @@ struct PastTotals {
   Peaks peaks;
 };
 
+// --- Brief samples. While the hooks see no object come or go, who holds what need not be read again.
+//
+// Some changes pass no hook: a process's memory, open files, limits and cgroup, CM ids, and the kernel's own
+// objects on drivers other than mlx5. So every fourth sample is full, and at least one in each minute.
+constexpr int kMostBriefSamples = 3;
+constexpr auto kFullSampleEvery = std::chrono::seconds(59);
+
+bool reads_holders(Collector collector) {
+  constexpr std::array kOfHolders{Collector::Netlink, Collector::Objects, Collector::Debugfs,
+                                  Collector::Procfs,  Collector::Cgroup,  Collector::Pods};
+  return std::ranges::count(kOfHolders, collector) != 0;
+}
+
+// What a sample could not read must be tried again, unless that is a lasting lack.
+bool can_stand_in(const Snapshot& last, const Snapshot& next) {
+  const auto may_pass = [](const Problem& problem) {
+    return reads_holders(problem.collector) && problem.kind != ErrorKind::Denied &&
+           problem.kind != ErrorKind::Unavailable && problem.kind != ErrorKind::Absent;
+  };
+  const auto id_of = [](const Device& device) { return std::tie(device.name, device.sysfs_inode); };
+  return std::ranges::equal(last.devices, next.devices, {}, id_of, id_of) &&
+         std::ranges::none_of(last.problems, may_pass);
+}
+
+void take_over_holders(const Snapshot& last, Snapshot& next) {
+  for (size_t index = 0; index < last.devices.size(); ++index) {
+    next.devices[index].now = last.devices[index].now;
+    next.devices[index].inventory = last.devices[index].inventory;
+    next.devices[index].firmware = last.devices[index].firmware;
+  }
+  next.host = last.host;
+  next.processes = last.processes;
+  next.users = last.users;
+  next.cgroups = last.cgroups;
+  next.pods = last.pods;
+  std::ranges::copy_if(last.problems, std::back_inserter(next.problems), reads_holders, &Problem::collector);
+}
+
 }  // namespace
 
 Platform host_platform() {
@@ -35,6 +73,7 @@ Sampler::Sampler(SamplerOptions options, Platform platform, const std::vector<So
 template <class Step>
 void Sampler::take_turns(Sample& sample, Step step) {
   for (const auto& [collector, source] : sources_) {
+    if (sample.is_brief && reads_holders(collector)) continue;
     sample.collector = collector;
     std::invoke(step, *source, sample);
     sample.run();
@@ -58,16 +97,34 @@ void Sampler::recount(Sample& sample) {
   std::swap(sample.devices, changed);
 }
 
-Snapshot Sampler::read(const std::set<std::string>& other_cgroups) {
+void Sampler::decide_if_brief(Sample& sample, const Snapshot* last) {
+  if (last != nullptr && brief_samples_ < kMostBriefSamples && sample.now - last_full_sample_ < kFullSampleEvery &&
+      can_stand_in(*last, sample.snapshot)) {
+    for (const auto& [collector, source] : sources_) {
+      if (collector != Collector::Failures && !sample.is_brief) continue;
+      sample.collector = collector;
+      source->look_for_change(sample);
+      sample.run();
+    }
+    if (sample.is_brief) take_over_holders(*last, sample.snapshot);
+  }
+  brief_samples_ = sample.is_brief ? brief_samples_ + 1 : 0;
+  if (!sample.is_brief) last_full_sample_ = sample.now;
+}
+
+Snapshot Sampler::read(const std::set<std::string>& other_cgroups, std::shared_ptr<const Snapshot> last) {
   wakeup_.clear();
   watchdog_.start_sample();
   Snapshot snapshot{.taken_at = platform_.clock->unix_time()};
   Sample sample(options_, platform_, watchdog_, snapshot);
   sample.other_cgroups = other_cgroups;
   tracker_.discover(sample);
+  decide_if_brief(sample, last.get());
+  last.reset();  // On a very large node two snapshots at once would be much of the agent's memory.
+  take_turns(sample, &Source::prepare);
   take_turns(sample, &Source::count);
   take_turns(sample, &Source::find_holders);
-  recount(sample);
+  if (!sample.is_brief) recount(sample);
   take_turns(sample, &Source::read);
   take_turns(sample, &Source::combine);
   return snapshot;
@@ -75,6 +132,7 @@ Snapshot Sampler::read(const std::set<std::string>& other_cgroups) {
 
 void Sampler::complete(Snapshot& snapshot, const Plan& plan) {
   Sample sample(options_, platform_, watchdog_, snapshot);
+  sample.is_brief = brief_samples_ > 0;
   tracker_.attach(sample);
   take_turns(sample, [&plan](Source& source, Sample& same) { source.complete(same, plan); });
   for (const auto& [tracked, facts] : sample.devices) {
@@ -93,10 +151,11 @@ void Sampler::complete(Snapshot& snapshot, const Plan& plan) {
 
 Change Sampler::poll() {
   watchdog_.start_sample();
-  Snapshot scratch;  // Faults and times are a sample's to report.
+  Snapshot scratch{.taken_at = platform_.clock->unix_time()};  // Faults and times are a sample's to report.
   Sample sample(options_, platform_, watchdog_, scratch);
   tracker_.attach(sample);
   take_turns(sample, &Source::poll);
+  may_rest_ = sample.may_rest;
   Change change = !sample.is_quiet && tracker_.has_changed(sample) ? Change::Jumped : Change::None;
   for (const auto& [tracked, facts] : sample.devices) {
     auto& past = tracked.state<PastTotals>();

@@ -21,13 +21,17 @@ class Sampler {
           std::stop_token stop = {});
 
   // Reads all that leaves the adapters alone. `other_cgroups` are read besides those of the processes.
-  Snapshot read(const std::set<std::string>& other_cgroups = {});
+  // Given the `last` snapshot, it takes who holds what from that if nothing has changed.
+  Snapshot read(const std::set<std::string>& other_cgroups = {}, std::shared_ptr<const Snapshot> last = nullptr);
 
   // Adds what takes an open or firmware commands. `snapshot` is the last that read() gave.
   void complete(Snapshot& snapshot, const Plan& plan);
 
   // Reads the cheap totals, for the peaks, and tells how they differ from the last sample's.
   Change poll();
+
+  // Whether the last poll found that no other is needed until wakeup() is stirred.
+  bool may_rest() const { return may_rest_; }
 
   Clock& clock() const { return *platform_.clock; }
 
@@ -37,6 +41,7 @@ class Sampler {
  private:
   template <class Step>
   void take_turns(Sample& sample, Step step);
+  void decide_if_brief(Sample& sample, const Snapshot* last);
   void recount(Sample& sample);
 
   SamplerOptions options_;
@@ -45,6 +50,9 @@ class Sampler {
   Watchdog watchdog_;
   DeviceTracker tracker_;
   std::vector<std::pair<Collector, std::unique_ptr<Source>>> sources_;
+  int brief_samples_ = 0;  // In a row, the latest included.
+  TimePoint last_full_sample_;
+  bool may_rest_ = false;
 };
 
 }  // namespace verbscope

@@ -99,8 +99,10 @@ class HostMonitor {
       const std::optional<Occasion> occasion = now >= due ? Occasion::Due : occasion_for_early_sample(askers);
       const Seconds before = clock_.cpu_time();
       if (occasion) {
+        const bool may_be_brief = occasion == Occasion::Due && askers.empty() && latest_;
         published = sample({.ports = std::ranges::any_of(askers, is_root_asking_for_ports),
-                            .workloads = std::ranges::any_of(askers, &Asker::wants_history)});
+                            .workloads = std::ranges::any_of(askers, &Asker::wants_history),
+                            .last = may_be_brief ? SharedSnapshot(latest_, &latest_->snapshot) : nullptr});
         // A sample that takes longer than the interval is not followed by another at once.
         due = std::max(now + settings_.interval, clock_.now() + settings_.interval / 2);
         next_poll_ = clock_.now() + poll_pause_;
@@ -118,10 +120,17 @@ class HostMonitor {
   // What a sample is taken for, and so which allowance pays for it. Root could take a costlier one itself.
   enum class Occasion { Due, RootsQuestion, UsersQuestion, Change };
 
+  static constexpr TimePoint kResting = TimePoint::max();
+  using SharedSnapshot = std::shared_ptr<const Snapshot>;
+
   // With the allowance spent, events wait in their source's queue until there is some again.
   void wait(TimePoint due) {
-    Wakeup& wakeup = for_changes_.left_at(clock_.now()) > 0 ? sampler_.wakeup() : only_questions_;
-    clock_.sleep_until(std::min(due, next_poll_), wakeup, stop_);
+    const bool has_allowance = for_changes_.left_at(clock_.now()) > 0;
+    if (!has_allowance) next_poll_ = std::min(next_poll_, clock_.now() + poll_pause_);
+    const TimePoint end = std::min({due, next_poll_, has_allowance ? settle_pending_at_ : TimePoint::max()});
+    clock_.sleep_until(end, has_allowance ? sampler_.wakeup() : only_questions_, stop_);
+    // At its very first object a job has nothing to show yet.
+    if (sampler_.wakeup().take_stir() && next_poll_ == kResting) next_poll_ = clock_.now() + poll_pause_ / 2;
   }
 
   std::optional<Occasion> occasion_for_early_sample(const std::vector<Asker>& askers) {
@@ -147,18 +156,18 @@ class HostMonitor {
     poll_pause_ = std::clamp<Duration>(
         std::chrono::round<Duration>(clock_.cpu_time() - before) * kPausePerPoll, 1s, 10s);
     const TimePoint now = clock_.now();
-    next_poll_ = now + poll_pause_;
+    next_poll_ = sampler_.may_rest() ? kResting : now + poll_pause_;
     if (change == Change::Jumped) watch_closely_until_ = now + 10s;
     const bool is_critical_time = limit_is_near_ || now < watch_closely_until_;
     return change != Change::None && is_critical_time && for_changes_.left_at(now) > 0;
   }
 
-  Result<void> sample(const Node::Extras& extras) {
-    latest_.reset();  // On a very large node two snapshots at once would be much of the agent's memory.
+  Result<void> sample(Node::Extras extras) {
+    latest_.reset();
     answers_.clear();
     history_keeper_.take_up_stored(node_.history, clock_.unix_time());
     node_.why_unsaved = history_keeper_.why_unsaved();
-    Sampled sampled = node_.sample(extras);
+    Sampled sampled = node_.sample(std::move(extras));
     if (stop_.stop_requested()) return {};
 
     const Snapshot& snapshot = sampled.state.snapshot;

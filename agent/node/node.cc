@@ -21,9 +21,9 @@ Node::Node(Settings settings, std::stop_token stop, Platform platform, const std
       stop_(std::move(stop)),
       sampler_(settings_.sampler, std::move(platform), sources, stop_) {}
 
-Sampled Node::sample(const Extras& extras) {
+Sampled Node::sample(Extras extras) {
   const Policy& policy = settings_.policy;
-  Snapshot snapshot = sampler_.read(extras.cgroups);
+  Snapshot snapshot = sampler_.read(extras.cgroups, std::move(extras.last));
   for (Device& device : snapshot.devices) {
     const Device* known = find_by(known_devices, &Device::sysfs_inode, device.sysfs_inode);
     if (known != nullptr && !device.probe && settings_.sampler.on(Collector::Verbs))

@@ -19,7 +19,20 @@ class PsmSource final : public Source {
     }
   }
 
-  void poll(Sample& sample) override { count(sample); }
+  // The hooks know nothing of these contexts.
+  void look_for_change(Sample& sample) override { sample.is_brief &= !has_psm(sample); }
+
+  void poll(Sample& sample) override {
+    sample.may_rest &= !has_psm(sample);
+    count(sample);
+  }
+
+ private:
+  static bool has_psm(const Sample& sample) {
+    return std::ranges::any_of(sample.snapshot.devices, [](const Device& device) {
+      return device.identity.hardware_context_limit.has_value();
+    });
+  }
 };
 
 }  // namespace

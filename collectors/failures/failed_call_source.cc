@@ -90,12 +90,19 @@ class FailedCallSource final : public Source {
  public:
   explicit FailedCallSource(const SourceContext& context) : wakeup_(context.wakeup) {}
 
+  // An object is given back a moment before it is gone, so a change is followed by two full samples.
+  void look_for_change(Sample& sample) override {
+    sample.is_brief = was_quiet_ && watcher_->hooks().changes() == changes_at_last_sample_ &&
+                      !watcher_->has_new_calls();
+  }
+
   void count(Sample& sample) override {
     if (sample.is_recount) return;
     is_attached_ = is_watching(sample);
     if (!is_attached_) return;
     FailureHooks& hooks = watcher_->hooks();
     hooks.forget_ended_processes();
+    sample.links_were_calm = time_without_alarm(sample);
     sample.changes = hooks.changes();
     sample.watched_context = [&hooks](Pid pid, int descriptor) {
       return hooks.watched_context(pid, descriptor);
@@ -139,7 +146,7 @@ class FailedCallSource final : public Source {
     watch.lost = watcher_->dropped() + skipped.system_calls;
     watch.dropped = watcher_->dropped() + skipped.total();
     const bool has_changed = std::exchange(changes_at_last_sample_, sample.changes) != sample.changes;
-    sample.is_quiet = sample.changes && !has_changed && watch.failed.empty();
+    was_quiet_ = sample.is_quiet = sample.changes && !has_changed && watch.failed.empty();
   }
 
   void complete(Sample& sample, const Plan& /*plan*/) override {
@@ -162,16 +169,29 @@ class FailedCallSource final : public Source {
 
   // An object is charged a moment before it can be counted, so a change is followed by two polls.
   void poll(Sample& sample) override {
-    if (is_attached_) {
-      watcher_->hooks().forget_ended_processes();
-      watcher_->hooks().watch_rdma_cm();
-    }
-    const Count changes = is_attached_ ? watcher_->hooks().changes() : std::nullopt;
+    if (!is_attached_) return;
+    FailureHooks& hooks = watcher_->hooks();
+    hooks.forget_ended_processes();
+    hooks.watch_rdma_cm();
+    sample.links_were_calm = time_without_alarm(sample);
+    // Before anything is read, so that each change is either seen by this poll or rings.
+    alarm_set_at_ = hooks.set_alarm() ? std::optional(sample.platform.clock->unix_time()) : std::nullopt;
+    const Count changes = hooks.changes();
     sample.is_quiet = changes && changes == changes_two_polls_ago_;
+    sample.may_rest = sample.is_quiet && alarm_set_at_;
     changes_two_polls_ago_ = std::exchange(changes_at_last_poll_, changes);
   }
 
  private:
+  // Setting an interface down takes a moment, at the end of which the alarm rings.
+  std::optional<Sample::Period> time_without_alarm(const Sample& sample) const {
+    constexpr double kMarginSeconds = 1;
+    if (!alarm_set_at_) return std::nullopt;
+    const uint64_t rang_ns = watcher_->hooks().alarm_rang_ns();
+    const double end = rang_ns == 0 ? sample.snapshot.taken_at : unix_time_of(rang_ns, sample);
+    return Sample::Period{*alarm_set_at_, end - kMarginSeconds};
+  }
+
   // The hooks are attached when the first device appears, and stay through any reload of its driver.
   bool is_watching(Sample& sample) {
     const SamplerOptions& options = sample.options;
@@ -204,7 +224,9 @@ class FailedCallSource final : public Source {
   Schedule attempts_{{kNever, std::chrono::minutes(30)}};
   Error why_unattached_;
   bool is_attached_ = false;
+  bool was_quiet_ = false;  // The last sample.
   std::optional<double> attached_at_;
+  std::optional<double> alarm_set_at_;
   VerbsNodes nodes_;
   SkippedHooks skipped_at_last_sample_;
   SkippedHooks skipped_two_samples_ago_;

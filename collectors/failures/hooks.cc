@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstring>
 
 #include "base/files.h"
@@ -82,6 +83,7 @@ class BpfHooks final : public FailureHooks {
     if (!opened) return fail(opened.error());
     object_ = std::move(*opened);
     sees_changes_ = !left_out.contains("on_cgroup_charge");
+    has_alarm_ = sees_changes_ && !left_out.contains("on_carrier");
     size_maps_for_cpus();
     sees_exits_ = !left_out.contains("on_exit");
     const hook_settings settings{page_bytes(), left_out.contains(kRingReader) ? 0U : 1U};
@@ -199,13 +201,20 @@ class BpfHooks final : public FailureHooks {
   Count changes() override { return sees_changes_ ? Count(only_count_in("changes")) : std::nullopt; }
   Count releases() override { return sees_changes_ ? Count(only_count_in("releases")) : std::nullopt; }
 
+  bool set_alarm() override {
+    const uint32_t only = 0;
+    const uint64_t has_not_rung = 0;
+    return has_alarm_ && bpf_map_update_elem(bpf_map__fd(map("alarm")), &only, &has_not_rung, BPF_ANY) == 0;
+  }
+  uint64_t alarm_rang_ns() override { return only_count_in("alarm"); }
+
   std::optional<WatchedContext> watched_context(Pid pid, int descriptor) override {
     return look_up_context(bpf_map__fd(map("contexts")), pid, descriptor);
   }
 
   // No entry is made without a change, so a quarter of the smallest map fills between two sweeps at most.
   void forget_ended_processes() override {
-    constexpr uint64_t kChangesPerSweep = 2048;
+    constexpr uint64_t kChangesPerSweep = 1024;
     const uint64_t changes = only_count_in("changes");
     if (changes - changes_at_sweep_ < kChangesPerSweep) return;
     changes_at_sweep_ = changes;
@@ -257,14 +266,26 @@ class BpfHooks final : public FailureHooks {
     }
   }
 
-  // A rank on each CPU may open eight devices twice, after its libraries have opened and closed them once.
-  // Each CPU reserves 128 of the setbacks and of the ids, whose lists are common to all.
+  // A node runs about a rank on each CPU. A rank may open eight devices twice, after its libraries have opened
+  // and closed them once. Each CPU reserves 128 of the setbacks and of the ids, whose lists are common to all.
+  // The maps of queues cost most, and stop growing at 64 CPUs.
   void size_maps_for_cpus() const {
     const auto cpus = static_cast<uint32_t>(std::max(libbpf_num_possible_cpus(), 1));
-    for (const auto& [name, entries_per_cpu] :
-         {std::pair("contexts", 32U), std::pair("holdings", 16U), std::pair("notes", 32U),
-          std::pair("setbacks", 160U), std::pair("cm_writes", 16U), std::pair("cm_ids", 160U)}) {
-      bpf_map__set_max_entries(map(name), std::max(bpf_map__max_entries(map(name)), cpus * entries_per_cpu));
+    const uint32_t up_to_64 = std::bit_ceil(std::min(cpus, 64U));
+    for (const auto& [name, entries] : std::initializer_list<std::pair<const char*, uint32_t>>{
+             {"contexts", 32 * cpus},
+             {"holdings", 32 * cpus},
+             {"notes", 32 * cpus},
+             {"setbacks", 160 * cpus},
+             {"cm_writes", 16 * cpus},
+             {"cm_ids", 160 * cpus},
+             {"processes", 256 * up_to_64},
+             {"rings", 512 * up_to_64},
+             {"mlx5_numbers", 1024 * up_to_64},
+             {"queue_pairs", 1024 * up_to_64},
+             {"queues", 2048 * up_to_64},
+             {"events", 8192 * up_to_64}}) {
+      bpf_map__set_max_entries(map(name), std::max(bpf_map__max_entries(map(name)), entries));
     }
   }
 
@@ -304,6 +325,7 @@ class BpfHooks final : public FailureHooks {
   BpfObject object_;
   bool sees_changes_ = false;
   bool sees_exits_ = false;
+  bool has_alarm_ = false;
   uint64_t changes_at_sweep_ = 0;
   std::unique_ptr<ring_buffer, Release<ring_buffer__free>> ring_;
   std::vector<Link> links_;
@@ -335,6 +357,8 @@ Result<std::set<std::string_view>> programs_to_leave_out(const SamplerOptions& o
     return btf__find_by_name_kind(types.get(), function, BTF_KIND_FUNC) < 0;
   };
   if (lacks("rdmacg_try_charge")) left_out.insert({"on_cgroup_charge", "on_cgroup_uncharge"});
+  if (lacks("linkwatch_fire_event") || lacks("__dev_change_flags"))
+    left_out.insert({"on_carrier", "on_interface_flags"});
   if (lacks("taskstats_exit")) left_out.insert("on_exit");
   if (lacks("netlink_create")) left_out.insert("on_netlink");
   // A program that sleeps may use a map that grows only since the allocator of Linux 6.1.

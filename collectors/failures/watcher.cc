@@ -7,12 +7,12 @@
 namespace verbscope {
 
 CallWatcher::CallWatcher(const HookAttacher& attach, const SamplerOptions& options, Wakeup& wakeup)
-    : queue_(wakeup, kMostWaiting) {
-  thread_ = std::jthread([this, attach, &options, &wakeup](const std::stop_token& stop) {
+    : wakeup_(wakeup), queue_(wakeup, kMostWaiting) {
+  thread_ = std::jthread([this, attach, &options](const std::stop_token& stop) {
     auto hooks = attach(options);
     if (hooks) hooks_ = std::move(*hooks);
     attaching_.set_value(hooks ? Result<bool>(hooks_ != nullptr) : fail(hooks.error()));
-    if (was_given_up_on_) wakeup.request();
+    if (was_given_up_on_) wakeup_.request();
     if (hooks_) hooks_->run([this](std::span<const std::byte> event) { admit(event); }, stop);
   });
 }
@@ -25,6 +25,7 @@ Result<bool> CallWatcher::is_attached(Duration patience) {
 }
 
 void CallWatcher::admit(std::span<const std::byte> event) {
+  if (event.size() == kAlarmEventBytes) return wakeup_.stir();
   auto seen = decode_event(event, page_bytes());
   if (!seen) return;
   const failure_key key = seen->key;

@@ -53,6 +53,7 @@ class CallWatcher {
   void drop_repeats_of(const failure_key& key);
   void add_repeats(std::vector<SeenCall>& calls);
 
+  Wakeup& wakeup_;
   EventQueue<SeenCall> queue_;
   std::mutex mutex_;
   std::map<std::pair<uint32_t, std::vector<std::string>>, size_t> waiting_;  // By user and cgroup.

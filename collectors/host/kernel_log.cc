@@ -102,7 +102,19 @@ std::string_view first_name(std::string_view& text) {
 
 class KernelLogSource final : public Source {
  public:
+  // A refusal is to be set against the counts of its own time.
+  void look_for_change(Sample& sample) override {
+    read_log(sample);
+    sample.run();
+    sample.is_brief &= sample.snapshot.refusals.empty() && sample.snapshot.firmware_notices.empty();
+  }
+
   void read(Sample& sample) override {
+    if (!sample.is_brief) read_log(sample);
+  }
+
+ private:
+  void read_log(Sample& sample) {
     // A driver that gives its firmware up also removes the device, which may have been the only one.
     const auto is_loaded = [&](const char* module) {
       return exists(sample.options.paths.sysfs + "/module/" + module);
@@ -124,7 +136,6 @@ class KernelLogSource final : public Source {
         });
   }
 
- private:
   // One that names a device which is not sampled is left out.
   static void add_refusal(Sample& sample, Refusal refusal) {
     const auto is_named = [&](const SampledDevice& device) {

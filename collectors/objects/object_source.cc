@@ -251,6 +251,11 @@ void add_watched_queues(const Sample& sample, const SampledDevice& device) {
 // the processes' descriptors.
 class ObjectSource final : public Source {
  public:
+  // An agent also checks the drivers of idle devices, so that it can say at once what it will lack.
+  void prepare(Sample& sample) override {
+    if (sample.options.keeps_running) find_drivers_for_census(sample);
+  }
+
   void count(Sample& sample) override {
     if (!works_as(Collector::Netlink, sample)) return;
     // Where the dumps of all devices take longer than a sample may, each gets its turn at going first.
@@ -262,23 +267,14 @@ class ObjectSource final : public Source {
   }
 
   void find_holders(Sample& sample) override {
-    if (!works_as(Collector::Objects, sample) || !sample.options.on(Collector::Netlink)) return;
+    if (!works_as(Collector::Objects, sample)) return;
+    if (!sample.options.keeps_running) find_drivers_for_census(sample);
     std::vector<ObjectState*> relied_on;
-    std::set<std::string> drivers;
     for (const SampledDevice& device : sample.devices) {
       if (std::exchange(state_of(device).has_census, false)) relied_on.push_back(&state_of(device));
-      // An agent also checks the drivers of idle devices, so that it can say at once what it will lack.
-      const bool is_needed = sample.options.keeps_running || device.facts.now.tracked[Resource::Context] > 0U;
-      if (is_needed && device.tracked.address.uverbs) drivers.insert(device.facts.identity.driver);
+      if (census_drivers_.contains(device.facts.identity.driver)) take_census(sample, device, census_.value().value());
     }
-    if (const auto census = drivers.empty() ? nullptr : loaded_census(sample)) {
-      drivers = drivers_with_types(sample, drivers, census);
-      for (const SampledDevice& device : sample.devices) {
-        if (drivers.contains(device.facts.identity.driver)) take_census(sample, device, census);
-      }
-      sample.run();
-      census->release_types();
-    }
+    sample.run();
     // The dumps that were left out for the census's sake are needed after all if the census has failed.
     for (ObjectState* state : relied_on) state->needs_dump |= !state->has_census;
   }
@@ -313,6 +309,20 @@ class ObjectSource final : public Source {
     return sample.options.on(collector);
   }
 
+  void find_drivers_for_census(Sample& sample) {
+    census_drivers_.clear();
+    if (!works_as(Collector::Objects, sample) || !sample.options.on(Collector::Netlink)) return;
+    std::set<std::string> drivers;
+    for (const auto& [tracked, facts] : sample.devices) {
+      const bool is_needed = sample.options.keeps_running || facts.now.tracked[Resource::Context] > 0U;
+      if (is_needed && tracked.address.uverbs) drivers.insert(facts.identity.driver);
+    }
+    const auto census = drivers.empty() ? nullptr : loaded_census(sample);
+    if (!census) return;
+    census_drivers_ = drivers_with_types(sample, drivers, census);
+    census->release_types();
+  }
+
   std::shared_ptr<Census> loaded_census(Sample& sample) {
     if (!sample.platform.load_census) return nullptr;
     sample.refresh(
@@ -324,6 +334,7 @@ class ObjectSource final : public Source {
   }
 
   Cached<std::shared_ptr<Census>> census_{{kNever, 30min}};
+  std::set<std::string> census_drivers_;  // Those whose devices the census can count in this sample.
 };
 
 }  // namespace

@@ -49,6 +49,14 @@ bool PortWatch::note_interface(const std::string& port, const std::optional<Port
   return is_news;
 }
 
+void PortWatch::note_calm(double from, double to) {
+  for (auto& [number, known] : known_) {
+    const bool follows_the_link = known.port.interface && known.port.interface->is_up;
+    if (follows_the_link && !known.has_changed && known.unchanged_at >= from)
+      known.unchanged_at = std::max(known.unchanged_at, to);
+  }
+}
+
 std::vector<PortChange> PortWatch::follow(Device& device, bool is_fresh, bool was_in_use) {
   const bool in_use = is_in_use(device);
   stayed_in_use_ = stayed_in_use_ && in_use;

@@ -12,6 +12,9 @@ class PortWatch {
   // Takes in a look at a port's interface between two readings. Returns whether that has changed.
   bool note_interface(const std::string& port, const std::optional<PortInterface>& interface, double now);
 
+  // A link that was as in its last reading at some time between these two, still was at the second.
+  void note_calm(double from, double to);
+
   // To be called in every sample. It gives each port its history, and returns the changes since the last
   // reading. `is_fresh` says that the ports were read in this sample, and `was_in_use` that programs were
   // using the device just before it.

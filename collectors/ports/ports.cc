@@ -181,7 +181,7 @@ Result<std::vector<Glance>> glance_at(const PortsReading& last, const std::strin
 }
 
 // A port's state costs firmware commands, so it is read once a minute. Its interface costs none. That is read
-// in every sample, and every second under a job, and a change in it brings the next reading forward.
+// in every sample, and in every poll under a job, and a change in it brings the next reading forward.
 class PortSource final : public Source {
  public:
   explicit PortSource(const SourceContext& context) : wakeup_(context.wakeup) {}
@@ -231,6 +231,7 @@ class PortSource final : public Source {
 
   void glance(Sample& sample, TrackedDevice& tracked, bool is_poll) {
     auto& state = tracked.state<State>();
+    if (const auto& calm = sample.links_were_calm) state.watch.note_calm(calm->from, calm->to);
     const auto& last = state.ports.value();
     const auto has_interface = [](const Port& port) { return port.interface.has_value(); };
     const bool with_gids = !is_poll && tracked.was_in_use;

@@ -135,10 +135,6 @@ void parse_cgroups(std::string_view text, Process& process) {
   if (process.memory_cgroup.empty()) process.memory_cgroup = unified;
 }
 
-Result<ProcessReading> update_usage(const std::string& procfs, ProcessReading last) {
-  return read_usage(procfs, last).map([&](const std::string&) { return std::move(last); });
-}
-
 Result<ProcessReading> read_process(const std::string& procfs, Pid pid) {
   ProcessReading reading{.process = {.pid = pid}};
   Process& process = reading.process;

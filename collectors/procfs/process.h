@@ -29,10 +29,6 @@ Result<Pid> read_thread_group(const std::string& procfs, Pid thread);
 // Fails as Absent when the process is gone. Cgroup paths are as the kernel shows them to the agent.
 Result<ProcessReading> read_process(const std::string& procfs, Pid pid);
 
-// Reads again only what changes while a process runs: its memory, and how many files it has open. The rest,
-// which takes two thirds of the system calls, stays as in `last`.
-Result<ProcessReading> update_usage(const std::string& procfs, ProcessReading last);
-
 // Hundreds of processes fail alike, and a status page may not show pids.
 Error without_pid(Error error, Pid pid);
 

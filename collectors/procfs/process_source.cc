@@ -86,10 +86,6 @@ bool TrackedProcess::has_more_files_than_contexts() const {
   return descriptors.value() && descriptors.value()->uverbs.size() > listed;
 }
 
-// While no object comes or goes, the holders are the same processes, and a brief sample reads only their
-// usage. But prlimit or a move to another cgroup raises no event, so every fourth sample reads everything.
-constexpr int kMostBriefSamples = 3;
-
 uint64_t distance(Count a, Count b) { return std::max(a, b).value_or(0) - std::min(a, b).value_or(0); }
 
 // What the holders of one device add up to.
@@ -127,10 +123,7 @@ class ProcessSource final : public Source {
  public:
   // Finds the holders, and reads their cheap files.
   void find_holders(Sample& sample) override {
-    if (!sample.is_recount) {
-      take_device_names(sample);
-      brief_samples_ = sample.is_quiet && brief_samples_ < kMostBriefSamples ? brief_samples_ + 1 : 0;
-    }
+    if (!sample.is_recount) take_device_names(sample);
     finder_.name_creators(sample);
     std::set<Pid> pids = finder_.found();
     for (const SampledDevice& device : sample.devices) {
@@ -190,19 +183,10 @@ class ProcessSource final : public Source {
     uverbs_names_ = std::move(uverbs_names);
   }
 
-  std::optional<ProcessReading> reading_to_update(Pid pid) const {
-    const auto known = processes_.find(pid);
-    if (brief_samples_ == 0 || known == processes_.end() || !known->second.reading.errors.empty())
-      return std::nullopt;
-    return known->second.reading;
-  }
-
   void read_cheap_files(Sample& sample, const std::set<Pid>& pids) {
     for (const Pid pid : pids) {
       const Subject subject = process_file("status", pid);
-      const auto read = [procfs = sample.options.paths.procfs, pid, last = reading_to_update(pid)] {
-        return last ? update_usage(procfs, *last) : read_process(procfs, pid);
-      };
+      const auto read = [procfs = sample.options.paths.procfs, pid] { return read_process(procfs, pid); };
       sample.attempt(subject, read, [this, &sample, subject, pid](Reading<ProcessReading> reading) {
         sample.note(subject, reading.errors);
         take_reading(pid, std::move(reading.value));
@@ -419,7 +403,6 @@ class ProcessSource final : public Source {
   UverbsNames uverbs_names_;
   std::map<Pid, TrackedProcess> processes_;
   std::set<Pid> moved_in_recount_;
-  int brief_samples_ = 0;  // In a row, this one included.
   uint64_t renames_ = 0;
   uint64_t searches_ = 0;
   Schedule sharing_{kOnce};

@@ -1,6 +1,7 @@
 // What the sampler takes from the system other than files. Tests put their own in its place.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <map>
@@ -37,6 +38,13 @@ class Wakeup {
     changed_.notify_all();
   }
 
+  // The same, and asks that polls begin again after a rest.
+  void stir() {
+    is_stirred_ = true;
+    interrupt();
+  }
+  bool take_stir() { return is_stirred_.exchange(false); }
+
   // Returns early on a request, an interruption or a stop.
   void wait_until(TimePoint time, const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
@@ -55,6 +63,7 @@ class Wakeup {
   std::condition_variable_any changed_;
   bool requested_ = false;
   bool is_interrupted_ = false;
+  std::atomic<bool> is_stirred_ = false;
 };
 
 // Bounded, so that a flood of events between two samples cannot grow the agent.
@@ -201,6 +210,11 @@ class FailureHooks {
   virtual Count changes() = 0;
   // Rises whenever such an object goes, unless the kernel skipped the hook.
   virtual Count releases() = 0;
+
+  // The alarm rings once, at the next of those changes or at the next change of any network interface's link,
+  // and hands over an event of kAlarmEventBytes. Setting it fails where the kernel cannot tell of both.
+  virtual bool set_alarm() = 0;
+  virtual uint64_t alarm_rang_ns() = 0;  // 0 while it is set.
 
   virtual std::optional<WatchedContext> watched_context(Pid pid, int descriptor) = 0;
 

@@ -96,6 +96,13 @@ class Sample {
   // From BPF, and empty without it.
   Count changes;          // Rises whenever an object of user space comes or goes.
   bool is_quiet = false;  // `changes` has not risen since the last poll or sample, and no call failed.
+  bool is_brief = false;  // Who holds what is taken over from the last sample, and not read.
+  bool may_rest = false;  // No poll is needed after this one until the Wakeup is stirred.
+  struct Period {
+    double from = 0;  // Unix times.
+    double to = 0;
+  };
+  std::optional<Period> links_were_calm;  // No network interface's link changed in it.
   FindWatchedContext watched_context;       // For the sampler's thread only.
   std::function<bool(Pid)> reads_rings_of;  // Whether each failed work request of that process would be seen.
   std::map<Pid, uint64_t> mapping_counts;   // By the census, which spares reading /proc/PID/maps.
@@ -122,6 +129,13 @@ class Source {
  public:
   virtual ~Source() = default;
 
+  // Before a sample that may be brief: clears `is_brief` at any sign that who holds what has changed. It is
+  // the hooks' source that sets it.
+  virtual void look_for_change(Sample& /*sample*/) {}
+
+  // Loads what takes much memory for a moment, before the hooks' maps take theirs.
+  virtual void prepare(Sample& /*sample*/) {}
+
   // Counts each device's objects.
   virtual void count(Sample& /*sample*/) {}
 
@@ -141,7 +155,7 @@ class Source {
   // Does the reads that open a device or send firmware commands. The plan says which are safe and needed.
   virtual void complete(Sample& /*sample*/, const Plan& /*plan*/) {}
 
-  // Between samples, about once a second: fills in each device's `now` with the totals that are cheap to
+  // Between samples, about once a second unless all is at rest: fills in each device's `now` with the totals that are cheap to
   // read. They feed the peaks, and a jump in them brings a sample forward.
   virtual void poll(Sample& /*sample*/) {}
 };

@@ -16,11 +16,11 @@ struct queue_pair {
 };
 
 // By context and QP number. An entry is believed only for a QP that is here.
-GROWING_MAP(queue_pairs, 65536, struct object_key, struct queue_pair);
+GROWING_MAP(queue_pairs, 32768, struct object_key, struct queue_pair);
 
 // By `program` and slot. A process's slots are from 1 up, so that all of its rings can be found.
 enum { kMostRings = 4096 };
-GROWING_MAP(rings, 32768, struct object_key, struct ring);
+GROWING_MAP(rings, 8192, struct object_key, struct ring);
 
 // `reader` is the task whose memory it is, or null for the current one.
 RING_FUNCTION __u32 read_ring_word(void* reader, __u64 address) {

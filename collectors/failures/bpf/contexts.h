@@ -5,16 +5,13 @@
 // agent also reads these counts to tell whose the DEVX queues are.
 #pragma once
 
+#include "collectors/failures/bpf/changes.h"
 #include "collectors/failures/bpf/requests.h"
 
-MAP(changes, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);   // Rises whenever an object of user space comes or goes.
-MAP(releases, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);  // Rises whenever one goes.
-
-// Nothing is ever pushed out of these. The agent removes the entries of processes that have ended, and gives
-// a node with many CPUs larger maps.
-MAP(contexts, BPF_MAP_TYPE_HASH, 8192, struct descriptor_key, struct watched_context);
-MAP(holdings, BPF_MAP_TYPE_HASH, 8192, struct holder_key, struct held_objects);  // The sum of contexts.
-GROWING_MAP(processes, 16384, __u32, struct rdma_process);
+// Nothing is ever pushed out of these. The agent removes the entries of processes that have ended.
+GROWING_MAP(contexts, 8192, struct descriptor_key, struct watched_context);
+MAP(holdings, BPF_MAP_TYPE_HASH, 4096, struct holder_key, struct held_objects);  // The sum of contexts.
+GROWING_MAP(processes, 8192, __u32, struct rdma_process);
 
 // An exec replaces the memory that the rings were in, and raises self_exec_id.
 static __always_inline __u64 program_of(struct task_struct* task) {
@@ -76,7 +73,7 @@ static __noinline struct watched_context* context_of(const struct request* reque
   bpf_map_update_elem(&contexts, &key, &kEmpty, BPF_NOEXIST);
   context = bpf_map_lookup_elem(&contexts, &key);
   if (context == NULL) {
-    raise_count(&changes);  // The map is full, and only changes make the agent sweep it.
+    note_change();  // The map is full, and only changes make the agent sweep it.
     return NULL;
   }
   context->first_seen_ns = bpf_ktime_get_boot_ns();

@@ -55,7 +55,8 @@ enum {
   kMostCgroupLevels = 16,
   kCgroupNamesBytes = 2048,
   kCgroupNameBytes = 256,
-  kMostRepeatingFailures = 4096
+  kMostRepeatingFailures = 4096,
+  kAlarmEventBytes = 8  // The only event that is no failure_event.
 };
 
 static const __u32 kOtherPeers = 1U << 31;

@@ -9,7 +9,7 @@
 #include "collectors/failures/bpf/cgroups.h"
 #include "collectors/failures/bpf/contexts.h"
 
-SHORT_LIVED_MAP(notes, 4096, __u32, struct refusal_note);  // By thread.
+SHORT_LIVED_MAP(notes, 512, __u32, struct refusal_note);  // By thread.
 
 static __always_inline void leave_note(struct refusal_note* note) {
   const __u32 thread = current_thread();
@@ -44,7 +44,7 @@ int BPF_PROG(on_capable, int capability, bool granted) {
 
 SEC("fexit/rdmacg_try_charge")
 int BPF_PROG(on_cgroup_charge, void* charged, struct rdmacg_device* device, int resource) {
-  raise_count(&changes);
+  note_change();
   // The result comes after the arguments. The helper, where there is one, also copes with a further argument.
   __u64 result = ctx[3];
   if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_func_ret)) bpf_get_func_ret(ctx, &result);
@@ -60,7 +60,7 @@ int BPF_PROG(on_cgroup_charge, void* charged, struct rdmacg_device* device, int 
 // these two hooks also see the old write() ABI, and all that a process leaves behind when it exits.
 SEC("fentry/rdmacg_uncharge")
 int BPF_PROG(on_cgroup_uncharge) {
-  raise_count(&changes);
+  note_change();
   raise_count(&releases);
   return 0;
 }

@@ -8,18 +8,19 @@
 #include "collectors/failures/bpf/requests.h"
 
 // A QP, a CQ, an SRQ or an object of DEVX, on any driver.
+// With 24 bytes, an entry of its map takes 96 of the kernel's memory. With more it would take 128.
 struct queue {
-  __u64 bytes;  // On mlx5 only.
-  __u8 kind;    // An enum held_kind. HELD_KINDS for a DEVX object that is no queue.
-  __u8 is_sized;
+  __u64 bytes;    // On mlx5 only.
+  __u8 kind : 5;  // An enum held_kind. HELD_KINDS for a DEVX object that is no queue.
+  __u8 is_sized : 1;
+  __u8 is_devx : 1;
+  __u8 is_connected : 1;  // Then the map `queue_pairs` has it too.
+  __u8 port;
   __u16 ring;    // Of a CQ: its slot in the map `rings`. 0 if it cannot be read.
   __u32 number;  // That of a QP, of mlx5's CQ or of a umem.
   // Of a QP: the handles of its CQs, or with DEVX their numbers.
   __u32 send_cq;
   __u32 receive_cq;
-  __u8 is_devx;
-  __u8 port;
-  __u8 is_connected;  // Then the map `queue_pairs` has it too.
 };
 
 enum { kSendBlockBytes = 64, kReceiveSegmentBytes = 16 };

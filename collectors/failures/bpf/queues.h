@@ -6,11 +6,11 @@
 #include "collectors/failures/bpf/mlx5_queues.h"
 
 // By context and handle, since a call that changes or destroys an object gives no more.
-GROWING_MAP(queues, 131072, struct object_key, struct queue);
+GROWING_MAP(queues, 65536, struct object_key, struct queue);
 
 // DEVX commands name objects by their numbers. For a umem this has the address, and for a CQ the ring's slot.
 enum { kUmemNumber = 0, kCqNumber = 1 << 24 };
-GROWING_MAP(mlx5_numbers, 65536, struct object_key, __u64);
+GROWING_MAP(mlx5_numbers, 16384, struct object_key, __u64);
 
 static __always_inline struct object_key key_in(const struct watched_context* context, __u32 number) {
   return (struct object_key){context->first_seen_ns, current_pid(), number};
@@ -296,7 +296,7 @@ __noinline __u32 follow_object(void) {
     note_unread_ring();
     return 0;
   }
-  raise_count(&changes);
+  note_change();
   if (request->is_umem) {
     follow_umem(context, request);
   } else if (request->call == CALL_RESIZE_CQ) {

@@ -6,12 +6,6 @@
 #include "collectors/failures/bpf/limit_checks.h"
 #include "collectors/failures/bpf/setbacks.h"
 
-// It holds about a thousand events, and the agent empties it as they come.
-struct {
-  __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, 512 << 10);
-} events SEC(".maps");
-
 // The agent removes those that have gone quiet.
 MAP(repeats, BPF_MAP_TYPE_HASH, kMostRepeatingFailures, struct failure_key, struct repeat_count);
 MAP(dropped, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);

@@ -10,6 +10,7 @@
 
 const volatile struct hook_settings settings SEC(".rodata.settings");
 
+// The sizes are for a small node. size_maps_for_cpus() in hooks.cc raises them for a large one.
 #define MAP(name, map_type, entries, key_type, value_type) \
   struct {                                                 \
     __uint(type, map_type);                                \
@@ -18,7 +19,7 @@ const volatile struct hook_settings settings SEC(".rodata.settings");
     __type(value, value_type);                             \
   } name SEC(".maps")
 
-// It takes memory only for the entries that it has. A kprobe must not use one: before Linux 6.1 the kernel
+// It takes 16 bytes for each entry that it may have, and the rest only for those that it has. A kprobe must not use one: before Linux 6.1 the kernel
 // then writes a warning to its log.
 #define GROWING_MAP(name, entries, key_type, value_type) \
   struct {                                               \

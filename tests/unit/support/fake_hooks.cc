@@ -76,6 +76,11 @@ class FakeKernelHooks::Attached final : public FailureHooks {
   SkippedHooks skipped() override { return kernel_.skipped; }
   Count releases() override { return kernel_.releases; }
   void forget_ended_processes() override {}
+  bool set_alarm() override {
+    kernel_.alarm_rang_ns = 0;
+    return kernel_.has_alarm;
+  }
+  uint64_t alarm_rang_ns() override { return kernel_.alarm_rang_ns; }
 
  private:
   FakeKernelHooks& kernel_;

@@ -23,6 +23,8 @@ class FakeKernelHooks {
   std::optional<Error> refusal;
   std::atomic<uint64_t> changes = 0;
   uint64_t releases = 0;
+  bool has_alarm = false;
+  std::atomic<uint64_t> alarm_rang_ns = 0;
   SkippedHooks skipped;
   FailureHooks::Progress progress;                         // Of every process.
   std::map<std::pair<Pid, int>, WatchedContext> contexts;  // By process and descriptor.
