@@ -1,6 +1,6 @@
 #include "analysis/selection.h"
-#include "analysis/usage/owner.h"
 
+#include "analysis/usage/owner.h"
 #include "analysis/usage/owner_table.h"
 #include "analysis/usage/process_limits.h"
 #include "base/text.h"
@@ -12,6 +12,15 @@ bool has_to_do_with(const Selection& selection, const std::string& device) {
   const auto uses_it = [&](const OwnerReport& owner) { return owner.usage.contains(device); };
   return std::ranges::any_of(selection.owners, uses_it) ||
          find_by(selection.failures, &Event::device, device) != nullptr;
+}
+
+void leave_out_other_devices(std::vector<OwnerReport>& owners, const Filter& filter) {
+  if (filter.devices.empty()) return;
+  for (OwnerReport& owner : owners) {
+    std::erase_if(owner.usage, [&](const auto& named) { return !filter.has_device(named.first); });
+    std::erase_if(owner.limits, [&](const LimitUse& limit) { return !filter.has_device(limit.device); });
+  }
+  std::erase_if(owners, [](const OwnerReport& owner) { return owner.usage.empty(); });
 }
 
 // Commas, spaces and line ends all separate, as the list may come from `$(squeue -ho %A)`.
@@ -49,16 +58,19 @@ Result<std::string> parse_pods(std::string_view text) {
 }
 
 bool Filter::matches(const Owner& owner) const {
-  return (job.empty() || is_of_job(owner, job)) && (pod.empty() || is_of_pod(owner, pod));
+  return (job.empty() || is_of_job(owner, job)) && (pod.empty() || is_of_pod(owner, pod)) &&
+         (pod_namespace.empty() || pod_namespace == owner.pod_namespace);
 }
 
 bool Filter::matches(const ProcessReport& process) const {
-  return matches(process.owner) && (!uid || uid == process.facts.uid) && (!pid || pid == process.facts.pid);
+  const auto is_used = [&](const std::string& device) { return process.shares.contains(device); };
+  return matches(process.owner) && (!uid || uid == process.facts.uid) && (!pid || pid == process.facts.pid) &&
+         (devices.empty() || std::ranges::any_of(devices, is_used));
 }
 
 bool Filter::matches(const Event& failure) const {
   return matches(failure.owner) && (!uid || uid == failure.uid) && (!pid || pid == failure.pid) &&
-         (!since || failure.last_time >= *since);
+         (!since || failure.last_time >= *since) && has_device(failure.device);
 }
 
 std::vector<DeviceEvent> device_events_for(const Filter& filter, std::span<const DeviceEvent> events,
@@ -67,6 +79,7 @@ std::vector<DeviceEvent> device_events_for(const Filter& filter, std::span<const
   constexpr double kLongestDelaySeconds = 60;
   std::vector<DeviceEvent> picked;
   for (DeviceEvent event : events) {
+    if (!filter.has_device(event.device)) continue;
     if (filter.since && event.until && *event.until < *filter.since) continue;
     // The users are known by their owner and uid, so any of them may have been the process with that pid.
     std::erase_if(event.users, [&](const DeviceUser& user) {
@@ -108,13 +121,15 @@ Selection selection_of(const Report& report, const Filter& filter) {
   Selection selection{.report = report,
                       .filter = filter,
                       .owners = filter.picks_processes() ? owners_of(report, matches) : report.owners};
+  leave_out_other_devices(selection.owners, filter);
   for (const ProcessReport& process : report.processes) {
     if (matches(process)) selection.processes.push_back(&process);
   }
   std::ranges::copy_if(report.recent.events, std::back_inserter(selection.failures), matches);
   selection.device_events = device_events_for(filter, report.recent.device_events, selection.failures);
   for (const DeviceReport& device : report.devices) {
-    if (!filter.picks_processes() || has_to_do_with(selection, device.name))
+    if (filter.has_device(device.name) &&
+        (!filter.picks_processes() || has_to_do_with(selection, device.name)))
       selection.devices.push_back(&device);
   }
   return selection;

@@ -1,7 +1,8 @@
-// The part of a report that is about one job, pod, user or process.
+// The part of a report that is about one job, pod, user, process or device.
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 
 #include "model/report.h"
@@ -15,10 +16,17 @@ struct Filter {
   std::optional<uint32_t> uid;
   std::optional<Pid> pid;
   std::optional<double> since;  // Concerns only failures.
+  std::string pod_namespace;    // In place of `pod`: all of its pods.
+  std::set<std::string> devices;
 
-  bool picks_processes() const { return names_workload() || uid || pid; }
+  bool picks_processes() const { return names_workload() || !pod_namespace.empty() || uid || pid; }
+  bool picks_a_part() const { return picks_processes() || !devices.empty(); }
   bool names_workload() const { return !job.empty() || !pod.empty(); }
-  bool matches(const Owner& owner) const;  // By the job and the pod alone.
+  // What names no device, such as a failure to find one, may concern any.
+  bool has_device(const std::string& name) const {
+    return devices.empty() || name.empty() || devices.contains(name);
+  }
+  bool matches(const Owner& owner) const;  // By the job, the pod and the namespace alone.
   bool matches(const ProcessReport& process) const;
   bool matches(const Event& failure) const;
 };

@@ -169,9 +169,12 @@ std::string filter_text(const Filter& filter) {
   std::vector<std::string> parts;
   if (!filter.job.empty()) parts.push_back("job " + printable(filter.job));
   if (!filter.pod.empty()) parts.push_back("pod " + printable(filter.pod));
+  if (!filter.pod_namespace.empty()) parts.push_back("the pods of " + printable(filter.pod_namespace));
   if (filter.uid) parts.push_back(fmt::format("uid {}", *filter.uid));
   if (filter.pid) parts.push_back(fmt::format("pid {}", *filter.pid));
-  return list_text(parts);
+  if (filter.devices.empty()) return list_text(parts);
+  const std::string devices = printable(list_text({filter.devices.begin(), filter.devices.end()}));
+  return parts.empty() ? devices : list_text(parts) + " on " + devices;
 }
 
 std::string no_device_text(bool all_devices_excluded) {

@@ -48,7 +48,7 @@ std::string use_text(const LimitUse& use);
 // "3 minutes"
 std::string duration_text(double seconds);
 
-// "job 42 and uid 1000"
+// "job 42 and uid 1000 on mlx5_0"
 std::string filter_text(const Filter& filter);
 
 std::string no_device_text(bool all_devices_excluded);

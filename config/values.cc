@@ -18,21 +18,22 @@ struct Unit {
   double factor;
 };
 
-constexpr std::array<Unit, 5> kTimeUnits{{{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}}};
-constexpr std::array<Unit, 14> kSizeUnits{{{"", 1},
-                                           {"b", 1},
-                                           {"kb", 1e3},
-                                           {"mb", 1e6},
-                                           {"gb", 1e9},
-                                           {"tb", 1e12},
-                                           {"kib", 0x1p10},
-                                           {"mib", 0x1p20},
-                                           {"gib", 0x1p30},
-                                           {"tib", 0x1p40},
-                                           {"ki", 0x1p10},
-                                           {"mi", 0x1p20},
-                                           {"gi", 0x1p30},
-                                           {"ti", 0x1p40}}};
+// clang-format off
+constexpr auto kTimeUnits = std::to_array<Unit>({
+    {"ms", 1e-3},
+    {"s", 1}, {"sec", 1}, {"secs", 1}, {"second", 1}, {"seconds", 1},
+    {"m", 60}, {"min", 60}, {"mins", 60}, {"minute", 60}, {"minutes", 60},
+    {"h", 3600}, {"hr", 3600}, {"hrs", 3600}, {"hour", 3600}, {"hours", 3600},
+    {"d", 86400}, {"day", 86400}, {"days", 86400},
+    {"w", 604800}, {"week", 604800}, {"weeks", 604800}});
+// A letter alone is a power of 1024, as it is to Slurm, systemd and Docker.
+constexpr auto kSizeUnits = std::to_array<Unit>({
+    {"", 1}, {"b", 1},
+    {"kb", 1e3}, {"k", 0x1p10}, {"ki", 0x1p10}, {"kib", 0x1p10},
+    {"mb", 1e6}, {"m", 0x1p20}, {"mi", 0x1p20}, {"mib", 0x1p20},
+    {"gb", 1e9}, {"g", 0x1p30}, {"gi", 0x1p30}, {"gib", 0x1p30},
+    {"tb", 1e12}, {"t", 0x1p40}, {"ti", 0x1p40}, {"tib", 0x1p40}});
+// clang-format on
 constexpr uint64_t kLargest = uint64_t{1} << 53;  // Prometheus keeps whole numbers up to here.
 
 Unexpected bad(std::string advice) { return fail(ErrorKind::Malformed, std::move(advice)); }
@@ -83,7 +84,7 @@ Result<uint64_t> parse_size(std::string_view text) {
   text = trim(text);
   const auto bytes = take_quantity(text, kSizeUnits);
   if (!bytes || !text.empty() || *bytes > static_cast<double>(kLargest))
-    return bad("write a size, such as 95GiB or 500MB");
+    return bad("write a size, such as 100M, 95GiB or 500MB");
   return static_cast<uint64_t>(*bytes);
 }
 
@@ -95,16 +96,22 @@ Result<double> parse_ratio(std::string_view text) {
   return *ratio;
 }
 
-Result<Duration> parse_duration(std::string_view text) {
-  double seconds = 0;
+Result<Seconds> parse_any_duration(std::string_view text) {
+  Seconds length{0};
   text = trim(text);
   do {
     const auto part = take_quantity(text, kTimeUnits);
     if (!part) return bad("write a time with its unit, such as 15s, 500ms or 1m30s");
-    seconds += *part;
+    length += Seconds(*part);
   } while (!text.empty());
-  if (seconds < 0.01 || seconds > 30 * 86400) return bad("write a time from 10ms to 30d");
-  return std::chrono::round<Duration>(Seconds(seconds));
+  return length;
+}
+
+Result<Duration> parse_duration(std::string_view text) {
+  const auto length = parse_any_duration(text);
+  if (!length) return fail(length.error());
+  if (length->count() < 0.01 || length->count() > 30 * 86400) return bad("write a time from 10ms to 30d");
+  return std::chrono::round<Duration>(*length);
 }
 
 Result<std::string> parse_pattern(std::string_view text) {

@@ -15,7 +15,8 @@ Result<bool> parse_switch(std::string_view text);
 Result<uint64_t> parse_count(std::string_view text, uint64_t least = 0);
 Result<uint64_t> parse_size(std::string_view text);
 Result<double> parse_ratio(std::string_view text);
-Result<Duration> parse_duration(std::string_view text);
+Result<Seconds> parse_any_duration(std::string_view text);
+Result<Duration> parse_duration(std::string_view text);  // One that makes sense for a setting.
 Result<std::string> parse_pattern(std::string_view text);
 
 // A pattern of cgroups with `{id}` in it.

@@ -83,12 +83,13 @@ std::string what_is_not_watched(const RecorderStatus& recorder) {
 
 // " for Slurm job 42", by the name that the history has if the filter picks one workload and nothing else.
 std::string whose_text(const History& history, const Filter& filter) {
-  if (!filter.picks_processes()) return {};
+  if (!filter.picks_a_part()) return {};
   std::set<std::string> names;
   for (const WorkloadHistory& workload : history.workloads) {
     if (filter.matches(workload.owner)) names.insert(workload.owner.describe());
   }
-  const bool is_one = filter.names_workload() && !filter.uid && !filter.pid && names.size() == 1;
+  const bool is_one =
+      filter.names_workload() && !filter.uid && !filter.pid && filter.devices.empty() && names.size() == 1;
   return " for " + (is_one ? *names.begin() : filter_text(filter));
 }
 

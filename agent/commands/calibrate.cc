@@ -14,6 +14,7 @@
 #include "agent/version.h"
 #include "analysis/findings/findings.h"
 #include "analysis/wording.h"
+#include "base/text.h"
 #include "config/values.h"
 
 namespace verbscope {
@@ -99,6 +100,14 @@ ExitCode print_result(const Calibration& calibration, bool as_json) {
                exit_code_for(calibration));
 }
 
+// A bare number is megabytes to Slurm and kilobytes to ulimit, so only one that can be neither is taken for
+// bytes.
+Result<uint64_t> parse_memory_cap(const std::string& text) {
+  const Count bare = parse_number(trim(text));
+  if (bare && *bare < uint64_t{1} << 24) return bad_usage("write the size with its unit, such as 500M or 4G");
+  return parse_size(text);
+}
+
 class CalibrateCommand final : public Command {
   CommandHelp help() const override {
     return {
@@ -111,13 +120,16 @@ class CalibrateCommand final : public Command {
   }
 
   void add_flags(CLI::App& app) override {
-    app.add_option("DEVICE", device_, "Such as mlx5_0")->required()->type_name("");
-    add_value(app, "--max-memory", "SIZE", max_memory_bytes_, parse_size,
-              "The most memory to take (a quarter of what is available)");
+    app.add_option("DEVICE,-d,--device", device_, "Such as mlx5_0; the flag may be left out")
+
+        ->type_name("DEVICE");
+    add_value(app, "--max-memory", "SIZE", max_memory_bytes_, parse_memory_cap,
+              "The most memory to take, such as 4G (a quarter of what is available)");
     add_json_flag(app, json_);
   }
 
   Result<void> validate(const Invocation& invocation) const override {
+    if (device_.empty()) return bad_usage("the DEVICE is required, as in `verbscope calibrate mlx5_0`.");
     if (!invocation.replay.empty())
       return bad_usage("calibrate measures the device itself; leave out --replay.");
     return {};

@@ -5,7 +5,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include "agent/commands/command.h"
 #include "agent/node/current_state.h"
 #include "analysis/findings/device_event_text.h"
 #include "analysis/findings/findings.h"

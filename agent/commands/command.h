@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "agent/invocation.h"
-#include "analysis/selection.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's header is slow to compile.
 class App;
@@ -40,17 +39,6 @@ class Command {
   virtual ExitCode run(const Invocation& invocation) const = 0;
 };
 
-// A command that takes --job, --pod, --user, --pid and --since.
-class FilteredCommand : public Command {
- public:
-  void add_flags(CLI::App& app) override;
-  Result<void> validate(const Invocation& invocation) const override;
-  const Filter& filter() const { return filter_; }
-
- private:
-  Filter filter_;
-};
-
 // Each is in the file of its name, and in the list in command_line.cc.
 std::unique_ptr<Command> calibrate_command();
 std::unique_ptr<Command> check_command();
@@ -73,8 +61,8 @@ ExitCode complain(const Error& error, ExitCode code);
 
 inline Unexpected bad_usage(std::string message) { return fail(ErrorKind::Malformed, std::move(message)); }
 
-// Declares a flag or an operand, and calls `take` with each of its values. The message of an error says what
-// to write instead.
+// Declares a flag or an operand, and calls `take` with each of its values. `name` may be a list, such as
+// "-j,--job". The message of an error says what to write instead.
 CLI::Option* add_checked(CLI::App& app, const char* name, const char* placeholder, const char* help,
                          bool may_repeat, std::function<Result<void>(const std::string&)> take);
 
@@ -94,20 +82,12 @@ CLI::Option* add_values(CLI::App& app, const char* name, const char* placeholder
   });
 }
 
+// --json, and kubectl's -o json.
 void add_json_flag(CLI::App& app, bool& json);
 
 // A validator for CLI11. An empty name comes from a shell variable that is not set.
 std::string refuse_empty_name(const std::string& path);
 
-Result<Pid> parse_pid(std::string_view text);
 Result<uint32_t> parse_user(const std::string& text);
-
-// A length of time before `now`, or a local time.
-Result<double> parse_since(const std::string& text, double now);
-
-bool is_array_task(std::string_view job);
-
-// No cgroup has the name of a Slurm array's task, such as 42_7, unless the site has job patterns of its own.
-Result<void> refuse_array_task(std::string_view flag, std::string_view job, const Settings& settings);
 
 }  // namespace verbscope

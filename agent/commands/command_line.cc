@@ -1,18 +1,18 @@
 #include "agent/commands/command_line.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
 
 #include "agent/commands/check.h"
-#include "agent/commands/command.h"
 #include "agent/daemon/signals.h"
 #include "agent/http/service.h"
 #include "agent/log.h"
 #include "agent/node/pattern_warnings.h"
 #include "agent/render/terminal.h"
 #include "agent/version.h"
+#include "base/text.h"
 #include "config/config_file.h"
 #include "config/http_config.h"
 #include "config/keys.h"
@@ -95,9 +95,14 @@ HelpRows help_rows_of(const CLI::App& command) {
   HelpRows rows;
   for (const CLI::Option* option : command.get_options()) {
     if (option->get_group().empty()) continue;  // A setting, or a command's own --help.
+    std::vector<std::string> names;
+    if (option->get_positional() && !option->nonpositional()) names.push_back(option->get_name());
+    for (const std::string& letter : option->get_snames()) names.push_back("-" + letter);
+    for (const std::string& word : option->get_lnames()) names.push_back("--" + word);
     const std::string value = option->get_items_expected_max() > 0 ? " " + option->get_type_name() : "";
     // The library adds the name of a check to the type's, after a colon.
-    rows.emplace_back(option->get_name() + value.substr(0, value.find(':')), option->get_description());
+    rows.emplace_back(fmt::format("{}{}", fmt::join(names, ", "), value.substr(0, value.find(':'))),
+                      option->get_description());
   }
   return rows;
 }
@@ -114,6 +119,47 @@ std::string spellings_of(const Key& key) {
     if (key.shape == Shape::Switch) names += fmt::format(",--no-{}{{false}}", flag);
   }
   return names;
+}
+
+// What to write for a flag that other tools have, in a command that lacks it.
+struct Habit {
+  std::string_view command;  // Empty for any.
+  std::string_view flags;    // With commas.
+  std::string_view advice;
+};
+
+constexpr auto kHabits = std::to_array<Habit>({
+    {"fit", "-n,--ntasks,-N,--nodes",
+     "It checks one node; write --processes N for the number to start on it, and a pod as NAMESPACE/NAME."},
+    {"check", "-d,--device", "Write --devices.include NAME."},
+    {"metrics", "-d,--device", "Write --devices.include NAME."},
+    {"snapshot", "-o,--output", "Write `verbscope snapshot FILE`."},
+    {"job", "-S,--since,--starttime,-d,--device,-u,--user,--pod", "`verbscope why` does."},
+    {"why", "-E,--endtime,-U,--until", "It lists the newest failures first, from --since until now."},
+    {"why", "--lines,--tail", "The newest failures come first; for fewer, write --since 1h."},
+    {"why", "-A,--all-namespaces,-a,--allusers",
+     "Without a filter it lists everybody's failures on this node."},
+    {"", "-f,--follow,--watch", "`verbscope top` shows changes and failures as they happen."},
+    {"", "--me", "Write --user \"$USER\" after why, status or top."},
+});
+
+std::string unexpected_text(std::string_view command, const std::string& word) {
+  const std::string flag = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
+  if (command.empty() && !word.starts_with('-')) {
+    const bool is_workload = contains(word, "/") || (!word.empty() && parse_number(word.substr(0, 1)));
+    return fmt::format(
+        "there is no command {}. {}", word,
+        is_workload ? fmt::format("Try `verbscope why {}`.", word) : "`verbscope help` lists them.");
+  }
+  if (command.empty())
+    return fmt::format("{} is no flag of the agent. Name a command, or see `verbscope help`.", flag);
+  for (const Habit& habit : kHabits) {
+    if ((habit.command.empty() || habit.command == command) &&
+        std::ranges::count(split(habit.flags, ','), flag) > 0)
+      return fmt::format("{} does not take {}. {}", command, flag, habit.advice);
+  }
+  return fmt::format("{0} does not take {1}. See `verbscope help {0}`.", command,
+                     word.starts_with('-') ? flag : word);
 }
 
 class Parser {
@@ -137,8 +183,7 @@ class Parser {
     } catch (const CLI::CallForVersion&) {
       return CommandLine{.text = fmt::format("verbscope {}\n", kVersion)};
     } catch (const CLI::ParseError& error) {
-      const std::string message = error.what();
-      return bad_usage(message.ends_with('.') ? message : message + ". See `verbscope --help`.");
+      return bad_usage(complaint_about(error));
     }
     if (help_->parsed()) return help_on_topic();
     for (auto& [subcommand, command] : commands_) {
@@ -153,8 +198,20 @@ class Parser {
   }
 
  private:
+  // An unknown flag comes first, since its value is then taken for an operand, and is refused as that.
+  std::string complaint_about(const CLI::ParseError& error) const {
+    const std::vector<CLI::App*> named = app_.get_subcommands();
+    const std::string command = named.empty() ? "" : named.front()->get_name();
+    std::vector<std::string> unexpected = app_.remaining(true);
+    std::erase(unexpected, "--");
+    if (!unexpected.empty()) return unexpected_text(command, unexpected.front());
+    const std::string message = error.what();
+    if (message.ends_with('.')) return message;
+    return fmt::format("{}. See `verbscope help{}`.", message, command.empty() ? "" : " " + command);
+  }
+
   const CLI::Option* find_flag(const std::string& word) const {
-    if (!word.starts_with("--")) return nullptr;
+    if (!word.starts_with('-')) return nullptr;
     const std::string name = word.substr(0, word.find('='));
     for (const auto& [subcommand, command] : commands_) {
       if (const CLI::Option* option = subcommand->get_option_no_throw(name)) return option;
@@ -177,7 +234,8 @@ class Parser {
       const bool is_empty = flag != nullptr && equals == word.size() - 1;
       const std::string name = word.substr(0, equals);
 
-      if (is_bare && flag->get_items_expected_min() > 0 && next.starts_with("--"))
+      if (is_bare && flag->get_items_expected_min() > 0 &&
+          (next.starts_with("--") || find_flag(next) != nullptr))
         return bad_usage(fmt::format("{0} has no value; write {0}=VALUE.", name));
       if (is_empty && flag->get_items_expected_max() == 0)
         return bad_usage(fmt::format("{0} is \"\"; write {0} with no `=`, or leave it out.", name));
@@ -185,8 +243,10 @@ class Parser {
       if (flag == replay_ && (is_empty || (is_bare && next.empty())))
         return bad_usage("--replay: the name is empty; give a file, or none for the peak file.");
 
-      words.push_back(is_empty ? name : word);
-      if (is_empty) words.emplace_back();
+      // The library would take the `=` of kubectl's -o=json for a part of the value.
+      const bool is_split = is_empty || (flag != nullptr && !is_bare && !word.starts_with("--"));
+      words.push_back(is_split ? name : word);
+      if (is_split) words.push_back(word.substr(equals + 1));
     }
     return words;
   }
@@ -205,13 +265,12 @@ class Parser {
     for (const auto& [subcommand, command] : commands_) {
       if (topic_ == command->help().name) named.push_back(subcommand);
     }
-    if (named.empty() && !topic_.empty())
-      return bad_usage(fmt::format("there is no command {}. `verbscope help` lists them.", topic_));
+    if (named.empty() && !topic_.empty()) return bad_usage(unexpected_text("", topic_));
     return CommandLine{.text = help_on(named)};
   }
 
   void add_common_flags() {
-    app_.set_version_flag("--version", kVersion, "Print the version");
+    app_.set_version_flag("-V,--version", kVersion, "Print the version");
     app_.add_option("--config.file", config_file_, fmt::format("The config file ({})", kSystemConfigFile))
         ->type_name("FILE")
         ->check(refuse_empty_name);

@@ -3,7 +3,8 @@
 
 #include <CLI/CLI.hpp>
 
-#include "agent/commands/command.h"
+#include "agent/answer/why_answer.h"
+#include "agent/commands/filter_flags.h"
 #include "agent/node/current_state.h"
 #include "agent/render/json.h"
 #include "agent/render/terminal.h"
@@ -128,6 +129,14 @@ Result<FitBasis> basis_on_node(const JobSelector& like, const Invocation& invoca
   return FitBasis{.job = *job, .is_new_job = like.pids.empty()};
 }
 
+std::optional<PastJob> past_job_on_node(const JobSelector& like, const Invocation& invocation,
+                                        const Report& now) {
+  if (like.jobs.empty() || !invocation.replay.empty()) return std::nullopt;
+  const std::string& jobs = like.jobs.front();
+  const CurrentHistory current = current_history(invocation.settings, {.job = jobs});
+  return current.stored ? past_job_in(current.stored->history, jobs, now) : std::nullopt;
+}
+
 ExitCode exit_code_of(const Fit& answer) {
   if (!answer.fits) return kCannotTell;
   return *answer.fits ? kSuccess : kFailure;
@@ -147,22 +156,25 @@ Result<Number> parse_int32(std::string_view text) {
 
 class FitCommand final : public Command {
   CommandHelp help() const override {
-    return {
-        .name = "fit",
-        .summary = "Tell whether more processes like a job's would fit on this node",
-        .example = "fit --job 4200 --processes 128",
-        .details =
-            "It uses the job's largest process as a template. --processes is the number to add on this node, "
-            "not the size of the whole job. It exits with 0 for yes, 1 for no, and 3 if it cannot tell."};
+    return {.name = "fit",
+            .operands = "[JOB | pod/NAME]",
+            .summary = "Tell whether more processes like a job's would fit on this node",
+            .example = "fit 4200 --processes 128",
+            .details =
+                "It goes by the job's processes, or by its peaks if it has ended. --processes is the number "
+                "to add on this node, "
+                "not the size of the whole job. It exits with 0 for yes, 1 for no, and 3 if it cannot tell."};
   }
 
   void add_flags(CLI::App& app) override {
-    add_value(app, "--processes", "N", request_.processes, parse_int32<uint64_t, 1>,
+    add_value(app, "--processes,--ntasks-per-node", "N", request_.processes, parse_int32<uint64_t, 1>,
               "How many more are to start on this node")
         ->required();
-    add_values(app, "--job", "ID", like_.jobs, parse_jobs, "They are like the processes of this batch job");
-    add_values(app, "--pod", "NAMESPACE/NAME", like_.pods, parse_pods, "They are like those of this pod");
-    add_values(app, "--like", "PID", like_.pids, parse_int32<Pid, 1>, "They are like this process");
+    add_values(app, "-j,--job", "ID", like_.jobs, parse_jobs,
+               "They are like the processes of this batch job");
+    add_values(app, "--pod", "NAMESPACE/NAME", like_.pods, parse_typed_pods,
+               "They are like those of this pod");
+    add_values(app, "--like,--pid", "PID", like_.pids, parse_int32<Pid, 1>, "They are like this process");
     app.add_option("--like-from", files_,
                    "Look for those in a saved snapshot. Two, of runs of different size, show how they grow")
         ->type_name("SNAPSHOT")
@@ -171,6 +183,11 @@ class FitCommand final : public Command {
     add_value(app, "--qps-per-process", "Q", request_.qps_per_process, parse_int32<uint64_t, 0>,
               "The QPs that each will have, if not as many as now");
     add_json_flag(app, json_);
+    add_workload_operands(app, operands_, "The same as --job or --pod: 4200, pod/NAME or NAMESPACE/NAME");
+    app.callback([this] {
+      for (const std::string_view job : split(operands_.job, ',')) like_.jobs.emplace_back(job);
+      for (const std::string_view pod : split(operands_.pod, ',')) like_.pods.emplace_back(pod);
+    });
   }
 
   Result<void> validate(const Invocation& invocation) const override {
@@ -180,7 +197,7 @@ class FitCommand final : public Command {
       return bad_usage(
           "--qps-per-process is not needed, as the two snapshots tell it; leave out one or the other.");
     for (const std::string& job : like_.jobs) {
-      if (auto accepted = refuse_array_task("--job", job, invocation.settings); !accepted) return accepted;
+      if (auto accepted = refuse_array_task(job, invocation.settings); !accepted) return accepted;
     }
     const size_t templates = like_.pids.size() + like_.jobs.size() + like_.pods.size();
     if (templates == 0 && files_.empty())
@@ -212,19 +229,30 @@ class FitCommand final : public Command {
     const auto current = current_state(invocation, cgroups);
     if (!current) return complain(current.error(), kBadUsage);
     const Report& now = current->report;
-    if (!basis) {
-      const auto found = basis_on_node(like_, invocation, now);
-      if (!found) return refuse_basis(found.error());
-      basis = *found;
-    }
+    if (basis) return print_fit(*basis, now);
+    const auto running = basis_on_node(like_, invocation, now);
+    if (running) return print_fit(*running, now);
 
-    const Fit answer = check_fit(*basis, now, request_);
-    return print(json_ ? fit_json(answer, *basis, now) : fit_text(answer, *basis, now, wants_colour()),
+    const std::optional<PastJob> past = past_job_on_node(like_, invocation, now);
+    if (!past) return refuse_basis(running.error());
+    if (request_.qps_per_process) {
+      return complain({ErrorKind::Malformed,
+                       "the job has no process now, and its peaks do not tell what one QP costs; leave out "
+                       "--qps-per-process, or give --like-from a snapshot of a run."},
+                      kBadUsage);
+    }
+    return print_fit(basis_of(*past), now);
+  }
+
+  ExitCode print_fit(const FitBasis& basis, const Report& now) const {
+    const Fit answer = check_fit(basis, now, request_);
+    return print(json_ ? fit_json(answer, basis, now) : fit_text(answer, basis, now, wants_colour()),
                  exit_code_of(answer));
   }
 
   FitRequest request_;
   JobSelector like_;
+  Filter operands_;
   std::vector<std::string> files_;
   bool json_ = false;
 };

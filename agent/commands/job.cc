@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "agent/commands/filter_flags.h"
 #include "agent/commands/node_choice.h"
 #include "agent/render/json.h"
 #include "agent/render/terminal.h"
@@ -36,16 +37,23 @@ class JobCommand final : public Command {
   }
 
   void add_flags(CLI::App& app) override {
-    add_value(app, "ID", "", filter_.job, parse_jobs,
-              "The job's id, an array's id or task, a list, or a name")
-        ->required();
+    const auto add_jobs = [this](const std::string& text) {
+      return parse_jobs(text).map([&](const std::string& jobs) { add_names(filter_.job, jobs); });
+    };
+    add_checked(app, "ID", "", "The job's id, an array's id or task, a list, or a name", true, add_jobs)
+        ->expected(1, -1)
+        ->allow_extra_args();
+    add_checked(app, "-j,--job,--jobs", "ID", "The same", true, add_jobs);
     app.add_flag("--hide-others", hides_others_,
                  "Name no other job or program, for a report that goes to the job's user");
-    nodes_.add_flags(app, false);
+    nodes_.add_flags(app);
     add_json_flag(app, json_);
   }
 
   Result<void> validate(const Invocation& invocation) const override {
+    if (filter_.job.empty()) return bad_usage("the job's ID is required, as in `verbscope job 4200`.");
+    if (filter_.job.starts_with("pod/"))
+      return bad_usage("no peaks are kept of pods; `verbscope why pod/NAME` has their failures.");
     if (!invocation.replay.empty())
       return bad_usage(
           "a snapshot has no peaks of jobs; leave out --replay, or use `verbscope status --job`.");

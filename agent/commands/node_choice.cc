@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "agent/commands/filter_flags.h"
 #include "agent/fleet/prometheus.h"
 #include "agent/fleet/slurm.h"
 #include "agent/render/terminal.h"
@@ -17,7 +18,27 @@
 namespace verbscope {
 namespace {
 
-using SlurmJobs = Result<std::vector<SlurmJob>>;
+// Both are empty if Slurm was not asked.
+struct SlurmAnswer {
+  std::vector<SlurmJob> jobs;
+  std::optional<Error> fault;
+};
+
+// Whether the nodes can be asked without Slurm, which then only tells what a name or an array stands for.
+enum class SlurmRole { NamesTheNodes, ExplainsTheId };
+
+SlurmAnswer ask_slurm(const Filter& filter, bool is_raw_id, SlurmRole role, const Settings& settings) {
+  const bool is_optional = role == SlurmRole::ExplainsTheId;
+  if (filter.job.empty() || (is_raw_id && is_optional)) return {};
+  // An answer that can do without Slurm must not wait long for a controller that is down.
+  const std::chrono::seconds patience(is_optional ? 3 : 20);
+  auto jobs = find_slurm_jobs({filter.job, is_raw_id, settings.http_timeout.value_or(patience)});
+  return jobs ? SlurmAnswer{.jobs = std::move(*jobs)} : SlurmAnswer{.fault = jobs.error()};
+}
+
+Unexpected nodes_unknown(const Error& of_slurm) {
+  return fail(of_slurm.kind, of_slurm.message + "; --nodes or --prometheus.url can name the nodes.");
+}
 
 std::set<std::string> nodes_of(const std::vector<SlurmJob>& jobs) {
   std::set<std::string> nodes;
@@ -29,6 +50,7 @@ std::set<std::string> nodes_of(const std::vector<SlurmJob>& jobs) {
 // minutes apart, so the controller's is no further than that from this one.
 Filter narrowed_to(const std::vector<SlurmJob>& jobs, Filter filter) {
   constexpr double kMostSkewSeconds = 300;
+  if (jobs.empty()) return filter;
   std::vector<std::string> ids;
   for (const SlurmJob& job : jobs) ids.insert(ids.end(), job.ids.begin(), job.ids.end());
   filter.job = fmt::format("{}", fmt::join(ids, ","));
@@ -100,24 +122,35 @@ void doubt_unknown_peers(WholeJob& job) {
                   list_text({unknown.begin(), unknown.end()}, 4)));
 }
 
+bool is_for_one_node(const Filter& filter) { return filter.uid || filter.pid || !filter.devices.empty(); }
+
+// What this node's answer has to say of those that were not asked.
+std::vector<std::string> notes_on_other_nodes(const SlurmAnswer& slurm, SlurmRole role) {
+  if (const size_t nodes = nodes_of(slurm.jobs).size(); nodes > 1)
+    return {fmt::format("This is only one node, and the job had {}. `--all-nodes` asks them all.", nodes)};
+  if (!slurm.fault || role != SlurmRole::NamesTheNodes) return {};
+  return {fmt::format("No other node was asked: {}. `--nodes` or `--prometheus.url` can name them.",
+                      printable(slurm.fault->message))};
+}
+
 // The nodes are those of `list`, or else Slurm's, or else those that Prometheus knows.
-Result<WholeJob> ask_other_nodes(const Settings& settings, const Filter& typed, const std::string& list,
-                                 const std::string& pod_namespace, const SlurmJobs& slurm, AnswerForm form) {
+Result<NodesAnswer> ask_other_nodes(const Settings& settings, const Filter& typed, const std::string& list,
+                                    const std::vector<SlurmJob>& jobs, AnswerForm form) {
   const auto http = load_http_config(settings.http_config_file);
   if (!http) return bad_usage(http.error().message);
   const double asked_at = unix_time();
-  const Filter filter = slurm ? narrowed_to(*slurm, typed) : typed;
-  const PrometheusQuestion of_prometheus{filter, pod_namespace, settings, *http};
+  const Filter filter = narrowed_to(jobs, typed);
+  const PrometheusQuestion of_prometheus{filter, settings, *http};
 
   Result<std::vector<Target>> targets;
   std::vector<std::string> doubts;
-  const bool are_from_prometheus = list.empty() && !slurm;
+  const bool are_from_prometheus = list.empty() && jobs.empty();
   if (!list.empty()) {
     targets = targets_in(list);
     // One name may be that of a Service with one agent behind it.
     if (targets && targets->size() == 1) targets->front().node.clear();
-  } else if (slurm) {
-    targets = targets_of(*slurm, settings.http_timeout.value_or(std::chrono::seconds(10)));
+  } else if (!jobs.empty()) {
+    targets = targets_of(jobs, settings.http_timeout.value_or(std::chrono::seconds(10)));
   } else {
     targets = find_scraped_nodes(of_prometheus).map([&](ScrapedNodes scraped) {
       if (scraped.is_partial)
@@ -132,113 +165,104 @@ Result<WholeJob> ask_other_nodes(const Settings& settings, const Filter& typed, 
   const Result<void> stood_in = settings.prometheus_url.empty()
                                     ? Result<void>()
                                     : stand_in_for_silent_nodes(of_prometheus, *targets, *answers);
-  if (slurm && std::ranges::any_of(*slurm, &SlurmJob::lacks_earlier_runs))
+  if (std::ranges::any_of(jobs, &SlurmJob::lacks_earlier_runs))
     doubts.emplace_back(
         "It was requeued, and without accounting Slurm names only the nodes of its last run.");
-  WholeJob job(pod_namespace.empty() ? filter_text(typed) : "the pods of " + printable(pod_namespace),
-               asked_at, std::move(*answers), slurm ? times_of(*slurm) : JobTimes());
+  WholeJob job(filter_text(typed), asked_at, std::move(*answers), times_of(jobs));
   job.doubts = std::move(doubts);
-  if (slurm && !list.empty()) doubt_unasked_nodes(job, *slurm);
+  if (!list.empty()) doubt_unasked_nodes(job, jobs);
   if (!stood_in) job.remarks.push_back(stood_in.error().message + ".");
   if (are_from_prometheus) {
     job.remarks.emplace_back("These are the nodes on which Prometheus saw it use RDMA.");
     if (typed.pod.empty()) doubt_unknown_peers(job);
   }
-  return job;
+  return NodesAnswer(std::move(job));
 }
 
 }  // namespace
 
-void NodeChoice::add_flags(CLI::App& app, bool with_pods) {
+void NodeChoice::add_flags(CLI::App& app) {
   const auto parse_list = [](const std::string& text) -> Result<std::string> {
-    if (trim(text).empty()) return bad_usage("write a list such as node[001-016]");
+    // To sbatch, -N is a number of nodes.
+    if (trim(text).empty() || parse_number(text)) return bad_usage("write a list such as node[001-016]");
     return expand_hostlist(text).map([&](const auto& /*names*/) { return text; });
   };
-  add_value(app, "--nodes", "LIST", nodes_, parse_list,
+  add_value(app, "-N,--nodes,--nodelist", "LIST", nodes_, parse_list,
             "Ask these nodes' agents: node[001-016], or HOST:PORT");
   app.add_flag("--all-nodes", all_nodes_,
                "Ask all nodes that Slurm says the job had; the default where no agent has seen the job");
   app.add_flag("--raw-id", is_raw_id_, "Take the id as that of one job, and never as that of a whole array");
-  if (!with_pods) return;
-  const auto parse_namespace = [](const std::string& text) -> Result<std::string> {
-    if (!is_host(std::string(trim(text)))) return bad_usage("write the name of one namespace, such as team");
-    return std::string(trim(text));
-  };
-  add_value(app, "--namespace", "NAME", pod_namespace_, parse_namespace,
-            "Ask about all its pods, on the nodes that --prometheus.url knows");
 }
 
-bool NodeChoice::names_other_nodes(const Invocation& invocation) const {
-  return all_nodes_ || !nodes_.empty() || !pod_namespace_.empty() || invocation.names_prometheus;
+// A namespace's pods are all over the cluster, so one node's agent answers for them only where Prometheus
+// cannot.
+bool NodeChoice::names_other_nodes(const Invocation& invocation, const Filter& filter) const {
+  if (all_nodes_ || !nodes_.empty() || invocation.names_prometheus) return true;
+  const Settings& settings = invocation.settings;
+  return !filter.pod_namespace.empty() && invocation.replay.empty() &&
+         (!settings.prometheus_url.empty() || !has_trace_of_an_agent(settings));
 }
 
 Result<void> NodeChoice::validate(const Invocation& invocation, const Filter& filter) const {
-  if (!names_other_nodes(invocation)) return {};
+  if (!names_other_nodes(invocation, filter)) return {};
   const bool has_prometheus = !invocation.settings.prometheus_url.empty();
   if (!invocation.replay.empty()) return bad_usage("a snapshot is of one node; leave out --replay.");
   if (all_nodes_ && !nodes_.empty()) return bad_usage("give either --all-nodes or --nodes.");
-  if (filter.uid || filter.pid)
-    return bad_usage("other nodes tell of no users or pids; leave out --user and --pid.");
-  const std::array subjects{!filter.job.empty(), !filter.pod.empty(), !pod_namespace_.empty()};
+  if (is_for_one_node(filter))
+    return bad_usage("other nodes answer for a whole job or pod; leave out --user, --pid and --device.");
+  const std::array subjects{!filter.job.empty(), !filter.pod.empty(), !filter.pod_namespace.empty()};
   if (std::ranges::count(subjects, true) != 1)
     return bad_usage(
         "other nodes answer only about a named workload; give one of --job, --pod and --namespace.");
-  if (!pod_namespace_.empty() && (!has_prometheus || !nodes_.empty()))
+  if (!filter.pod_namespace.empty() && (!has_prometheus || !nodes_.empty()))
     return bad_usage("only Prometheus knows a namespace's pods; give --prometheus.url, and no --nodes.");
   if (filter.job.empty() && nodes_.empty() && !has_prometheus)
     return bad_usage("Slurm does not know where a pod ran; give --nodes or --prometheus.url.");
   return {};
 }
 
-Result<std::variant<OwnNode, WholeJob>> NodeChoice::ask(const Invocation& invocation, const Filter& filter,
-                                                        AnswerForm form) const {
-  const Settings& settings = invocation.settings;
-  const bool is_told_to = names_other_nodes(invocation);
-  const bool may_answer_here = !is_told_to && has_trace_of_an_agent(settings);
-  const bool has_prometheus = !settings.prometheus_url.empty();
+Result<NodesAnswer> NodeChoice::ask(const Invocation& invocation, const Filter& filter,
+                                    AnswerForm form) const {
+  return names_other_nodes(invocation, filter) ? ask_named_nodes(invocation.settings, filter, form)
+                                               : ask_whoever_knows(invocation.settings, filter, form);
+}
 
-  // A node's own answer must not wait long for a controller that is down.
-  SlurmJobs slurm = fail(ErrorKind::Unavailable, "it was not asked");
-  const bool asks_slurm = !filter.job.empty() && !(is_raw_id_ && (may_answer_here || !nodes_.empty()));
-  if (asks_slurm) {
-    const std::chrono::seconds patience(may_answer_here || !nodes_.empty() ? 3 : 20);
-    slurm = find_slurm_jobs({filter.job, is_raw_id_, settings.http_timeout.value_or(patience)});
-  }
-
-  OwnNode own{.filter = slurm ? narrowed_to(*slurm, filter) : filter};
-  if (!is_told_to) own.current = current_history(settings, own.filter);
-  const bool is_known_here = !is_told_to && has_seen(own.current, own.filter);
-  if (asks_slurm && !slurm && !is_known_here) {
-    if (const auto accepted = refuse_names(filter.job, slurm.error(), settings); !accepted)
+Result<NodesAnswer> NodeChoice::ask_named_nodes(const Settings& settings, const Filter& filter,
+                                                AnswerForm form) const {
+  const SlurmRole role = nodes_.empty() ? SlurmRole::NamesTheNodes : SlurmRole::ExplainsTheId;
+  const SlurmAnswer slurm = ask_slurm(filter, is_raw_id_, role, settings);
+  if (slurm.fault) {
+    if (const auto accepted = refuse_names(filter.job, *slurm.fault, settings); !accepted)
       return fail(accepted.error());
+    if (nodes_.empty() && settings.prometheus_url.empty()) return nodes_unknown(*slurm.fault);
   }
+  return ask_other_nodes(settings, filter, nodes_, slurm.jobs, form);
+}
 
-  const bool can_ask_others = !filter.uid && !filter.pid && filter.job.empty() != filter.pod.empty();
-  const bool knows_better_nodes = slurm ? !is_known_here : has_prometheus && !may_answer_here;
-  const bool only_slurm_could_tell =
-      asks_slurm && !slurm && nodes_.empty() && !has_prometheus &&
-      (is_told_to || (!may_answer_here && slurm.error().kind == ErrorKind::Absent));
-  if (only_slurm_could_tell)
-    return fail(slurm.error().kind,
-                slurm.error().message + "; --nodes or --prometheus.url can name the nodes.");
-  if (is_told_to || (can_ask_others && knows_better_nodes)) {
-    auto job = ask_other_nodes(settings, filter, nodes_, pod_namespace_, slurm, form);
-    if (!job) return fail(job.error());
-    return std::variant<OwnNode, WholeJob>(std::move(*job));
+// This node's agent answers if it has seen the job, or if nobody can name better nodes.
+Result<NodesAnswer> NodeChoice::ask_whoever_knows(const Settings& settings, const Filter& filter,
+                                                  AnswerForm form) const {
+  const bool has_agent = has_trace_of_an_agent(settings);
+  const SlurmRole role = has_agent ? SlurmRole::ExplainsTheId : SlurmRole::NamesTheNodes;
+  const SlurmAnswer slurm = ask_slurm(filter, is_raw_id_, role, settings);
+  OwnNode own{.filter = narrowed_to(slurm.jobs, filter), .notes = notes_on_other_nodes(slurm, role)};
+  own.current = current_history(settings, own.filter);
+  if (has_seen(own.current, own.filter)) return NodesAnswer(std::move(own));
+
+  const bool prometheus_names_them = !has_agent && !settings.prometheus_url.empty();
+  if (slurm.fault) {
+    if (const auto accepted = refuse_names(filter.job, *slurm.fault, settings); !accepted)
+      return fail(accepted.error());
+    if (!has_agent && !prometheus_names_them && slurm.fault->kind == ErrorKind::Absent)
+      return nodes_unknown(*slurm.fault);
   }
+  const bool can_ask_others = !is_for_one_node(filter) && filter.job.empty() != filter.pod.empty();
+  if (can_ask_others && (!slurm.jobs.empty() || prometheus_names_them))
+    return ask_other_nodes(settings, filter, "", slurm.jobs, form);
 
   // It may have run only elsewhere, so its start must not earn it an all-clear here.
-  if (slurm && !is_known_here) own.filter.since = filter.since;
-  if (slurm && nodes_of(*slurm).size() > 1) {
-    own.notes.push_back(fmt::format("This is only one node, and the job had {}. `--all-nodes` asks them all.",
-                                    nodes_of(*slurm).size()));
-  }
-  if (asks_slurm && !slurm && !may_answer_here) {
-    own.notes.push_back(
-        fmt::format("No other node was asked: {}. `--nodes` or `--prometheus.url` can name them.",
-                    printable(slurm.error().message)));
-  }
-  return std::variant<OwnNode, WholeJob>(std::move(own));
+  own.filter.since = filter.since;
+  return NodesAnswer(std::move(own));
 }
 
 ExitCode complain_of_asking(const Error& error) {

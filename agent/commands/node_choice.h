@@ -16,21 +16,23 @@ struct OwnNode {
   std::vector<std::string> notes;
 };
 
+using NodesAnswer = std::variant<OwnNode, WholeJob>;
+
 class NodeChoice {
  public:
-  // Only `why` takes pods.
-  void add_flags(CLI::App& app, bool with_pods);
+  void add_flags(CLI::App& app);
   Result<void> validate(const Invocation& invocation, const Filter& filter) const;
 
   // An error of the kind Malformed is one of usage.
-  Result<std::variant<OwnNode, WholeJob>> ask(const Invocation& invocation, const Filter& filter,
-                                              AnswerForm form) const;
+  Result<NodesAnswer> ask(const Invocation& invocation, const Filter& filter, AnswerForm form) const;
 
  private:
-  bool names_other_nodes(const Invocation& invocation) const;
+  bool names_other_nodes(const Invocation& invocation, const Filter& filter) const;
+  Result<NodesAnswer> ask_named_nodes(const Settings& settings, const Filter& filter, AnswerForm form) const;
+  Result<NodesAnswer> ask_whoever_knows(const Settings& settings, const Filter& filter,
+                                        AnswerForm form) const;
 
   std::string nodes_;
-  std::string pod_namespace_;
   bool all_nodes_ = false;
   bool is_raw_id_ = false;
 };

@@ -51,7 +51,7 @@ class SnapshotCommand final : public Command {
         ->required()
         ->type_name("")
         ->check(refuse_empty_name);
-    app.add_flag("--follow", follows_, "Keep running, and save again after each sample");
+    app.add_flag("-f,--follow", follows_, "Keep running, and save again after each sample");
   }
 
   bool keeps_running() const override { return follows_; }

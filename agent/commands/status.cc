@@ -1,7 +1,7 @@
 // `verbscope status`
 #include <fmt/core.h>
 
-#include "agent/commands/command.h"
+#include "agent/commands/filter_flags.h"
 #include "agent/daemon/peak_keeper.h"
 #include "agent/node/current_state.h"
 #include "agent/render/json.h"
@@ -26,6 +26,7 @@ Provenance provenance_of_replay(const Invocation& invocation, double age_seconds
 class StatusCommand final : public FilteredCommand {
   CommandHelp help() const override {
     return {.name = "status",
+            .operands = kOperands,
             .summary = "Show what is wrong on this node now, and who holds what",
             .example = "status --user alice",
             .details =
@@ -42,6 +43,8 @@ class StatusCommand final : public FilteredCommand {
   ExitCode run(const Invocation& invocation) const override {
     auto current = current_state(invocation);
     if (!current) return complain(current.error(), kBadUsage);
+    if (const auto known = refuse_unknown_devices(filter(), current->report); !known)
+      return complain(known.error(), kBadUsage);
     current->state = {};  // On a very large node it is as large as the peak file's.
     Report& report = current->report;
     if (current->origin != Origin::Replay) add_kept_peaks(report, invocation.settings);

@@ -10,7 +10,7 @@
 #include <clocale>
 #include <memory>
 
-#include "agent/commands/command.h"
+#include "agent/commands/filter_flags.h"
 #include "agent/log.h"
 #include "agent/render/terminal.h"
 #include "agent/top/frame.h"
@@ -198,6 +198,7 @@ class TopCommand final : public FilteredCommand {
   CommandHelp help() const override {
     return {
         .name = "top",
+        .operands = kOperands,
         .summary = "Watch devices, owners, traffic and failures as they change",
         .example = "top",
         .details = "Press ? for the keys, and q to quit. The traffic counters are read only while it runs."};

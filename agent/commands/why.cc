@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "agent/commands/filter_flags.h"
 #include "agent/commands/node_choice.h"
 #include "agent/node/current_state.h"
 #include "agent/render/json.h"
 #include "agent/render/terminal.h"
 #include "analysis/wording.h"
+#include "base/files.h"
 
 namespace verbscope {
 
@@ -14,7 +16,8 @@ namespace {
 
 Result<WhyAnswer> answer_from_replay(const std::string& file, const Filter& filter) {
   // With no settings, so that no warning is given of patterns of devices, which `why` does not use.
-  return current_state({.replay = file}).map([&](CurrentState saved) {
+  return current_state({.replay = file}).and_then([&](CurrentState saved) -> Result<WhyAnswer> {
+    if (const auto known = refuse_unknown_devices(filter, saved.report); !known) return fail(known.error());
     const double taken_at = saved.report.taken_at;
     fill_in_node(saved.state.recent.events, saved.report.host.name);
     WhyAnswer answer = answer_from({StoredHistory{std::move(saved.state.recent)}, taken_at}, filter);
@@ -25,11 +28,20 @@ Result<WhyAnswer> answer_from_replay(const std::string& file, const Filter& filt
   });
 }
 
+Result<void> refuse_devices_not_here(const OwnNode& own, const Settings& settings) {
+  if (own.filter.devices.empty() || !own.current.stored) return {};
+  std::set<std::string> present;
+  for (const FolderEntry& device : entries_or_none(settings.sampler.paths.sysfs + "/class/infiniband"))
+    present.insert(device.name);
+  return refuse_unknown_devices(own.filter, present, own.current.stored->history);
+}
+
 class WhyCommand final : public FilteredCommand {
   CommandHelp help() const override {
     return {.name = "why",
+            .operands = kOperands,
             .summary = "List the RDMA calls and connections that failed, with cause and fix",
-            .example = "why --job 4200",
+            .example = "why 4200",
             .details =
                 "It asks the running agent, so it works for any user, also after the job has gone. Where no "
                 "agent has seen the job, as on a login node, it asks those of all the job's nodes, and tells "
@@ -39,7 +51,7 @@ class WhyCommand final : public FilteredCommand {
 
   void add_flags(CLI::App& app) override {
     FilteredCommand::add_flags(app);
-    nodes_.add_flags(app, true);
+    nodes_.add_flags(app);
     add_json_flag(app, json_);
   }
 
@@ -59,6 +71,8 @@ class WhyCommand final : public FilteredCommand {
       return print_whole_job(*job, std::nullopt, json_,
                              exit_code_of_answer(!job->faults.empty(), job->is_all_clear()));
     const auto& own = std::get<OwnNode>(*asked);
+    if (const auto known = refuse_devices_not_here(own, invocation.settings); !known)
+      return complain(known.error(), kBadUsage);
     WhyAnswer answer = answer_from(own.current, own.filter);
     std::ranges::copy(own.notes, std::back_inserter(answer.notes));
     return print_answer(std::move(answer));

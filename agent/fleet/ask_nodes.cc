@@ -27,6 +27,7 @@ std::string endpoint_of(const std::string& host, const Target& target, const Set
 Filter filter_for(const Target& target, Filter filter) {
   if (!target.jobs.empty()) filter.job = fmt::format("{}", fmt::join(target.jobs, ","));
   if (!target.pods.empty()) filter.pod = fmt::format("{}", fmt::join(target.pods, ","));
+  filter.pod_namespace.clear();  // The target names its pods.
   return filter;
 }
 

@@ -31,8 +31,8 @@ std::string any_of_pattern(const auto& texts, std::string_view after = "") {
 
 // Each has the matchers of one way to name the workloads. They may pick too much, which is sorted out later.
 std::vector<std::string> matchers_for(const PrometheusQuestion& question) {
-  if (!question.pod_namespace.empty())
-    return {"pod_namespace=~" + any_of_pattern(std::array{question.pod_namespace})};
+  if (!question.filter.pod_namespace.empty())
+    return {"pod_namespace=~" + any_of_pattern(std::array{question.filter.pod_namespace})};
   std::vector<std::string_view> names;
   if (!question.filter.job.empty()) {
     for (std::string_view job : split(question.filter.job, ',')) names.push_back(take_until(job, '.'));

@@ -11,7 +11,6 @@ namespace verbscope {
 
 struct PrometheusQuestion {
   Filter filter;
-  std::string pod_namespace;  // In place of the filter's job or pod: all of its pods.
   const Settings& settings;
   const HttpConfig& http;
 };

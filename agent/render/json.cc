@@ -374,6 +374,7 @@ std::string fit_json(const Fit& fit, const FitBasis& basis, const Report& now) {
   json["room_is_upper_bound"] = fit.room_is_upper_bound();
   json["hostname"] = now.host.name;
   if (basis.smaller) json["extrapolated_from"] = {basis.smaller->ranks.size(), basis.job.ranks.size()};
+  if (fit.is_from_peaks) json["from_peaks"] = true;
   json["need"] = totals_json(fit.totals);
   json["walls"] = list_of(fit.limits, fit_limit_json);
   json["caveats"] = advice_for(fit, basis, now).caveats;

@@ -142,7 +142,7 @@ void add_headroom(StatusView& view, const Selection& selection, bool with_pids) 
         with_pids ? fmt::format("{} {}", process->facts.pid, process->facts.comm) : process->owner.describe();
     const size_t first_row = table.rows.size();
     for (const Headroom& headroom : headroom_of(*process, selection.report)) {
-      if (headroom.count >= kPlenty) continue;
+      if (headroom.count >= kPlenty || !selection.filter.has_device(headroom.device)) continue;
       const bool is_bound = !headroom.unchecked.empty() && headroom.count > 0;
       if (is_bound) table.footer = "* At most, because some limit could not be checked.";
       const std::string amount = count_text(headroom.count, headroom.resource) + (is_bound ? "*" : "");
@@ -191,6 +191,8 @@ void add_findings(StatusView& view, const Selection& selection) {
 Verdict verdict_without_trouble(const Selection& selection) {
   const Report& report = selection.report;
   if (report.devices.empty()) return {no_device_text(report.all_devices_excluded)};
+  if (selection.matches_nothing() && !selection.filter.picks_processes())
+    return {fmt::format("This node has no device {} now.", filter_text(selection.filter)), Tone::Warning};
   if (selection.matches_nothing()) {
     return {fmt::format("No process of {} is seen to use an RDMA device. `verbscope why` has older failures.",
                         filter_text(selection.filter))};

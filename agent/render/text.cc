@@ -77,21 +77,27 @@ std::string verdict_of(const Fit& fit, const FitBasis& basis) {
   const ProcessReport& like = basis.job.largest();
   const bool is_one_process = !basis.is_new_job && !basis.smaller;
   const uint64_t asked = fit.request.processes;
-  std::string text =
-      fmt::format("{} more process{} like {} ({})", asked, asked == 1 ? "" : "es", like.facts.comm,
-                  is_one_process ? fmt::format("pid {}", like.facts.pid) : like.owner.describe());
+  const std::string model =
+      fit.is_from_peaks
+          ? "those of " + like.owner.describe()
+          : fmt::format("{} ({})", like.facts.comm,
+                        is_one_process ? fmt::format("pid {}", like.facts.pid) : like.owner.describe());
+  std::string text = fmt::format("{} like {}", count_text(asked, "more process"), model);
   if (fit.request.qps_per_process)
     text += fmt::format(", with {} each,", count_text(*fit.request.qps_per_process, Resource::Qp));
-  const bool has_refused = std::ranges::any_of(fit.limits, &FitLimit::has_refused);
-  text = !fit.fits ? "Cannot tell whether " + text + " would fit, as " +
-                         (has_refused ? "the device has refused short of its limit." : "a figure is missing.")
+  const char* doubt =
+      std::ranges::any_of(fit.limits, &FitLimit::has_refused) ? "the device has refused short of its limit."
+      : basis.past != nullptr && basis.past->met_a_limit      ? "the job did not get all that it needed."
+                                                              : "a figure is missing.";
+  text = !fit.fits   ? "Cannot tell whether " + text + " would fit, as " + doubt
          : *fit.fits ? "Yes: " + text + " would fit."
                      : "No: " + text + " would not fit.";
   const FitLimit* tightest = fit.tightest();
   if (tightest == nullptr) return text;
-  return fmt::format("{} There is room for {}{}. The limit that stops the next is {}.", text,
-                     std::ranges::all_of(fit.limits, &FitLimit::is_known) ? "" : "at most ",
-                     tightest->max_processes.value_or(0), stopping_limit_text(tightest->use));
+  return fmt::format(
+      "{} There is room for {}{}. The limit that stops the next is {}.", text,
+      std::ranges::all_of(fit.limits, &FitLimit::is_known) && !fit.is_from_peaks ? "" : "at most ",
+      tightest->max_processes.value_or(0), stopping_limit_text(tightest->use));
 }
 
 std::string totals_text(const FitTotals& totals) {
@@ -114,9 +120,8 @@ std::string totals_text(const FitTotals& totals) {
 std::string status_text(const Selection& selection, bool colour, const Provenance& provenance) {
   const StatusView view = view_of(selection, true);
   Terminal out(colour);
-  out.paragraph(
-      fmt::format("verbscope{}{} at {}{}", view.host.empty() ? "" : " on ", view.host, view.time,
-                  selection.filter.picks_processes() ? ", for " + filter_text(selection.filter) : ""));
+  out.paragraph(fmt::format("verbscope{}{} at {}{}", view.host.empty() ? "" : " on ", view.host, view.time,
+                            selection.filter.picks_a_part() ? ", for " + filter_text(selection.filter) : ""));
   out.paragraph(provenance.text);
   write_trouble(out, view);
   write_table(out, kHoldersTitle, view.holders);

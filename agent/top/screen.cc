@@ -38,7 +38,7 @@ std::string origin_text(const Frame& frame, double now) {
 
 std::string title_of(const Frame& frame, const Filter& filter, double now) {
   return fmt::format("verbscope top on {}{}: {}", frame.report.host.name,
-                     filter.picks_processes() ? ", for " + filter_text(filter) : "", origin_text(frame, now));
+                     filter.picks_a_part() ? ", for " + filter_text(filter) : "", origin_text(frame, now));
 }
 
 // The worst finding about the present. Failures have a section of their own.

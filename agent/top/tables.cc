@@ -147,7 +147,7 @@ class RowMaker {
 
  private:
   void add_if_shown(Held& held, const std::string& device, const Usage& usage) const {
-    if (choices_.device.empty() || choices_.device == device)
+    if (selection_.filter.has_device(device) && (choices_.device.empty() || choices_.device == device))
       held.add(*find_by(selection_.report.devices, &DeviceReport::name, device), usage);
   }
 

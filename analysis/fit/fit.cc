@@ -99,7 +99,7 @@ class FitCheck {
         firmware_({&now, &then_, basis.smaller ? basis.smaller->report : &now}),
         ranks_(basis, request.qps_per_process),
         demand_(ranks_.among(request.processes)),
-        fit_{.request = request} {}
+        fit_{.request = request, .is_from_peaks = basis.past != nullptr} {}
 
   Fit run() && {
     for (const LimitUse& use : shared_limits()) add_shared(use);
@@ -111,7 +111,8 @@ class FitCheck {
     });
     if (fit_.tightest() != nullptr && fit_.tightest()->max_processes < fit_.request.processes) {
       fit_.fits = false;
-    } else if (std::ranges::all_of(fit_.limits, &FitLimit::is_known)) {
+    } else if (std::ranges::all_of(fit_.limits, &FitLimit::is_known) &&
+               (basis_.past == nullptr || !basis_.past->met_a_limit)) {
       fit_.fits = true;
     }
     return std::move(fit_);
@@ -152,6 +153,7 @@ class FitCheck {
 
     const auto cgroups = cgroups_to_come();
     std::vector<LimitUse> limits = cgroup_limits(on_all_devices, cgroups, knows_cgroups());
+    if (basis_.past != nullptr) std::ranges::copy(basis_.past->cgroup_limits, std::back_inserter(limits));
     for (const auto& [name, share] : on_all_devices.shares) {
       if (const DeviceReport* device = find_by(now_.devices, &DeviceReport::name, name)) {
         limits.insert(limits.end(), device->limits.begin(), device->limits.end());
@@ -289,6 +291,8 @@ std::string doubt_about(const FitLimit& limit, const Fit& fit, const Report& now
     return "The need for host memory is an upper bound: what the firmware took at its start is counted as "
            "the QPs'. Two snapshots of different size tell them apart.";
   }
+  if (limit.need_is_upper_bound && use.kind == LimitKind::CgroupObjects)
+    return "The need for the cgroup's objects is an upper bound: other jobs may have shared that cgroup.";
   if (limit.need_is_upper_bound)
     return "The need in bytes is an upper bound: the bytes of the process's QPs cannot be told from its "
            "other pinned memory.";
@@ -335,6 +339,7 @@ std::string why_missing(const FitLimit& limit, const Fit& fit, const Workload& l
   if (!limit.need && use.resource == Resource::Context && device != nullptr) {
     if (auto why = device->driver->why_context_cost_is_unknown(use.device); !why.empty()) return why;
   }
+  if (!limit.need && fit.is_from_peaks) return "A figure marked ? is not among the job's peaks.";
   const auto may_have_any = [](const auto& named) {
     return !named.second.untracked.qps || !named.second.untracked.cqs;
   };
@@ -370,6 +375,15 @@ FitAdvice advice_for(const Fit& fit, const FitBasis& basis, const Report& now) {
         fmt::format("This is an extrapolation from {} and {} processes. It takes each to grow in a straight "
                     "line with their number, and the job to span as many nodes as it did.",
                     basis.smaller->ranks.size(), basis.job.ranks.size()));
+  }
+  if (basis.past != nullptr) {
+    advice.caveats.push_back(
+        fmt::format("The job has no process now, so this goes by its peaks, shared evenly among its {}. Of "
+                    "their memory, only the QP and CQ buffers are counted.",
+                    count_text(basis.past->processes, "process")));
+    if (basis.past->met_a_limit)
+      advice.caveats.emplace_back(
+          "The job failed at a limit, so it needs more than its peaks. `verbscope why` has the failure.");
   }
   if (fit.needs_own_memory_limit && fit.totals.memory_bytes) {
     advice.caveats.push_back(fmt::format(

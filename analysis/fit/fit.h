@@ -41,10 +41,11 @@ struct FitTotals {
 
 struct Fit {
   FitRequest request;
-  std::optional<bool> fits;      // Empty if no known limit says no, but some limit is not known.
+  std::optional<bool> fits;      // Empty if no known limit says no, but some limit or need is not known.
   std::vector<FitLimit> limits;  // The tightest first, and the unknown last.
   FitTotals totals;
   bool needs_own_memory_limit = false;  // It is a batch job, whose memory limit comes with its request.
+  bool is_from_peaks = false;           // They lack most of the processes' memory.
 
   // Null if no known limit stops any number.
   const FitLimit* tightest() const {
@@ -55,7 +56,7 @@ struct Fit {
   bool room_is_upper_bound() const {
     const auto may_stop_sooner = [](const FitLimit& limit) { return !limit.is_known() || limit.has_refused; };
     return tightest() != nullptr &&
-           (tightest()->room_is_upper_bound || std::ranges::any_of(limits, may_stop_sooner));
+           (is_from_peaks || tightest()->room_is_upper_bound || std::ranges::any_of(limits, may_stop_sooner));
   }
 };
 

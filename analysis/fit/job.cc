@@ -80,7 +80,7 @@ std::optional<Job> job_of(const Report& report, const std::set<Owner>& owners) {
 }
 
 RankDemand::RankDemand(const FitBasis& basis, Count qps)
-    : basis_(basis), of_job_(demand_of_rank(basis.job, qps)) {
+    : basis_(basis), of_job_(basis.past != nullptr ? basis.past->demand : demand_of_rank(basis.job, qps)) {
   if (!basis.smaller) return;
   of_smaller_ = demand_of_rank(*basis.smaller, std::nullopt);
   of_smaller_with_more_qps_ = demand_of_rank(*basis.smaller, qps_in(of_job_));

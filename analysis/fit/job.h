@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/fit/demand.h"
+#include "analysis/fit/past_job.h"
 
 namespace verbscope {
 
@@ -32,15 +33,21 @@ std::optional<Job> job_of(const Report& report, const std::set<Owner>& owners);
 // What `fit` goes by.
 struct FitBasis {
   Job job;
-  std::optional<Job> smaller;  // The same program with fewer ranks. The two then show how a rank grows.
-  bool is_new_job = false;     // The processes are to get cgroups of their own, also while `job` runs.
+  std::optional<Job> smaller;     // The same program with fewer ranks. The two then show how a rank grows.
+  bool is_new_job = false;        // The processes are to get cgroups of their own, also while `job` runs.
+  const PastJob* past = nullptr;  // Then `job` is its one process, which has only an owner and limits.
 };
+
+inline FitBasis basis_of(const PastJob& past) {
+  return {.job = {&past.report, {past.report.processes.data()}}, .is_new_job = true, .past = &past};
+}
 
 // What each rank takes. A limit that they share is held against their average, and one that each has for
 // itself against the largest.
 class RankDemand {
  public:
-  // With `qps` QPs each if that is given, which it is not for two jobs. `basis` must outlive it.
+  // With `qps` QPs each if that is given, which it is not for two jobs or a past one. `basis` must outlive
+  // it.
   RankDemand(const FitBasis& basis, Count qps);
 
   // UARs take far longer to work out than the rest, and are right only `with_uars`.

@@ -50,7 +50,9 @@ bool may_hide_its_failure(const Gap& gap, const History& history, const Filter& 
 // A pod is named by its log folder, which may be gone. Its failure may then be that of the pod in question.
 void add_nameless_pods(std::vector<Gap>& gaps, const History& history, const Filter& filter) {
   const auto is_asked_by_uid = [&](const WorkloadHistory& it) { return it.owner.pod_uid == filter.pod; };
-  if (filter.pod.empty() || std::ranges::any_of(history.workloads, is_asked_by_uid)) return;
+  const bool is_asked_by_name = filter.pod.empty() ? !filter.pod_namespace.empty()
+                                                   : std::ranges::none_of(history.workloads, is_asked_by_uid);
+  if (!is_asked_by_name) return;
   for (const Event& event : history.events) {
     if (event.outcome != EventOutcome::Probe && !event.owner.pod_uid.empty() && event.owner.pod_name.empty())
       gaps.push_back({event.time, event.last_time, GapReason::Ownerless});

@@ -2,7 +2,7 @@
 # Bash completion for verbscope. Options come from the program's help, so they never fall behind.
 
 _verbscope_options() {
-  "$@" 2>/dev/null | grep -E '^ {2}-' | grep -oE -- '--[a-z._-]+'
+  "$@" 2>/dev/null | grep -oP '^ {2}-.*?(?= {2}|$)' | grep -oE -- '--[a-z._-]+'
 }
 
 _verbscope_offer() { mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur" | sort -u); }
@@ -34,10 +34,13 @@ _verbscope() {
         --config.file | --web.config.file | --http.config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
         --state.dir | --events.account-dir) _filedir -d ;;
         --like | --pid) _pids ;;
-        --user | --busy-user) _verbscope_offer "$(compgen -u)" ;;
+        -u | --user | --busy-user) _verbscope_offer "$(compgen -u)" ;;
+        -d | --device) _verbscope_offer "$(_verbscope_devices "$sysfs")" ;;
+        -o | --output) _verbscope_offer 'json text' ;;
+        -S | --since | --starttime) _verbscope_offer 'today yesterday' ;;
         --log.format) _verbscope_offer 'logfmt json' ;;
         --log.level) _verbscope_offer 'debug info warn error' ;;
-        --job | --pod | --nodes | --namespace | --prometheus.url | --http.timeout | --max-memory | --owners.job-patterns) ;;
+        -j | --job | --pod | -N | --nodes | -n | --namespace | --prometheus.url | --http.timeout | --max-memory | --owners.job-patterns) ;;
         *)
           [[ $command ]] || _verbscope_offer "$commands"
           [[ $command != help ]] || _verbscope_offer "${commands% help} settings"

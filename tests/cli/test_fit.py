@@ -65,6 +65,8 @@ def words(done):
     [
         ("--job 3", 3, "Slurm job 3"),
         ("--job 3.batch", 3, "Slurm job 3"),
+        ("3", 3, "Slurm job 3"),
+        ("pod/trainer", 7, "pod ml/trainer"),
         ("--job 9", 5, "batch job 9[1].head"),
         ("--job 9[1].head", 5, "batch job 9[1].head"),
         ("--pod ml/trainer", 7, "pod ml/trainer"),
@@ -138,6 +140,22 @@ def test_uars_grow_with_the_qps(node, folder, question, room):
     done = node.run(f"fit --replay saved --like 100 {question} --json")
     answer = json.loads(done.stdout)
     assert (done.returncode, answer["max_processes"], answer["wall"]) == (1, room, "uar")
+
+
+def test_a_job_that_has_ended_is_judged_by_its_peaks(node):
+    node.add_adapter("mlx5_0", "mlx5_core", "0000:01:00.0", "15b3:101b", 32)
+    peaks = [{"device": "", "figure": "processes", "most": 4}]
+    peaks += [{"device": "mlx5_0", "figure": name, "most": most} for name, most in (("uar", 8), ("qp", 12))]
+    job = {"verbscope_job_peaks": 1, "slurm_job_id": "7", "batch_job_id": "", "peaks": peaks}
+    node.write("peak.json.jobs", json.dumps(job))
+    node.write("state/failures.jsonl", json.dumps({"verbscope_record": 1, "failures": []}))
+
+    question = "fit --state.dir=state --processes 16"
+    answer = json.loads(node.run(f"{question} --job 7 -o json").stdout)
+    assert (answer["from_peaks"], answer["need"]["qps"], answer["need"]["uars"]) == (True, 48, 32)
+    assert node.run(f"{question} --job 8").returncode == 2
+    done = node.run(f"{question} --job 7 --qps-per-process 9")
+    assert done.returncode == 2 and "--like-from" in done.stderr
 
 
 @pytest.mark.parametrize(

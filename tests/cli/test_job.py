@@ -39,6 +39,10 @@ def test_peaks_are_shown_against_their_limits(job):
     assert "later" not in text
 
 
+def test_the_id_may_follow_a_flag_as_for_sacct(job):
+    assert json.loads(job("-j 7 -o json")[1])["peaks"] == json.loads(job("7 --json")[1])["peaks"] != []
+
+
 def test_failures_are_shown_also_if_the_peaks_are_damaged(node, job):
     (node.folder / "peak.json.jobs").write_text('{"peaks": 3')
     status, text = job("42")

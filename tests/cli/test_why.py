@@ -50,6 +50,10 @@ def test_the_newest_comes_first_with_the_documented_keys(node, record):
         ("--user 1000", 2),
         ("--user 1000 --job 21", 0),
         ("--pod team/trainer-0", 0),
+        ("42", 1),
+        ("-j 42 -u 1000 -o json", 1),
+        ("-n team", 0),
+        ("--device mlx5_1", 1),
         ("--since 2001-01-01", 9),
         ("--since 2099-01-01T10:00", 0),
     ],
@@ -66,13 +70,23 @@ def test_filters(node, record, flags, count):
         ("--pod a/b/c", "NAMESPACE/NAME"),
         ("--user no-such-user", "a uid"),
         ("--pid -1", "plain digits"),
-        ("--since yesterday", "such as 10m"),
+        ("--since lately", "such as 10m"),
     ],
 )
 def test_a_bad_filter_is_refused_with_what_to_write(node, flags, advice):
     outcome = node.run(f"why {flags}")
     assert outcome.returncode == 2
     assert advice in outcome.stderr
+
+
+def test_a_device_that_has_gone_is_a_filter_and_a_mistyped_one_is_refused(node, record):
+    everything = why(node)[1]["failures"]
+    assert {it["device"] for it in everything} > {"rxe0"}
+    assert why(node, "-d rxe0")[1]["failures"] == [it for it in everything if it["device"] == "rxe0"]
+    for command in ("why", "status"):
+        outcome = node.run(f"{command} --state.dir=state --device mlx5_9")
+        assert (outcome.returncode, outcome.stdout) == (2, "")
+        assert "mlx5_0 and mlx5_1" in outcome.stderr
 
 
 def test_the_text_fits_a_terminal(node, record):

@@ -71,7 +71,7 @@ def test_completion_offers_files_and_values_that_the_program_takes():
     assert complete("status --replay laun") == {"launcher.c"}
     assert complete("--state.dir ") == {"debian"}
     assert "root" in complete("why --user ro")
-    assert complete("--log.format j") == {"json"}
+    assert complete("--log.format j") == complete("why -o j") == {"json"}
     for option in ("--log.level", "--log.format"):
         for value in complete(f"{option} "):
             run(agent_binary(), option, value, "--config.check")
@@ -84,4 +84,5 @@ def test_completion_offers_calibrate_the_devices(tmp_path):
     assert complete(f"--path.sysfs {tmp_path} calibrate ") == {"mlx5_0", "rxe0"}
     assert complete(f"calibrate --path.sysfs={tmp_path} --json ml") == {"mlx5_0"}
     assert complete(f"--path.sysfs {tmp_path} calibrate --max-memory ") == set()
+    assert complete(f"--path.sysfs {tmp_path} status --device r") == {"rxe0"}
     assert complete("--owners.job-patterns ") == set()

@@ -1,4 +1,5 @@
 #include "agent/commands/command_line.h"
+#include "agent/commands/filter_flags.h"
 #include "base/text.h"
 #include "config/keys.h"
 #include "tests/unit/support/checks.h"
@@ -75,6 +76,67 @@ TEST(CommandLine, StatusTopAndWhyTakeTheSameFilters) {
     EXPECT_GT(filter.since, 0);
     EXPECT_THAT(error_of(parse({command, "--pid=x"})), HasSubstr("--pid is \"x\"; write a pid"));
   }
+}
+
+Filter filter_in(const std::vector<const char*>& arguments) {
+  const CommandLine parsed = value_of(parse(arguments));
+  const auto* command = dynamic_cast<const FilteredCommand*>(parsed.command.get());
+  return command == nullptr ? Filter() : command->filter();
+}
+
+TEST(CommandLine, JobsAreTakenAsSlurmsCommandsTakeThem) {
+  using Words = std::vector<const char*>;
+  for (const Words& words : {Words{"why", "1", "2.0"},
+                             {"why", "1,2.0"},
+                             {"status", "job", "1", "2.0"},
+                             {"top", "-j", "1", "-j2.0"},
+                             {"why", "--jobs=1", "--json", "2.0"},
+                             {"why", "-j=1,2.0"}})
+    EXPECT_EQ(filter_in(words).job, "1,2.0") << testing::PrintToString(words);
+  const Filter filter = filter_in({"why", "-u", "root", "-S", "-1h", "-d", "mlx5_0:1,rxe0/1"});
+  EXPECT_EQ(filter.uid, 0U);
+  EXPECT_NEAR(filter.since.value_or(0), unix_time() - 3600, 600);
+  EXPECT_THAT(filter.devices, ElementsAre("mlx5_0", "rxe0"));
+}
+
+TEST(CommandLine, PodsAreTakenAsKubectlTakesThem) {
+  using Words = std::vector<const char*>;
+  for (const Words& words : {Words{"why", "team/a"},
+                             {"why", "-n", "team", "a"},
+                             {"why", "pod/a", "-n=team"},
+                             {"status", "pod", "a", "--namespace", "team"},
+                             {"top", "--pod", "pods/a", "-n", "team"},
+                             {"why", "-n", "team", "team/a"}}) {
+    const Filter filter = filter_in(words);
+    EXPECT_EQ(std::tie(filter.pod, filter.pod_namespace), std::tuple("team/a", ""))
+        << testing::PrintToString(words);
+  }
+  EXPECT_EQ(filter_in({"why", "--pod", "pod/a\npod/b"}).pod, "a,b");
+  EXPECT_EQ(filter_in({"why", "-n", "pod", "a"}).pod, "pod/a");
+  EXPECT_EQ(filter_in({"status", "-n", "team"}).pod_namespace, "team");
+}
+
+TEST(CommandLine, WhatIsAmbiguousOrOfAnotherToolIsRefusedWithWhatToWrite) {
+  const std::pair<std::vector<const char*>, const char*> cases[] = {
+      {{"why", "trainer"}, "such as --job or --pod"},
+      {{"why", "job/trainer"}, "pod/NAME"},
+      {{"why", "1h"}, "--since"},
+      {{"why", "--since", "2026-03-01", "10:00"}, "in quotes"},
+      {{"why", "-n", "20"}, "--since 1h"},
+      {{"why", "-n", "a", "b/c"}, "not in the namespace"},
+      {{"why", "1", "-N", "2"}, "node[001-016]"},
+      {{"why", "-j", "-u", "root"}, "-j has no value"},
+      {{"why", "--until", "today"}, "why does not take --until."},
+      {{"why", "-o", "yaml"}, "text, json"},
+      {{"status", "-f"}, "verbscope top"},
+      {{"status", "--colour=no"}, "verbscope help status"},
+      {{"fit", "1", "-n", "128"}, "--processes N"},
+      {{"check", "--device", "mlx5_0"}, "--devices.include"},
+      {{"job", "pod/a"}, "verbscope why pod/NAME"},
+      {{"calibrate", "-d", "mlx5_0", "--max-memory", "4096"}, "with its unit"},
+      {{"4200"}, "verbscope why 4200"},
+      {{"stats"}, "there is no command stats"}};
+  for (const auto& [words, advice] : cases) EXPECT_THAT(error_of(parse(words)), HasSubstr(advice));
 }
 
 TEST(CommandLine, ACollectorsFlagIsTakenWithDashesToo) {

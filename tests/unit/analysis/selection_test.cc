@@ -68,5 +68,28 @@ TEST(Filters, ListsAreTakenAsPeopleTypeThem) {
   EXPECT_FALSE((Filter{.job = "1,2"}.matches(Owner{.slurm_job_id = "12"})));
 }
 
+TEST(Selection, ADeviceLeavesOutWhatIsHeldOrHasFailedOnOthers) {
+  Scene scene;
+  scene.open(1, "mlx4_0");
+  scene.open(1, "rxe0");
+  scene.open(2, "rxe0");
+  scene.history.events = {{.pid = 1, .device = "rxe0"}, {.pid = 2, .device = "mlx4_0"}, {.pid = 3}};
+  const Report report = scene.report();
+  const Selection selection = selection_of(report, {.devices = {"mlx4_0"}});
+  EXPECT_THAT(selection.devices, ElementsAre(testing::Field(&DeviceReport::name, "mlx4_0")));
+  EXPECT_THAT(selection.processes, ElementsAre(&process_in(report, 1)));
+  EXPECT_THAT(selection.owners,
+              AllOf(Not(testing::IsEmpty()),
+                    testing::Each(testing::Field(&OwnerReport::usage, ElementsAre(testing::Key("mlx4_0"))))));
+  EXPECT_THAT(selection.failures,
+              ElementsAre(testing::Field(&Event::pid, 2U), testing::Field(&Event::pid, 3U)));
+}
+
+TEST(Selection, ANamespacePicksAllOfItsPods) {
+  const Filter filter{.pod_namespace = "team"};
+  EXPECT_TRUE(filter.matches(Owner{.pod_namespace = "team", .pod_name = "a"}));
+  EXPECT_FALSE(filter.matches(Owner{.pod_namespace = "other", .pod_name = "team"}));
+}
+
 }  // namespace
 }  // namespace verbscope

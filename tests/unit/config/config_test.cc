@@ -65,6 +65,13 @@ limits:
   EXPECT_EQ(settings.policy.limits.at(0).registered_bytes, 3U << 29);
 }
 
+TEST(Config, ASizeIsTakenAsSlurmAndKubernetesWriteIt) {
+  for (const char* typed : {"100M", "100m", "100Mi", "100 MiB", "102400K"})
+    EXPECT_EQ(parse_size(typed), 100U << 20) << typed;
+  EXPECT_EQ(parse_size("4GB"), 4'000'000'000U);
+  EXPECT_FALSE(parse_size("4 gigs"));
+}
+
 TEST(Config, AFileAsPeopleSaveItWorks) {
   std::string utf16 = "\xff\xfe";
   std::string utf16_big_endian = "\xfe\xff";
