@@ -1,9 +1,12 @@
 # Alerts for verbscope. Each has a runbook in alerts.md, and the path of a Grafana dashboard.
+# incidents.yaml folds them, so that one incident is one notification.
 # A number that is followed by "# name" is a threshold: the Helm chart replaces it with the value
 # prometheusRule.thresholds.name. Without the chart, edit it here.
 groups:
   - name: verbscope-devices
     rules:
+      # At the limit, ibv_open_device fails with ENOMEM on mlx4. On mlx5 it succeeds, and then ibv_create_cq fails with
+      # EINVAL or ibv_create_qp with ENOMEM, while the kernel logs nothing.
       # On Omni-Path and TrueScale, a job that fills the node takes every context by design.
       - alert: VerbscopeDeviceOpenLimitNear
         expr: |
@@ -218,6 +221,7 @@ groups:
             In the last 15 minutes, {{ printf "%.0f" $value }} call{{ if gt $value 1.0 }}s{{ end }} to
             {{ if eq $labels.resource "context" }}open a device{{ else if eq $labels.resource "mr" }}register memory
             {{- else if eq $labels.resource "uar" }}get a doorbell page (UAR){{ else if eq $labels.resource "other" }}create an object
+            {{- else if eq $labels.resource "cm_id" }}create connection ids
             {{- else }}create {{ toUpper $labels.resource }}s{{ end }} failed{{ with $labels.errno }} with {{ . }}{{ end }} on
             {{ with $labels.device }}{{ . }} on {{ end }}{{ or $labels.node $labels.instance }}. The caller was
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
@@ -227,7 +231,12 @@ groups:
             {{- else if eq $labels.wall "uar" }}The device had run out of doorbell pages (UARs).
             {{- else if eq $labels.wall "device" }}The device had reached its limit.
             {{- else if eq $labels.wall "memory" }}Memory had run out.
-            {{- else }}It had reached its own {{ $labels.wall }} limit.{{ end }}
+            {{- else }}It had reached its own limit on
+            {{ if eq $labels.wall "memlock" }}locked memory (ulimit -l)
+            {{- else if eq $labels.wall "open_files" }}open files (ulimit -n)
+            {{- else if eq $labels.wall "map_count" }}memory mappings (vm.max_map_count)
+            {{- else if eq $labels.wall "cgroup_handles" }}contexts (hca_handle in its cgroup's rdma.max)
+            {{- else }}objects (hca_object in its cgroup's rdma.max){{ end }}.{{ end }}
             Run "verbscope why" on the node for the figures and the fix.
           owner: *owner
           # Only processes have a workload dashboard. Its "kind" is the most telling label that names the owner.
@@ -256,8 +265,22 @@ groups:
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
             {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid .scope }}{{ end }} ended in an error after a connection
             had failed on {{ with $labels.device }}{{ . }} on {{ end }}{{ or $labels.node $labels.instance }}.
-            {{ with $labels.cause }}The cause is {{ . }}.{{ else }}The cause is not known.{{ end }} The fault may lie with the peer or
-            the network. Run "verbscope why" on the node for the peer and the fix.
+            {{ if eq $labels.cause "retries_exceeded" }}The peer stopped answering.
+            {{- else if eq $labels.cause "peer_unreachable" }}Nobody answered at the peer's address.
+            {{- else if eq $labels.cause "rejected" }}The peer refused the connection.
+            {{- else if eq $labels.cause "gid_index" }}Its GID index is empty, or of the wrong kind for the peer.
+            {{- else if eq $labels.cause "peer_gid" }}The peer sent an address that cannot be used.
+            {{- else if eq $labels.cause "no_route" }}There was no route to the peer.
+            {{- else if eq $labels.cause "mtu" }}Its path MTU is larger than the port's or the peer's.
+            {{- else if eq $labels.cause "receiver_not_ready" }}The peer had no receive posted.
+            {{- else if eq $labels.cause "remote_error" }}The peer refused a request's key, access or length.
+            {{- else if eq $labels.cause "local_error" }}Its own adapter refused a request's key, access or length.
+            {{- else if eq $labels.cause "address_in_use" }}Another process had the port that it wanted.
+            {{- else if eq $labels.cause "link_down" }}Its own port was down.
+            {{- else if eq $labels.cause "device_removed" }}The adapter went away.
+            {{- else if eq $labels.cause "firmware_fault" }}The adapter's firmware stopped.
+            {{- else }}The cause is not known.{{ end }}
+            Run "verbscope why" on the node for the peer and the fix.
           owner: *owner
           dashboard: *workload_dashboard
           runbook: alerts.md#verbscopeconnectionsfailed
@@ -396,7 +419,7 @@ groups:
             {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
             has been taking about
             {{ if eq $labels.resource "registered_bytes" }}{{ humanize1024 $value }}B more registered memory{{ else }}{{ printf "%.0f" $value }} more
-            {{ if eq $labels.resource "uar" }}doorbell pages (UARs){{ else if eq $labels.resource "context" }}contexts{{ else }}{{ toUpper $labels.resource }}s{{ end }}{{ end }}
+            {{ if eq $labels.resource "uar" }}doorbell pages (UARs){{ else if eq $labels.resource "context" }}contexts{{ else if eq $labels.resource "cm_id" }}connection ids{{ else }}{{ toUpper $labels.resource }}s{{ end }}{{ end }}
             on {{ $labels.device }} every hour, for well over an hour. If that goes on, it will reach a limit and fail.
             {{ if eq $labels.scope "kernel" }}Run "rdma resource" and "dmesg" on the node to see what it is connecting to.
             {{- else }}Run "verbscope status" on the node to find the process. Restarting it frees what it holds.{{ end }}
@@ -633,7 +656,7 @@ groups:
         annotations:
           summary: A verbscope agent cannot read one of its sources.
           description: >-
-            The {{ $labels.collector }} collector of the agent on {{ or $labels.node $labels.instance }} has been failing for 15 minutes
+            The {{ reReplaceAll "_" " " $labels.collector }} collector of the agent on {{ or $labels.node $labels.instance }} has been failing for 15 minutes
             or more, so some figures and their alerts are missing. Run "verbscope status" on the node for the cause and the fix.
           dashboard: *node_dashboard
           runbook: alerts.md#verbscopeagentblind

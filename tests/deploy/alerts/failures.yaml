@@ -13,7 +13,7 @@ tests:
           - exp_labels: {severity: warning, instance: n1, namespace: ml, device: mlx5_0, resource: mr, errno: ENOMEM, wall: memlock, scope: process, pod_namespace: ml, pod_name: train-0}
             exp_annotations:
               summary: A workload's RDMA calls have failed because something ran out.
-              description: In the last 15 minutes, 1 call to register memory failed with ENOMEM on mlx5_0 on n1. The caller was pod ml/train-0. It had reached its own memlock limit. Run "verbscope why" on the node for the figures and the fix.
+              description: In the last 15 minutes, 1 call to register memory failed with ENOMEM on mlx5_0 on n1. The caller was pod ml/train-0. It had reached its own limit on locked memory (ulimit -l). Run "verbscope why" on the node for the figures and the fix.
               owner: pod ml/train-0
               dashboard: /d/verbscope-workload?var-kind=pod_name&var-workload=train-0&var-namespace=ml
               runbook: alerts.md#verbscopecallsfailed
@@ -32,7 +32,7 @@ tests:
           - exp_labels: {severity: warning, instance: n1, namespace: monitoring, device: mlx5_0, resource: mr, errno: EPERM, wall: memlock, scope: process, slurm_job_id: "42"}
             exp_annotations:
               summary: A workload's RDMA calls have failed because something ran out.
-              description: In the last 15 minutes, 2000000 calls to register memory failed with EPERM on mlx5_0 on n1. The caller was Slurm job 42. It had reached its own memlock limit. Run "verbscope why" on the node for the figures and the fix.
+              description: In the last 15 minutes, 2000000 calls to register memory failed with EPERM on mlx5_0 on n1. The caller was Slurm job 42. It had reached its own limit on locked memory (ulimit -l). Run "verbscope why" on the node for the figures and the fix.
               owner: Slurm job 42
               dashboard: /d/verbscope-workload?var-kind=slurm_job_id&var-workload=42
               runbook: alerts.md#verbscopecallsfailed
@@ -104,7 +104,7 @@ tests:
           - exp_labels: {severity: warning, instance: n1, device: mlx5_0, cause: retries_exceeded, scope: process, slurm_job_id: "31"}
             exp_annotations:
               summary: A workload ended in an error after an RDMA connection had failed.
-              description: In the last 15 minutes, a process of Slurm job 31 ended in an error after a connection had failed on mlx5_0 on n1. The cause is retries_exceeded. The fault may lie with the peer or the network. Run "verbscope why" on the node for the peer and the fix.
+              description: In the last 15 minutes, a process of Slurm job 31 ended in an error after a connection had failed on mlx5_0 on n1. The peer stopped answering. Run "verbscope why" on the node for the peer and the fix.
               owner: Slurm job 31
               dashboard: /d/verbscope-workload?var-kind=slurm_job_id&var-workload=31
               runbook: alerts.md#verbscopeconnectionsfailed
