@@ -30,7 +30,7 @@ execute_process(COMMAND gzip --best --no-name --force --keep ${package_build}/ve
 install(FILES ${package_build}/verbscope.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT data)
 install(FILES ${package_source}/verbscope.bash RENAME verbscope
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT data)
-install(FILES deploy/prometheus/alerts.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/verbscope COMPONENT data)
+install(DIRECTORY deploy/prometheus/ DESTINATION ${CMAKE_INSTALL_DATADIR}/verbscope COMPONENT data)
 install(DIRECTORY grafana/dashboards DESTINATION ${CMAKE_INSTALL_DATADIR}/verbscope COMPONENT data)
 install(DIRECTORY deploy/slurm DESTINATION ${CMAKE_INSTALL_DATADIR}/verbscope USE_SOURCE_PERMISSIONS COMPONENT data)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT data)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.cli.node import Node
 
-LONGEST_GROUPS = ("test_cluster", "linux-6.12", "test_deb", "test_dashboard_incidents")
+LONGEST_GROUPS = ("test_cluster", "linux-6.12", "test_deb", "incidents")
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def node(tmp_path: Path) -> Iterator[Node]:
 def _group_of(item: pytest.Item) -> str | None:
     """Names the guest, or the other costly fixtures, that the test shares with others."""
     if item.path.parent.name == "deploy":
-        return item.path.stem
+        return "incidents" if "incidents" in item.fixturenames else item.path.stem
     if item.path.parent.name != "lab" or "booted_guest" not in item.fixturenames:
         return None
     kernel = item.callspec.params["kernel"]

@@ -18,7 +18,7 @@ lab_test_packages=(prometheus perftest rdmacm-utils slurmctld slurmd slurmdbd sl
   mariadb-server-core openmpi-bin libopenmpi-dev ucx-utils libfabric-bin libgloo-dev librdmacm-dev python3-pyverbs
   e2fsprogs)
 deploy_packages=(python3-yaml python3-snappy containerd runc containernetworking-plugins buildah
-  curl rpm file mmdebstrap git man-db bash-completion chromium fonts-inter)
+  curl rpm file mmdebstrap git man-db bash-completion chromium fonts-inter prometheus-alertmanager)
 all_test_packages=("${build_packages[@]}" "${unit_packages[@]}" "${lab_packages[@]}" "${harness_packages[@]}"
   "${lab_test_packages[@]}" "${deploy_packages[@]}")
 release_packages=(mmdebstrap debian-archive-keyring buildah python3 curl patch xz-utils)
@@ -31,7 +31,8 @@ lint_packages=(git clang-format clang-tidy shellcheck mypy python3-typeshed pyth
 fuzz_packages=(clang libclang-rt-14-dev lld)
 
 # Debian starts these on installation. The tests start their own, so the host's are switched off again.
-daemon_packages=(prometheus prometheus-node-exporter containerd slurmctld slurmd slurmdbd munge)
+daemon_packages=(prometheus prometheus-alertmanager prometheus-node-exporter containerd slurmctld slurmd slurmdbd
+  munge)
 
 is_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
 is_debian_12_or_13() { grep -qsxE 'VERSION_CODENAME=(bookworm|trixie)' /etc/os-release; }

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.deploy.support.incidents import Incidents, play
 from tests.deploy.support.tools import BUILD, need, run
 
 
@@ -27,3 +28,8 @@ def tarball(tmp_path_factory):
 def rpm(tmp_path_factory):
     need("rpmbuild")
     return _pack("RPM", "*.rpm", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def incidents(tmp_path_factory: pytest.TempPathFactory) -> Incidents:
+    return play(tmp_path_factory.mktemp("guest"))

@@ -11,7 +11,7 @@ import yaml
 from tests.cli.web import HASH, PASSWORD, basic_auth, get, serve
 from tests.deploy.support.chart import CHART, helm, released_chart, render
 from tests.deploy.support.dashboards import DASHBOARDS
-from tests.deploy.support.rules import ALERT_NAMES, ALERTS, RULE_GROUPS
+from tests.deploy.support.rules import ALERT_NAMES, ALERTS, INCIDENT_GROUPS, RULE_GROUPS
 from tests.deploy.support.tools import ROOT, CommandError, kubernetes_bin, run
 from tests.lab.acts import one
 from tests.lab.harness import agent_binary
@@ -269,6 +269,16 @@ def test_a_service_monitor_selects_a_service_that_selects_the_pods():
 
 def test_the_default_rules_are_those_of_the_package():
     assert rule_groups() == RULE_GROUPS
+
+
+def test_incidents_can_be_added_and_only_their_alert_is_labelled_and_linked():
+    assert rule_groups(incidents=True) == RULE_GROUPS + INCIDENT_GROUPS
+    *records, alert = rule_groups(incidents=True, alertLabels={"team": "hpc"}, runbookBaseUrl="/docs")[-1][
+        "rules"
+    ]
+    assert records == INCIDENT_GROUPS[0]["rules"][:-1]
+    assert alert["labels"] == {"team": "hpc"}
+    assert alert["annotations"]["runbook_url"] == "/docs/alerts.md#rdmaincident"
 
 
 def test_every_threshold_is_a_value(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from tests.deploy.support.dashboards import DASHBOARDS, fill_in
 from tests.deploy.support.fleet import ask_now
 from tests.deploy.support.history import prometheus_with_history
-from tests.deploy.support.incidents import ODD_UNIT, POD_USER, Incidents, play
+from tests.deploy.support.incidents import ODD_UNIT, POD_USER, Incidents
 from tests.deploy.support.renderer import FIRST_SCREEN, View, address, renderer
 from tests.lab.harness import Prometheus
 
@@ -20,11 +20,6 @@ LOST_PORT = address("node", instance="gpu-02")
 DEAD_JOB = address("workload", kind="slurm_job_id", workload="4200")
 POD = address("workload", kind="pod_name", namespace="research", workload="trainer-0")
 UARS = "Doorbell pages (UARs)"
-
-
-@pytest.fixture(scope="module")
-def incidents(tmp_path_factory: pytest.TempPathFactory) -> Incidents:
-    return play(tmp_path_factory.mktemp("guest"))
 
 
 @pytest.fixture(scope="module")

@@ -100,6 +100,9 @@ def test_the_package_holds_what_an_operator_looks_for(clean_root):
         "usr/share/bash-completion/completions/verbscope",
         "usr/share/doc/verbscope/alerts.md",
         "usr/share/verbscope/alerts.yaml",
+        "usr/share/verbscope/incidents.yaml",
+        "usr/share/verbscope/alertmanager.yml",
+        "usr/share/verbscope/verbscope.tmpl",
         "usr/share/verbscope/dashboards/verbscope-fleet.json",
         "usr/share/verbscope/slurm/nhc.conf",
     ):

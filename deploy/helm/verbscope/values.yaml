@@ -132,6 +132,10 @@ monitor:
 prometheusRule:
   enabled: false
   additionalLabels: {}
+  # Adds the alert RdmaIncident, so that one incident is one notification. Alertmanager needs the routing that
+  # docs/alerts.md describes. The chart has no AlertmanagerConfig for it: the Operator confines one to alerts of its own
+  # namespace, and lets each alert go on to the other routes, so it could not hold the folded alerts back.
+  incidents: false
   # Added to every alert.
   alertLabels: {}
   # Names of alerts to leave out.

@@ -4,14 +4,16 @@ One guest plays each node in turn. A scrape stands for several minutes, so the h
 """
 
 import hashlib
+import re
 import shlex
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.lab.acts import MANY_FILES
+from tests.lab.acts import AS_USER, MANY_FILES
 from tests.lab.harness import AGENT_PORT, Agent, Guest, Metrics, Server, agent_binary, boot, hog
 from tests.lab.scene import Scene, job_cgroup, scene_in
+from tests.lab.two_hosts import A, B, Host, TwoHosts, start_perftest
 
 from .history import Timeline
 
@@ -29,6 +31,10 @@ class Incidents:
     # The adapter's own account of gpu-01's mlx5_0 at the end, and what the culprit says that it got.
     ledger: dict[str, int]
     culprit_contexts: int
+    # Three fates of one job, on nodes outside that cluster.
+    memlock: Timeline
+    lost_link: Timeline
+    lost_peer: Timeline
 
 
 def _serve(guest: Guest, *devices: str, bpf: bool) -> Server:
@@ -123,6 +129,37 @@ def _lost_port(scene: Scene) -> Timeline:
     return timeline
 
 
+def _memlock_too_small(scene: Scene) -> Timeline:
+    """Slurm job 5000 comes near its memlock limit, and then one of its ranks dies of it."""
+    server = _serve(scene.guest, "mlx4_0", bpf=True)
+    timeline: dict[int, Metrics | None] = {0: server.next_sample()}
+    in_job = f"{scene.cgroup(job_cgroup(5000))}; ulimit -l 32768"
+    rank = hog(scene.guest, f"-d mlx4_0 -m 1 -s {30 * MIB}", setup=in_job, wrapper=AS_USER)
+    timeline[3] = server.next_sample(2)
+    rank.stop()
+    scene.doomed_job(5000, f"-d mlx4_0 -m 1 -s {38 * MIB}", ulimit="-l 32768")
+    server.wait_for("owner_recent_failures", 1, slurm_job_id="5000")
+    timeline[12] = server.next_sample()
+    timeline[27] = timeline[0]
+    return timeline
+
+
+def _pulled_cable(scene: Scene, hosts: TwoHosts, host: Host) -> Timeline:
+    """What A's agent sees of Slurm job 5000, which writes from A to B until this host's cable is pulled."""
+    server = _serve(scene.guest, A.device, bpf=True)
+    start_perftest(scene, (5000, 5000))
+    hosts.wait_for_traffic(A)
+    running = server.next_sample(2)
+    hosts.pull_cable(host)
+    server.wait_for("owner_fatal_connection_failures", 1, slurm_job_id="5000")
+    scene.kill_job(5000)
+    failed = server.next_sample(2)
+    hosts.repair()
+    # The agent would drop these after 15 minutes.
+    recent = r"^verbscope_(owner_recent_failures|owner_fatal_connection_failures|device_recent_events)\{.*\n"
+    return {0: running, 12: failed, 27: Metrics(re.sub(recent, "", failed.text, flags=re.M))}
+
+
 def play(work: Path) -> Incidents:
     adapters = {"mlx4_0": "connectx3,uar_mib=1", "mlx5_0": "connectx6,bar=2M"}
     with boot(work, adapters=adapters, ports=[AGENT_PORT], programs={"verbscope": agent_binary()}) as guest:
@@ -132,5 +169,13 @@ def play(work: Path) -> Incidents:
             full, ledger, held = _full_device(scene)
         with scene_in(guest) as scene:
             lost_port = _lost_port(scene)
+        with scene_in(guest) as scene:
+            memlock = _memlock_too_small(scene)
+        hosts = TwoHosts.build(guest)
+        with scene_in(guest) as scene:
+            lost_peer = _pulled_cable(scene, hosts, B)
+        with scene_in(guest) as scene:
+            lost_link = _pulled_cable(scene, hosts, A)
     silent = {0: lost_port[0], 45: None}
-    return Incidents({"hpc-01": died, "gpu-01": full, "gpu-02": lost_port, "gpu-03": silent}, ledger, held)
+    cluster = {"hpc-01": died, "gpu-01": full, "gpu-02": lost_port, "gpu-03": silent}
+    return Incidents(cluster, ledger, held, memlock, lost_link, lost_peer)

@@ -11,16 +11,25 @@
 {{- end }}
 {{- end }}
 
+{{- $all := (fromYaml $text).groups }}
+{{- if $values.incidents }}
+{{- $all = concat $all (.Files.Get "files/incidents.yaml" | fromYaml).groups }}
+{{- end }}
+
 {{- $groups := list }}
-{{- range $group := (fromYaml $text).groups }}
+{{- range $group := $all }}
 {{- $rules := list }}
 {{- range $group.rules }}
-{{- $_ := merge .labels $values.alertLabels }}
+{{- if .alert }}
+{{- if $values.alertLabels }}
+{{- $_ := set . "labels" (merge (.labels | default dict) $values.alertLabels) }}
+{{- end }}
 {{- if $values.runbookBaseUrl }}
 {{- $_ := set .annotations "runbook_url" (printf "%s/%s" (trimSuffix "/" $values.runbookBaseUrl) .annotations.runbook) }}
 {{- end }}
 {{- if $values.grafanaBaseUrl }}
 {{- $_ := set .annotations "dashboard_url" (print (trimSuffix "/" $values.grafanaBaseUrl) .annotations.dashboard) }}
+{{- end }}
 {{- end }}
 {{- if not (has .alert $values.disabledAlerts) }}
 {{- $rules = append $rules . }}
