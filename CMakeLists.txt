@@ -42,7 +42,7 @@ endfunction()
 
 add_layer(base PUBLIC tl::expected fmt::fmt PRIVATE PkgConfig::utf8proc)
 add_layer(model PUBLIC verbscope_base)
-add_layer(store PUBLIC verbscope_model PRIVATE nlohmann_json::nlohmann_json)
+add_layer(store PUBLIC verbscope_model PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
 add_layer(analysis PUBLIC verbscope_model)
 add_layer(collectors PUBLIC verbscope_model Threads::Threads
           PRIVATE PkgConfig::mnl PkgConfig::ibverbs PkgConfig::bpf verbscope_bpf_programs)
@@ -52,6 +52,12 @@ add_layer(agent PUBLIC verbscope_collectors verbscope_analysis verbscope_config 
           PRIVATE verbscope_civetweb OpenSSL::SSL PkgConfig::crypt CLI11::CLI11 PkgConfig::ncurses PkgConfig::utf8proc
           nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_include_directories(verbscope_agent SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
+
+# Most of these two runs once, and their code is half of the program, all of which a running agent keeps in memory.
+if(NOT VERBSCOPE_SANITIZE)
+  target_compile_options(verbscope_config PRIVATE $<$<CONFIG:Release>:-Os>)
+  target_compile_options(verbscope_agent PRIVATE $<$<CONFIG:Release>:-Os>)
+endif()
 
 add_executable(verbscope agent/main.cc)
 target_link_libraries(verbscope PRIVATE verbscope_agent)

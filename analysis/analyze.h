@@ -7,8 +7,12 @@
 
 namespace verbscope {
 
+// All processes count in the owners' and the devices' figures. Without `Telling`, a report on a very large
+// node would be half of a server's memory, although its metrics and its page name only a few of them.
+enum class KeptProcesses { All, Telling };
+
 // Who holds what. It is the expensive step.
-Measurement measure(const Snapshot& snapshot, const Policy& policy);
+Measurement measure(const Snapshot& snapshot, const Policy& policy, KeptProcesses kept = KeptProcesses::All);
 
 // Sets the counts against what is remembered: the limits in force, and the room that is left under each.
 Report judge(Measurement now, History recent);

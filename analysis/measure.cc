@@ -64,31 +64,79 @@ Owner common_owner(const std::vector<const Process*>& processes, const OwnerName
   return first;
 }
 
-}  // namespace
-
-Measurement measure(const Snapshot& snapshot, const Policy& policy) {
-  Measurement now = measurement_for(snapshot, policy);
-  const std::vector<DeviceHolders> devices = find_holders(snapshot);
-
-  const QueueSizes sizes(snapshot);
-  const OwnerNames names{snapshot.pods, policy.job_patterns};
-  const std::vector<ProcessHolders> processes = group_by_process(devices);
-  now.processes.reserve(processes.size());
-  std::map<const Device*, std::vector<Claimant>> claimants;
-  for (const ProcessHolders& holders : processes) {
-    ProcessReport& process = now.processes.emplace_back(analyze_process(holders, sizes, snapshot, names));
-    for (const Holder* holder : holders)
-      claimants[holder->device].push_back({holder, &process.owner, &process.shares.at(holder->device->name)});
+// The page and the findings need two processes of an owner: its first, and the one nearest to a limit.
+class TellingProcesses {
+ public:
+  void consider(ProcessReport process, const std::vector<LimitUse>& own_limits) {
+    double ratio = 0;
+    for (const LimitUse& limit : own_limits) ratio = std::max(ratio, limit.ratio());
+    const auto [known, is_first] = by_owner_.try_emplace(process.owner, Tightest{ratio});
+    if (!is_first && ratio <= known->second.ratio) return;
+    if (known->second.place) kept_.erase(*known->second.place);
+    if (!is_first) known->second = {ratio, count_};
+    kept_.emplace(count_++, std::move(process));
   }
 
+  // In the order in which they came.
+  void move_to(std::vector<ProcessReport>& processes) && {
+    for (auto& [place, process] : kept_) processes.push_back(std::move(process));
+  }
+
+ private:
+  struct Tightest {
+    double ratio = 0;
+    std::optional<size_t> place;  // Empty if it is the first.
+  };
+
+  std::map<Owner, Tightest> by_owner_;
+  std::map<size_t, ProcessReport> kept_;
+  size_t count_ = 0;
+};
+
+struct DeviceShares {
+  Claims claims;
+  ProcessSums sums;
+};
+
+}  // namespace
+
+Measurement measure(const Snapshot& snapshot, const Policy& policy, KeptProcesses kept) {
+  Measurement now = measurement_for(snapshot, policy);
+  const std::vector<DeviceHolders> devices = find_holders(snapshot);
+  const QueueSizes sizes(snapshot);
+  const OwnerNames names{snapshot.pods, policy.job_patterns};
+  std::map<const Device*, DeviceShares> shares;
+  for (const DeviceHolders& holders : devices)
+    shares.emplace(holders.unnamed.device, DeviceShares{Claims(holders, names)});
+
   OwnerTable owners;
+  TellingProcesses telling;
+  if (kept == KeptProcesses::All) now.processes.reserve(snapshot.processes.size());
+  for (const ProcessHolders& holders : group_by_process(devices)) {
+    ProcessReport process = analyze_process(holders, sizes, snapshot, names);
+    for (const Holder* holder : holders) {
+      auto& [claims, sums] = shares.at(holder->device);
+      ProcessUse& share = process.shares.at(holder->device->name);
+      claims.settle(*holder, process.owner, share);
+      sums.add(share);
+    }
+    const std::vector<LimitUse> limits = own_limits_of(process, now);
+    owners.add(process, limits);
+    if (kept == KeptProcesses::All) {
+      now.processes.push_back(std::move(process));
+    } else {
+      telling.consider(std::move(process), limits);
+    }
+  }
+  std::move(telling).move_to(now.processes);
+
   for (const DeviceHolders& holders : devices) {
     const Device& device = *holders.unnamed.device;
-    const Claims claims = settle_claims(holders, claimants[&device]);
+    const auto& [claims, sums] = shares.at(&device);
     Usage unnamed = share_of(holders.unnamed, snapshot.host.page_bytes).usage;
     drop_doubtful_bytes(holders.unnamed, snapshot.host.page_bytes, unnamed);
     DeviceAnalysis analysis =
-        analyze_device(snapshot, device, {claimants[&device], claims, unnamed, holders.kernel}, policy);
+        analyze_device(snapshot, device, {sums, claims, unnamed, holders.kernel}, policy);
     for (const auto& [owner, usage] : claims.joint) owners.add(owner, device.name, usage);
     owners.add(common_owner(holders.makers_of_unnamed, names), device.name, unnamed);
     owners.add({.scope = Scope::Kernel}, device.name, analysis.kernel);
@@ -97,7 +145,6 @@ Measurement measure(const Snapshot& snapshot, const Policy& policy) {
     owners.add({.scope = Scope::Unknown}, device.name, analysis.unknown);
     now.devices.push_back(std::move(analysis.report));
   }
-  for (const ProcessReport& process : now.processes) owners.add(process, own_limits_of(process, now));
   now.owners = std::move(owners).finish();
   return now;
 }

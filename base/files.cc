@@ -49,7 +49,6 @@ Result<void> write_all(const Descriptor& file, std::string_view content, const s
     if (written < 0) return fail_errno(errno, "write", path);
     content.remove_prefix(static_cast<size_t>(written));
   }
-  if (fdatasync(file.get()) != 0 && errno != EINVAL) return fail_errno(errno, "write", path);
   return {};
 }
 
@@ -216,19 +215,30 @@ bool names_own_descriptor(std::string_view path) {
 }
 
 Result<void> write_atomically(const std::string& path, std::string_view content, Readers readers) {
+  return write_atomically(
+      path, [&](const Descriptor& file) { return write_all(file, content, path); }, readers);
+}
+
+Result<void> write_atomically(const std::string& path,
+                              const std::function<Result<void>(const Descriptor&)>& write, Readers readers) {
+  const auto write_and_sync = [&](const Descriptor& file) -> Result<void> {
+    if (auto written = write(file); !written) return written;
+    if (fdatasync(file.get()) != 0 && errno != EINVAL) return fail_errno(errno, "write", path);
+    return {};
+  };
   const auto target = write_target(path);
   if (!target) return fail(target.error());
   // The shell has opened a descriptor's file already, perhaps to append to it.
   struct stat status {};
   if (names_own_descriptor(path) || (stat(target->c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
     const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_APPEND));
-    return file.get() < 0 ? fail_errno(errno, "write", path) : write_all(file, content, path);
+    return file.get() < 0 ? fail_errno(errno, "write", path) : write_and_sync(file);
   }
 
   remove_abandoned_drafts(*target);
   const auto draft = create_draft(*target, path, readers);
   if (!draft) return fail(draft.error());
-  auto done = write_all(draft->file, content, path);
+  auto done = write_and_sync(draft->file);
   if (done && rename(draft->path.c_str(), target->c_str()) != 0) done = fail_errno(errno, "write", path);
   if (!done) unlink(draft->path.c_str());
   return done;

@@ -84,6 +84,10 @@ enum class Readers { Everybody, Group };
 Result<void> write_atomically(const std::string& path, std::string_view content,
                               Readers readers = Readers::Everybody);
 
+// The same, for content that is too large to hold.
+Result<void> write_atomically(const std::string& path,
+                              const std::function<Result<void>(const Descriptor&)>& write, Readers readers);
+
 template <class T>
 std::optional<T> if_known(const Result<T>& result) {
   return result ? std::optional<T>(*result) : std::nullopt;

@@ -98,8 +98,8 @@ void Sampler::recount(Sample& sample) {
 }
 
 void Sampler::decide_if_brief(Sample& sample, const Snapshot* last) {
-  if (last != nullptr && brief_samples_ < kMostBriefSamples && sample.now - last_full_sample_ < kFullSampleEvery &&
-      can_stand_in(*last, sample.snapshot)) {
+  if (last != nullptr && brief_samples_ < kMostBriefSamples &&
+      sample.now - last_full_sample_ < kFullSampleEvery && can_stand_in(*last, sample.snapshot)) {
     for (const auto& [collector, source] : sources_) {
       if (collector != Collector::Failures && !sample.is_brief) continue;
       sample.collector = collector;
@@ -110,6 +110,7 @@ void Sampler::decide_if_brief(Sample& sample, const Snapshot* last) {
   }
   brief_samples_ = sample.is_brief ? brief_samples_ + 1 : 0;
   if (!sample.is_brief) last_full_sample_ = sample.now;
+  may_rest_ &= sample.is_brief;
 }
 
 Snapshot Sampler::read(const std::set<std::string>& other_cgroups, std::shared_ptr<const Snapshot> last) {

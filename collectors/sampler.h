@@ -22,7 +22,8 @@ class Sampler {
 
   // Reads all that leaves the adapters alone. `other_cgroups` are read besides those of the processes.
   // Given the `last` snapshot, it takes who holds what from that if nothing has changed.
-  Snapshot read(const std::set<std::string>& other_cgroups = {}, std::shared_ptr<const Snapshot> last = nullptr);
+  Snapshot read(const std::set<std::string>& other_cgroups = {},
+                std::shared_ptr<const Snapshot> last = nullptr);
 
   // Adds what takes an open or firmware commands. `snapshot` is the last that read() gave.
   void complete(Snapshot& snapshot, const Plan& plan);
@@ -30,7 +31,7 @@ class Sampler {
   // Reads the cheap totals, for the peaks, and tells how they differ from the last sample's.
   Change poll();
 
-  // Whether the last poll found that no other is needed until wakeup() is stirred.
+  // Whether the last poll found that no other is needed until wakeup() is stirred or a sample is full.
   bool may_rest() const { return may_rest_; }
 
   Clock& clock() const { return *platform_.clock; }

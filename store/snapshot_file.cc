@@ -1,8 +1,10 @@
 #include "store/snapshot_file.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "base/files.h"
 #include "store/decoder.h"
@@ -17,10 +19,19 @@ Unexpected too_large(const std::string& path) {
                           kMaxSnapshotBytes >> 20));
 }
 
+using ZlibFile = std::unique_ptr<gzFile_s, decltype(&gzclose)>;
+
+// It reads a plain file as well as a compressed one. Null on an error.
+ZlibFile through_zlib(const Descriptor& file, const char* mode) {
+  return {gzdopen(fcntl(file.get(), F_DUPFD_CLOEXEC, 0), mode), gzclose};
+}
+
 // Ends early at an error or at the size limit. The file may be a pipe, whose size shows only by reading it.
 class LimitedReader {
  public:
-  LimitedReader(const Descriptor& file, const std::string& path) : file_(file), path_(path) {
+  LimitedReader(const Descriptor& file, const std::string& path)
+      : file_(through_zlib(file, "r")), path_(path) {
+    if (!file_) outcome_ = fail_errno(errno, "read", path);
     struct stat status {};
     if (fstat(file.get(), &status) == 0 && std::cmp_greater(status.st_size, kMaxSnapshotBytes))
       outcome_ = too_large(path);
@@ -28,9 +39,13 @@ class LimitedReader {
 
   size_t read_some(std::span<char> buffer) {
     if (!outcome_ || has_ended_) return 0;
-    const ssize_t length = TEMP_FAILURE_RETRY(read(file_.get(), buffer.data(), buffer.size()));
+    const int length = gzread(file_.get(), buffer.data(), static_cast<unsigned>(buffer.size()));
     if (length < 0) {
-      outcome_ = fail_errno(errno, "read", path_);
+      int kind = Z_OK;
+      gzerror(file_.get(), &kind);
+      outcome_ = kind == Z_ERRNO
+                     ? fail_errno(errno, "read", path_)
+                     : fail(ErrorKind::Malformed, path_ + " is a damaged gzip file. Copy it again.");
       return 0;
     }
     has_ended_ = length == 0;
@@ -48,7 +63,7 @@ class LimitedReader {
   }
 
  private:
-  const Descriptor& file_;
+  ZlibFile file_;
   const std::string& path_;
   size_t bytes_read_ = 0;
   bool has_ended_ = false;
@@ -70,15 +85,27 @@ std::string encode_snapshot(const NodeState& state) {
 
 Result<NodeState> decode_snapshot(std::string_view text) { return decode_in_pieces(reader_of(text)); }
 
-Result<void> save_snapshot(const std::string& path, const NodeState& state, Readers readers) {
-  const std::string text = encode_snapshot(state);
-  if (text.size() > kMaxSnapshotBytes) {
+Result<void> save_snapshot(const std::string& path, const NodeState& state, Readers readers,
+                           bool compressed) {
+  const auto write = [&](const Descriptor& file) -> Result<void> {
+    ZlibFile output = through_zlib(file, compressed || path.ends_with(".gz") ? "w1" : "wT");
+    if (!output) return fail_errno(errno, "write", path);
+    size_t bytes = 0;
+    int error = 0;
+    encode_document({kFormatKey, kSnapshotFormat}, state, [&](std::string_view piece) {
+      bytes += piece.size();
+      if (error != 0 || bytes > kMaxSnapshotBytes) return;
+      if (gzfwrite(piece.data(), 1, piece.size(), output.get()) < piece.size()) error = errno;
+    });
+    if (gzclose(output.release()) != Z_OK && error == 0) error = errno;
+    if (error != 0) return fail_errno(error, "write", path);
+    if (bytes <= kMaxSnapshotBytes) return {};
     return fail(ErrorKind::Budget,
                 fmt::format("cannot write {}: a snapshot may have {} MiB at most. Leave some "
                             "devices out with devices.exclude.",
                             path, kMaxSnapshotBytes >> 20));
-  }
-  return write_atomically(path, text, readers);
+  };
+  return write_atomically(path, write, readers);
 }
 
 Result<NodeState> load_snapshot(const std::string& path) {

@@ -45,9 +45,8 @@ ExitCode run_monitor(const Invocation& invocation, const Publish& publish) {
     warnings.update(state.snapshot.devices);
     return publish(state, std::move(report));
   };
-  const auto ended = is_replay
-                         ? monitor_file(invocation.replay, settings.policy, warn_and_publish, invocation.stop)
-                         : monitor_host(settings, warn_and_publish, invocation.stop);
+  const auto ended = is_replay ? monitor_file(invocation.replay, settings, warn_and_publish, invocation.stop)
+                               : monitor_host(settings, warn_and_publish, invocation.stop);
   if (!ended)
     return complain(ended.error(), ended.error().kind == ErrorKind::Malformed ? kBadUsage : kFailure);
   log(LogLevel::Info, "Stopping.");

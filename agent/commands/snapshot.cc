@@ -13,8 +13,10 @@ namespace {
 
 constexpr std::string_view kStandardOutput = "-";
 
-Result<void> save_or_print(const std::string& file, const NodeState& state) {
-  return file == kStandardOutput ? write_output(encode_snapshot(state)) : save_snapshot(file, state);
+Result<void> save_or_print(const std::string& file, bool compressed, const NodeState& state) {
+  if (file != kStandardOutput) return save_snapshot(file, state, Readers::Everybody, compressed);
+  return compressed ? save_snapshot("/dev/stdout", state, Readers::Everybody, true)
+                    : write_output(encode_snapshot(state));
 }
 
 // As in `snapshot --follow /dev/stdout | head`.
@@ -25,11 +27,11 @@ bool is_pipeline(const std::string& path) {
 
 // A file that cannot be written at all is an error, and so is a pipeline whose reader has gone for good.
 // A disk that fills later may empty again.
-ExitCode save_each_sample(const Invocation& invocation, const std::string& file) {
+ExitCode save_each_sample(const Invocation& invocation, const std::string& file, bool compressed) {
   FaultLog faults;
   bool is_first = true;
   const auto publish = [&](const NodeState& state, const Report& /*report*/) {
-    auto saved = save_or_print(file, state);
+    auto saved = save_or_print(file, compressed, state);
     if (std::exchange(is_first, false) || is_pipeline(file)) return saved;
     faults.update("snapshot file", LogLevel::Error, saved ? "" : saved.error().message);
     return Result<void>();
@@ -52,21 +54,23 @@ class SnapshotCommand final : public Command {
         ->type_name("")
         ->check(refuse_empty_name);
     app.add_flag("-f,--follow", follows_, "Keep running, and save again after each sample");
+    app.add_flag("-z,--gzip", compresses_, "Compress it, as a name that ends in .gz does too");
   }
 
   bool keeps_running() const override { return follows_; }
 
   ExitCode run(const Invocation& invocation) const override {
-    if (follows_) return save_each_sample(invocation, file_);
+    if (follows_) return save_each_sample(invocation, file_, compresses_);
     const auto current = current_state(invocation);
     if (!current) return complain(current.error(), kBadUsage);
     FaultLog().update(current->state.snapshot);
-    const auto saved = save_or_print(file_, current->state);
+    const auto saved = save_or_print(file_, compresses_, current->state);
     return saved ? kSuccess : complain(saved.error(), kFailure);
   }
 
   std::string file_;
   bool follows_ = false;
+  bool compresses_ = false;
 };
 
 }  // namespace

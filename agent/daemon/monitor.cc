@@ -105,7 +105,7 @@ class HostMonitor {
                             .last = may_be_brief ? SharedSnapshot(latest_, &latest_->snapshot) : nullptr});
         // A sample that takes longer than the interval is not followed by another at once.
         due = std::max(now + settings_.interval, clock_.now() + settings_.interval / 2);
-        next_poll_ = clock_.now() + poll_pause_;
+        if (next_poll_ != kResting || !sampler_.may_rest()) next_poll_ = clock_.now() + poll_pause_;
       }
       for (const Asker& asker : askers) socket_.answer(asker, answer_for(asker));
       if (occasion == Occasion::Change) for_changes_.spend((clock_.cpu_time() - before).count());
@@ -125,12 +125,12 @@ class HostMonitor {
 
   // With the allowance spent, events wait in their source's queue until there is some again.
   void wait(TimePoint due) {
+    // At its very first object a job has nothing to show yet.
+    if (sampler_.wakeup().take_stir() && next_poll_ == kResting) next_poll_ = clock_.now() + poll_pause_ / 2;
     const bool has_allowance = for_changes_.left_at(clock_.now()) > 0;
     if (!has_allowance) next_poll_ = std::min(next_poll_, clock_.now() + poll_pause_);
     const TimePoint end = std::min({due, next_poll_, has_allowance ? settle_pending_at_ : TimePoint::max()});
     clock_.sleep_until(end, has_allowance ? sampler_.wakeup() : only_questions_, stop_);
-    // At its very first object a job has nothing to show yet.
-    if (sampler_.wakeup().take_stir() && next_poll_ == kResting) next_poll_ = clock_.now() + poll_pause_ / 2;
   }
 
   std::optional<Occasion> occasion_for_early_sample(const std::vector<Asker>& askers) {
@@ -284,7 +284,7 @@ Result<void> monitor_host(const Settings& settings, const Publish& publish, cons
   return monitor->run();
 }
 
-Result<void> monitor_file(const std::string& path, const Policy& policy, const Publish& publish,
+Result<void> monitor_file(const std::string& path, const Settings& settings, const Publish& publish,
                           const std::stop_token& stop) {
   FaultLog faults;
   std::optional<Fingerprint> taken;
@@ -297,7 +297,8 @@ Result<void> monitor_file(const std::string& path, const Policy& policy, const P
     taken = version;
     faults.update("bad snapshot file", LogLevel::Warn, state ? "" : state.error().message);
     if (!state) continue;
-    Report report = analyze(state->snapshot, policy, state->recent);
+    const KeptProcesses kept = settings.web_details ? KeptProcesses::All : KeptProcesses::Telling;
+    Report report = judge(measure(state->snapshot, settings.policy, kept), state->recent);
     report.next_in_seconds = state->next_in_seconds;
     if (auto published = publish(*state, std::move(report)); !published) return published;
   }

@@ -18,7 +18,7 @@ Result<void> monitor_host(const Settings& settings, const Publish& publish, cons
                           const std::vector<SourceType>& sources = all_sources());
 
 // Waits for a file that is not there yet. A first one that is bad is an error; a later one is passed over.
-Result<void> monitor_file(const std::string& path, const Policy& policy, const Publish& publish,
+Result<void> monitor_file(const std::string& path, const Settings& settings, const Publish& publish,
                           const std::stop_token& stop);
 
 }  // namespace verbscope

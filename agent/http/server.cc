@@ -19,7 +19,10 @@
 #include "base/files.h"
 #include "base/text.h"
 
-extern "C" int mg_get_socket(const mg_connection* connection);  // In civetweb_with_socket.c.
+// In civetweb_with_socket.c.
+extern "C" int mg_get_socket(const mg_connection* connection);
+extern "C" void mg_sleep_soundly();
+extern "C" void mg_wake_listeners(const mg_context* context);
 
 namespace verbscope {
 namespace {
@@ -241,8 +244,9 @@ struct HttpServer::Callbacks {
 
   static void* on_thread_start(const mg_context* context, int thread_type) {
     constexpr int kAcceptingThread = 0;
-    if (thread_type == kAcceptingThread)
-      static_cast<HttpServer*>(mg_get_user_data(context))->accepting_.set_value();
+    if (thread_type != kAcceptingThread) return nullptr;
+    if constexpr (kIsOwnCivetweb) mg_sleep_soundly();
+    static_cast<HttpServer*>(mg_get_user_data(context))->accepting_.set_value();
     return nullptr;
   }
 
@@ -402,7 +406,9 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(ServerOptions options, Han
 }
 
 HttpServer::~HttpServer() {
-  if (context_ != nullptr) mg_stop(context_);
+  if (context_ == nullptr) return;
+  if constexpr (kIsOwnCivetweb) mg_wake_listeners(context_);
+  mg_stop(context_);
 }
 
 std::vector<ListenAddress> HttpServer::addresses() const {

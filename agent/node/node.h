@@ -24,9 +24,9 @@ class Node {
                 const std::vector<SourceType>& sources = all_sources());
 
   struct Extras {
-    std::set<std::string> cgroups;  // To be read besides those of the processes.
-    bool ports = false;             // To be read although they are not due.
-    bool workloads = false;         // Likewise the list of the jobs and pods that exist.
+    std::set<std::string> cgroups;         // To be read besides those of the processes.
+    bool ports = false;                    // To be read although they are not due.
+    bool workloads = false;                // Likewise the list of the jobs and pods that exist.
     std::shared_ptr<const Snapshot> last;  // With it, the sample is brief if nothing has changed.
   };
   Sampled sample(Extras extras);

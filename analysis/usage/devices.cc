@@ -8,6 +8,13 @@ namespace {
 
 constexpr std::array kPeaked{Resource::Context, Resource::Uar, Resource::Qp, Resource::Mr};
 
+void add_bytes_to(Usage& sum, const Usage& part) {
+  sum.qp_bytes = plus(sum.qp_bytes, part.qp_bytes);
+  sum.cq_bytes = plus(sum.cq_bytes, part.cq_bytes);
+  sum.registered_bytes = plus(sum.registered_bytes, part.registered_bytes);
+  sum.methods.add_bytes(part.methods);
+}
+
 class Analysis {
  public:
   Analysis(const Snapshot& snapshot, const Device& device, const DeviceParts& parts)
@@ -44,8 +51,7 @@ class Analysis {
     const bool needs_a_context = resource != Resource::Context && resource != Resource::CmId;
     if (needs_a_context && device_.now.tracked[Resource::Context] == 0U) return rest;
     // The rest includes the UARs of any process that has no figure for them.
-    const auto lacks_uars = [](const Claimant& process) { return !process.share->usage.used[Resource::Uar]; };
-    if (resource == Resource::Uar && std::ranges::any_of(parts_.processes, lacks_uars)) rest = 0;
+    if (resource == Resource::Uar && parts_.processes.lacks_uars) rest = 0;
     return parts_.kernel[resource].value_or(0) + driver_.unlisted_kernel_use(device_, resource, rest, host_);
   }
 
@@ -56,8 +62,7 @@ class Analysis {
       Figure& figure = report_.resources[resource];
       figure.refusals = driver_.refusals(device_, resource);
       if (!now[resource] || parts_.claims.is_uncounted[resource]) continue;
-      uint64_t held = parts_.unnamed.used[resource].value_or(0);
-      for (const Claimant& process : parts_.processes) held += process.share->count(resource);
+      uint64_t held = parts_.unnamed.used[resource].value_or(0) + parts_.processes.held[resource];
       for (const auto& [owner, usage] : parts_.claims.joint) held += usage.used[resource].value_or(0);
       const uint64_t kernel = kernel_part(resource, minus(*now[resource], held));
       // The dumps come after the summary, so where they show more, they are the newer.
@@ -71,18 +76,12 @@ class Analysis {
   }
 
   void add_bytes() {
-    const Usage& unnamed = parts_.unnamed;
-    report_.qp_bytes = unnamed.qp_bytes;
-    report_.cq_bytes = unnamed.cq_bytes;
-    report_.registered_bytes = unnamed.registered_bytes;
-    report_.methods.add_bytes(unnamed.methods);
-    for (const Claimant& process : parts_.processes) {
-      const Usage& usage = process.share->usage;
-      report_.qp_bytes = plus(report_.qp_bytes, usage.qp_bytes);
-      report_.cq_bytes = plus(report_.cq_bytes, usage.cq_bytes);
-      report_.registered_bytes = plus(report_.registered_bytes, usage.registered_bytes);
-      report_.methods.add_bytes(usage.methods);
-    }
+    Usage all = parts_.processes.bytes;
+    add_bytes_to(all, parts_.unnamed);
+    report_.qp_bytes = all.qp_bytes;
+    report_.cq_bytes = all.cq_bytes;
+    report_.registered_bytes = all.registered_bytes;
+    report_.methods.add_bytes(all.methods);
   }
 
   void name_modules() {
@@ -108,15 +107,7 @@ class Analysis {
   }
 
   // Without write combining there is no BlueFlame, and QPs share the UAR that came with the open.
-  bool qps_take_no_uars() const {
-    const auto has_qps = [](const Claimant& process) { return process.share->verbs_queues.qps > 0; };
-    const auto has_one_each = [&](const Claimant& process) {
-      const Counts& used = process.share->usage.used;
-      return !has_qps(process) || used[Resource::Uar] == used[Resource::Context];
-    };
-    return std::ranges::any_of(parts_.processes, has_qps) &&
-           std::ranges::all_of(parts_.processes, has_one_each);
-  }
+  bool qps_take_no_uars() const { return parts_.processes.has_qps && !parts_.processes.qps_took_uars; }
 
   void add_limits(const LimitRule& rule) {
     auto& resources = report_.resources;
@@ -161,6 +152,15 @@ class Analysis {
 };
 
 }  // namespace
+
+void ProcessSums::add(const ProcessUse& share) {
+  const Counts& used = share.usage.used;
+  for (const Resource resource : kResources) held[resource] += share.count(resource);
+  add_bytes_to(bytes, share.usage);
+  lacks_uars |= !used[Resource::Uar];
+  has_qps |= share.verbs_queues.qps > 0;
+  qps_took_uars |= share.verbs_queues.qps > 0 && used[Resource::Uar] != used[Resource::Context];
+}
 
 DeviceAnalysis analyze_device(const Snapshot& snapshot, const Device& device, const DeviceParts& parts,
                               const Policy& policy) {

@@ -8,9 +8,20 @@
 
 namespace verbscope {
 
+// What the processes on a device hold between them.
+struct ProcessSums {
+  void add(const ProcessUse& share);
+
+  ByResource<uint64_t> held;  // Of those that have a figure.
+  Usage bytes = kNoBytes;
+  bool lacks_uars = false;  // One has no figure for them.
+  bool has_qps = false;
+  bool qps_took_uars = false;  // One with QPs has not just a UAR for each context.
+};
+
 // What is known to be whose.
 struct DeviceParts {
-  const std::vector<Claimant>& processes;
+  const ProcessSums& processes;
   const Claims& claims;
   const Usage& unnamed;
   const Counts& kernel;

@@ -48,7 +48,7 @@ void add_contexts(const Holder& holder, ProcessUse& share) {
     usage.methods.used[Resource::Context] =
         holder.is_listed[Resource::Context] ? Method::Netlink : Method::Descriptors;
   } else {
-    // The scarce contexts of PSM are of another kind, and settle_claims() gives them out.
+    // The scarce contexts of PSM are of another kind, and Claims gives them out.
     usage.used[Resource::Context] = 0;
     usage.methods.used[Resource::Context] = Method::None;
   }
@@ -120,66 +120,8 @@ void add_what_growth_depends_on(const Holder& holder, ProcessUse& share) {
   for (const Resource queue : kQueues) share.newest_context[queue] = static_cast<uint32_t>(newest[queue]);
 }
 
-// `amount` is what the claimants hold between them, beyond their figures. It is empty if that is not known.
-void give(Resource resource, Count amount, const std::vector<Claimant>& claimants,
-          const std::vector<Claimant>& processes, Claims& claims) {
-  std::set<Owner> owners;
-  for (const Claimant& claimant : claimants) owners.insert(*claimant.owner);
-  if (amount && claimants.size() == 1) {
-    Usage& usage = claimants.front().share->usage;
-    usage.used[resource] = plus(usage.used[resource], amount);
-    usage.methods.used[resource] = Method::OnlyUser;
-    return;
-  }
-
-  const bool is_joint = amount && owners.size() == 1;
-  for (const Claimant& claimant : is_joint ? claimants : processes) {
-    if (!owners.contains(*claimant.owner)) continue;
-    Usage& usage = claimant.share->usage;
-    amount = plus(amount, std::exchange(usage.used[resource], std::nullopt));
-    usage.methods.used[resource] = Method::None;
-  }
-  if (!is_joint) return;
-  Usage& joint = claims.joint.try_emplace(*owners.begin(), kNoBytes).first->second;
-  joint.used[resource] = amount;
-  joint.methods.used[resource] = Method::OnlyUser;
-}
-
-void settle_untracked(Resource queue, const DeviceHolders& holders, const std::vector<Claimant>& processes,
-                      Claims& claims) {
-  std::vector<Claimant> claimants;
-  std::ranges::copy_if(processes, std::back_inserter(claimants), [&](const Claimant& process) {
-    return process.holder->shows_untracked_queues && !process.holder->untracked[queue];
-  });
-  if (claimants.empty()) return;
-
-  const Count unclaimed = holders.unclaimed[queue];
-  claims.is_uncounted[queue] = !unclaimed;
-  for (const Claimant& claimant : claimants) {
-    claimant.share->untracked[queue] =
-        unclaimed ? std::optional(static_cast<float>(*unclaimed) / static_cast<float>(claimants.size()))
-                  : std::nullopt;
-  }
-  // The kernel has untracked CQs too, and a context of no known process may have any kind.
-  const bool is_all_theirs = queue != Resource::Cq && holders.unnamed.untracked[queue].has_value();
-  give(queue, is_all_theirs ? unclaimed : std::nullopt, claimants, processes, claims);
-}
-
-// A descriptor stands for one context at the most. Some have none yet, and ranks can share one.
-void settle_psm_contexts(uint64_t in_use, const std::vector<Claimant>& processes, Claims& claims) {
-  std::vector<Claimant> claimants;
-  uint64_t descriptors = 0;
-  for (const Claimant& process : processes) {
-    const uint64_t own = process.holder->uverbs == nullptr ? 0 : process.holder->uverbs->psm_descriptors;
-    descriptors += own;
-    if (own > 0) claimants.push_back(process);
-  }
-  if (descriptors > in_use) return give(Resource::Context, in_use, claimants, processes, claims);
-  for (const Claimant& claimant : claimants) {
-    Usage& usage = claimant.share->usage;
-    usage.used[Resource::Context] = usage.contexts_per_process = claimant.holder->uverbs->psm_descriptors;
-    usage.methods.used[Resource::Context] = Method::Descriptors;
-  }
+uint64_t psm_descriptors_of(const Holder& holder) {
+  return holder.uverbs == nullptr ? 0 : holder.uverbs->psm_descriptors;
 }
 
 }  // namespace
@@ -204,12 +146,69 @@ ProcessUse share_of(const Holder& holder, uint64_t page_bytes) {
   return share;
 }
 
-Claims settle_claims(const DeviceHolders& holders, const std::vector<Claimant>& processes) {
-  Claims claims;
-  for (const Resource queue : kQueues) settle_untracked(queue, holders, processes, claims);
-  if (const Count in_use = holders.unnamed.device->now.hardware_contexts)
-    settle_psm_contexts(*in_use, processes, claims);
-  return claims;
+Claims::Claims(const DeviceHolders& holders, const OwnerNames& names) {
+  for (const Resource queue : kQueues) {
+    Claim claim{queue};
+    for (const Holder& holder : holders.processes) {
+      if (holder.shows_untracked_queues && !holder.untracked[queue]) claim.claimants.insert(&holder);
+    }
+    if (claim.claimants.empty()) continue;
+    const Count unclaimed = holders.unclaimed[queue];
+    is_uncounted[queue] = !unclaimed;
+    if (unclaimed)
+      claim.equal_part = static_cast<float>(*unclaimed) / static_cast<float>(claim.claimants.size());
+    // The kernel has untracked CQs too, and a context of no known process may have any kind.
+    if (queue != Resource::Cq && holders.unnamed.untracked[queue]) claim.amount = unclaimed;
+    add(std::move(claim), names);
+  }
+
+  // A descriptor stands for one PSM context at the most. Some have none yet, and ranks can share one.
+  Claim psm{.resource = Resource::Context, .amount = holders.unnamed.device->now.hardware_contexts};
+  if (!psm.amount) return;
+  uint64_t descriptors = 0;
+  for (const Holder& holder : holders.processes) {
+    descriptors += psm_descriptors_of(holder);
+    if (psm_descriptors_of(holder) > 0) psm.claimants.insert(&holder);
+  }
+  has_psm_context_per_descriptor_ = descriptors <= psm.amount;
+  if (!has_psm_context_per_descriptor_) add(std::move(psm), names);
+}
+
+void Claims::add(Claim claim, const OwnerNames& names) {
+  for (const Holder* holder : claim.claimants) claim.owners.insert(owner_of(*holder->process, names));
+  if (claim.is_joint()) {
+    Usage& usage = joint.try_emplace(*claim.owners.begin(), kNoBytes).first->second;
+    usage.used[claim.resource] = claim.amount;
+    usage.methods.used[claim.resource] = Method::OnlyUser;
+  }
+  claims_.push_back(std::move(claim));
+}
+
+void Claims::give(const Claim& claim, bool is_claimant, const Owner& owner, Usage& usage) {
+  const Resource resource = claim.resource;
+  if (claim.is_of_one_process()) {
+    if (!is_claimant) return;
+    usage.used[resource] = plus(usage.used[resource], claim.amount);
+    usage.methods.used[resource] = Method::OnlyUser;
+  } else if (claim.is_joint() ? is_claimant : claim.owners.contains(owner)) {
+    const Count own = std::exchange(usage.used[resource], std::nullopt);
+    usage.methods.used[resource] = Method::None;
+    if (claim.is_joint()) joint.at(owner).used[resource] = plus(joint.at(owner).used[resource], own);
+  }
+}
+
+void Claims::settle(const Holder& holder, const Owner& owner, ProcessUse& share) {
+  Usage& usage = share.usage;
+  for (const Claim& claim : claims_) {
+    const bool is_claimant = claim.claimants.contains(&holder);
+    if (is_claimant && claim.resource != Resource::Context)
+      share.untracked[claim.resource] = claim.equal_part;
+    give(claim, is_claimant, owner, usage);
+  }
+  if (has_psm_context_per_descriptor_ && psm_descriptors_of(holder) > 0) {
+    usage.used[Resource::Context] = usage.contexts_per_process = psm_descriptors_of(holder);
+    usage.methods.used[Resource::Context] = Method::Descriptors;
+  }
 }
 
 }  // namespace verbscope

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/usage/holders.h"
+#include "analysis/usage/owner.h"
 #include "model/report.h"
 
 namespace verbscope {
@@ -15,19 +16,34 @@ ProcessUse share_of(const Holder& holder, uint64_t page_bytes);
 // several of one owner, as the ranks of a job are, they are that owner's, and no single process has a figure.
 // With several owners nothing tells whose they are, so no owner has a figure, and all go to "unknown".
 
-// A process on the device: the evidence, and the figures that were made from it.
-struct Claimant {
-  const Holder* holder;
-  const Owner* owner;
-  ProcessUse* share;
-};
+class Claims {
+ public:
+  Claims(const DeviceHolders& holders, const OwnerNames& names);
 
-struct Claims {
+  // To be called once for each process on the device, with the figures that were made from its evidence.
+  void settle(const Holder& holder, const Owner& owner, ProcessUse& share);
+
   std::map<Owner, Usage> joint;   // What an owner holds besides the figures of its processes.
   ByResource<bool> is_uncounted;  // Somebody holds more of it than the device's total has.
-};
 
-// `processes` are all those on the device.
-Claims settle_claims(const DeviceHolders& holders, const std::vector<Claimant>& processes);
+ private:
+  // `amount` is what the claimants hold between them, beyond their figures. It is empty if that is not known.
+  struct Claim {
+    Resource resource;
+    std::set<const Holder*> claimants;
+    std::set<Owner> owners;
+    Count amount;
+    std::optional<float> equal_part;  // Of the untracked queues.
+
+    bool is_of_one_process() const { return amount && claimants.size() == 1; }
+    bool is_joint() const { return amount && owners.size() == 1 && claimants.size() > 1; }
+  };
+
+  void add(Claim claim, const OwnerNames& names);
+  void give(const Claim& claim, bool is_claimant, const Owner& owner, Usage& usage);
+
+  std::vector<Claim> claims_;
+  bool has_psm_context_per_descriptor_ = false;
+};
 
 }  // namespace verbscope

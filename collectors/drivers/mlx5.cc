@@ -16,25 +16,18 @@ uint64_t count_ipoib_interfaces(const std::string& parent) {
   }));
 }
 
-uint64_t commands_sent(const Mlx5Firmware& firmware) {
-  uint64_t sent = 0;
-  for (const FirmwareCommand& command : firmware.commands) sent += command.sent;
-  return sent;
-}
-
 class Mlx5Source final : public Source {
  public:
   // The kernel's own objects and refusals pass no hook, but each takes a firmware command.
   void look_for_change(Sample& sample) override {
     for (const SampledDevice& device : sample.devices) {
       if (device.facts.identity.driver != "mlx5") continue;
-      State& state = device.tracked.state<State>();
       sample.attempt(
           {.what = kCommands, .device = &device.tracked},
-          [reader = state.commands, folder = debugfs_folder(sample, device)] { return reader->read(folder); },
-          [&sample, &state](const Reading<CommandReading>& reading) {
-            sample.is_brief &= (reading.value ? commands_sent(reading.value->firmware) : 0) == state.commands_sent;
-          });
+          [reader = device.tracked.state<State>().commands, folder = debugfs_folder(sample, device)] {
+            return Result<bool>(reader->has_sent_more(folder));
+          },
+          [&sample](const Reading<bool>& has_sent_more) { sample.is_brief &= has_sent_more.value == false; });
     }
   }
 
@@ -51,10 +44,8 @@ class Mlx5Source final : public Source {
       };
       const Subject subject{.what = kCommands, .device = &device.tracked};
       state.counts_uars = false;
-      state.commands_sent = 0;
       sample.read(subject, read_commands, [&sample, &state, subject, device](CommandReading reading) {
         remember_idle_baseline(state, reading, device.facts);
-        state.commands_sent = commands_sent(reading.firmware);
         reading.firmware.unlisted_when_idle = state.unlisted_when_idle;
         device.facts.now.firmware = reading.live;
         device.facts.firmware = std::move(reading.firmware);
@@ -99,7 +90,6 @@ class Mlx5Source final : public Source {
     std::shared_ptr<CommandReader> commands = std::make_shared<CommandReader>();
     std::shared_ptr<QueueReader> queues = std::make_shared<QueueReader>();
     Fingerprint queue_turnover;
-    uint64_t commands_sent = 0;
     bool counts_uars = false;
     bool was_probed = false;
     Counts unlisted_when_idle;

@@ -189,6 +189,12 @@ Result<CommandReading> CommandReader::read(const std::string& folder) {
   return reading;
 }
 
+bool CommandReader::has_sent_more(const std::string& folder) const {
+  return std::ranges::any_of(last_sent_, [&](const auto& last) {
+    return if_known(read_number(folder + "/commands/" + last.first + "/n")) != last.second;
+  });
+}
+
 Counts CommandReader::read_uars_and_qps(const std::string& folder) {
   CommandReading reading;
   // What goes wrong here is reported by the next full reading.

@@ -25,6 +25,9 @@ class CommandReader {
   Result<CommandReading> read(const std::string& folder);
   Counts read_uars_and_qps(const std::string& folder);
 
+  // Whether any of the commands that make or destroy objects has been sent since it was last read.
+  bool has_sent_more(const std::string& folder) const;
+
  private:
   Result<FirmwareCommand> read_calls(const std::string& folder, const std::string& command,
                                      CommandReading& reading);

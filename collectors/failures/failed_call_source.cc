@@ -92,8 +92,8 @@ class FailedCallSource final : public Source {
 
   // An object is given back a moment before it is gone, so a change is followed by two full samples.
   void look_for_change(Sample& sample) override {
-    sample.is_brief = was_quiet_ && watcher_->hooks().changes() == changes_at_last_sample_ &&
-                      !watcher_->has_new_calls();
+    sample.is_brief =
+        was_quiet_ && watcher_->hooks().changes() == changes_at_last_sample_ && !watcher_->has_new_calls();
   }
 
   void count(Sample& sample) override {

@@ -266,25 +266,25 @@ class BpfHooks final : public FailureHooks {
     }
   }
 
-  // A node runs about a rank on each CPU. A rank may open eight devices twice, after its libraries have opened
-  // and closed them once. Each CPU reserves 128 of the setbacks and of the ids, whose lists are common to all.
-  // The maps of queues cost most, and stop growing at 64 CPUs.
+  // A node runs about a rank on each CPU. A rank may open eight devices twice, after its libraries have
+  // opened and closed them once. Each CPU reserves 128 of the setbacks and of the ids, whose lists are common
+  // to all. The maps of queues cost most, and stop growing at 64 CPUs.
   void size_maps_for_cpus() const {
     const auto cpus = static_cast<uint32_t>(std::max(libbpf_num_possible_cpus(), 1));
     const uint32_t up_to_64 = std::bit_ceil(std::min(cpus, 64U));
-    for (const auto& [name, entries] : std::initializer_list<std::pair<const char*, uint32_t>>{
-             {"contexts", 32 * cpus},
-             {"holdings", 32 * cpus},
-             {"notes", 32 * cpus},
-             {"setbacks", 160 * cpus},
-             {"cm_writes", 16 * cpus},
-             {"cm_ids", 160 * cpus},
-             {"processes", 256 * up_to_64},
-             {"rings", 512 * up_to_64},
-             {"mlx5_numbers", 1024 * up_to_64},
-             {"queue_pairs", 1024 * up_to_64},
-             {"queues", 2048 * up_to_64},
-             {"events", 8192 * up_to_64}}) {
+    for (const auto& [name, entries] :
+         std::initializer_list<std::pair<const char*, uint32_t>>{{"contexts", 32 * cpus},
+                                                                 {"holdings", 32 * cpus},
+                                                                 {"notes", 32 * cpus},
+                                                                 {"setbacks", 160 * cpus},
+                                                                 {"cm_writes", 16 * cpus},
+                                                                 {"cm_ids", 160 * cpus},
+                                                                 {"processes", 256 * up_to_64},
+                                                                 {"rings", 512 * up_to_64},
+                                                                 {"mlx5_numbers", 1024 * up_to_64},
+                                                                 {"queue_pairs", 1024 * up_to_64},
+                                                                 {"queues", 2048 * up_to_64},
+                                                                 {"events", 8192 * up_to_64}}) {
       bpf_map__set_max_entries(map(name), std::max(bpf_map__max_entries(map(name)), entries));
     }
   }

@@ -23,7 +23,7 @@ struct ObjectState {
   uint64_t moves_of_pins_at_dump = 0;
   bool needs_dump = false;  // The cheap counts have changed, so an expensive dump is due.
 
-  Cached<Census::Objects> census{every(5min)};
+  Cached<Census::Objects> census{{1h, 5min}};
   bool has_census = false;  // The census lists the objects of user space, so they need no dump.
 };
 
@@ -84,8 +84,10 @@ constexpr std::array kCounted{Resource::Uar, Resource::Pd, Resource::Cq, Resourc
                               Resource::Srq, Resource::Mr, Resource::Ah};
 
 // Changes with any object. Each holds a reference to its PD, and one of DEVX takes a firmware command.
-Fingerprint census_key(const SampledDevice& device, Count changes) {
-  Fingerprint key = Fingerprint().add({changes.value_or(0), device.tracked.moves_of_pins});
+// Without the hooks' count of changes, the census is also taken anew every five minutes.
+Fingerprint census_key(const SampledDevice& device, const Sample& sample) {
+  const auto period = static_cast<uint64_t>(sample.now.time_since_epoch() / 5min);
+  Fingerprint key = Fingerprint().add({sample.changes.value_or(period), device.tracked.moves_of_pins});
   for (const Context& context : device.facts.inventory.contexts) {
     key.add({context.number.value_or(0), context.held[Resource::Pd], context.pd_users, context.cq_users});
     for (const auto& [depth, cqs] : context.cq_depths) key.add({depth, cqs});
@@ -176,7 +178,7 @@ void take_census(Sample& sample, const SampledDevice& device, const std::shared_
                               budget = sample.options.budget] {
     return census->count_objects(uverbs, driver, budget);
   };
-  sample.refresh({.what = "objects", .device = &tracked}, state.census, census_key(device, sample.changes),
+  sample.refresh({.what = "objects", .device = &tracked}, state.census, census_key(device, sample),
                  count_objects, [&](const Census::Objects& objects) {
                    take_objects(facts, objects);
                    state.has_census = true;
@@ -272,7 +274,8 @@ class ObjectSource final : public Source {
     std::vector<ObjectState*> relied_on;
     for (const SampledDevice& device : sample.devices) {
       if (std::exchange(state_of(device).has_census, false)) relied_on.push_back(&state_of(device));
-      if (census_drivers_.contains(device.facts.identity.driver)) take_census(sample, device, census_.value().value());
+      if (census_drivers_.contains(device.facts.identity.driver))
+        take_census(sample, device, census_.value().value());
     }
     sample.run();
     // The dumps that were left out for the census's sake are needed after all if the census has failed.

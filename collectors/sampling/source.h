@@ -102,7 +102,7 @@ class Sample {
     double from = 0;  // Unix times.
     double to = 0;
   };
-  std::optional<Period> links_were_calm;  // No network interface's link changed in it.
+  std::optional<Period> links_were_calm;    // No network interface's link changed in it.
   FindWatchedContext watched_context;       // For the sampler's thread only.
   std::function<bool(Pid)> reads_rings_of;  // Whether each failed work request of that process would be seen.
   std::map<Pid, uint64_t> mapping_counts;   // By the census, which spares reading /proc/PID/maps.
@@ -155,8 +155,8 @@ class Source {
   // Does the reads that open a device or send firmware commands. The plan says which are safe and needed.
   virtual void complete(Sample& /*sample*/, const Plan& /*plan*/) {}
 
-  // Between samples, about once a second unless all is at rest: fills in each device's `now` with the totals that are cheap to
-  // read. They feed the peaks, and a jump in them brings a sample forward.
+  // Between samples, about once a second unless all is at rest: fills in each device's `now` with the totals
+  // that are cheap to read. They feed the peaks, and a jump in them brings a sample forward.
   virtual void poll(Sample& /*sample*/) {}
 };
 

@@ -105,6 +105,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - snapshot
+            - --gzip
             - --follow
             - /run/verbscope/snapshot.json
             - --config.file=/etc/verbscope/verbscope.yaml

@@ -44,9 +44,13 @@ class Bench:
             server.wait_for_hooks()
         return server
 
-    def settled_agent(self, resource: str, held: int, interval: str = "1s", bpf: bool = True) -> Server:
-        """An agent that has seen all that the load holds: a cheap sample counts only if it is right."""
-        server = self.agent(interval, bpf=bpf)
+    def settled_agent(self, resource: str, held: int, bpf: bool = True) -> Server:
+        server = self.agent(bpf=bpf)
+        self.wait_until_settled(server, resource, held)
+        return server
+
+    def wait_until_settled(self, server: Server, resource: str, held: int) -> None:
+        """Until it has seen all that the load holds: a cheap sample counts only if it is right."""
 
         def settled() -> bool:
             metrics = server.scrape()
@@ -54,7 +58,6 @@ class Bench:
             return complete and metrics.total("owner_used", resource=resource, scope="process") == held
 
         wait_until(settled, f"the agent to see {held} of {resource}", timeout=300, pause=1)
-        return server
 
     def sample_seconds(self, server: Server) -> float:
         """CPU for a sample and a scrape, of an agent that samples every second."""

@@ -1,11 +1,13 @@
 """What the agent's BPF programs cost the calls of other processes."""
 
+import contextlib
 import json
 import statistics
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.lab.harness import Agent
+from tests.lab.harness import Agent, Guest
 
 from .bench import Bench
 from .table import Row, microseconds, paired_ratio, times
@@ -30,11 +32,36 @@ WORK = {
     ("rxe0", "open"): ("`open` and `close` of `/dev/null`", None),
     ("rxe0", "mmap"): ("`mmap` and `munmap` of a page", None),
 }
+IOCTL = ("rxe0", "ioctl")
+Goal = tuple[str, float]
 Times = dict[tuple[str, str], float]
 
 
 def shortest_times(runs: list[Times]) -> Times:
     return {name: min(run[name] for run in runs) for name in WORK}
+
+
+@contextlib.contextmanager
+def empty_hook(guest: Guest) -> Iterator[None]:
+    source = Path(__file__).with_name("empty_hook.bpf.c")
+    subprocess.run(
+        ["clang", "-O2", "-g", "-target", "bpf", "-c", source, "-o", guest.work / "empty.o"], check=True
+    )
+    with guest.one_cpu():
+        guest.run("mount -t bpf bpf /sys/fs/bpf; bpftool prog load empty.o /sys/fs/bpf/empty autoattach")
+    assert "do_nothing" in guest.run("bpftool prog show") and guest.run("bpftool link show")
+    yield
+    with guest.one_cpu():
+        guest.run("rm /sys/fs/bpf/empty; umount /sys/fs/bpf; while bpftool link show | grep -q .; do :; done")
+
+
+def compared(work: str, ours: list[float], peer: str, theirs: list[float], goal: Goal | None) -> Row:
+    """The host's speed drifts by more than the hooks cost, so each round gives a ratio of its own."""
+    ratio, error = paired_ratio(ours, theirs)
+    against = f"{peer}: {microseconds(statistics.geometric_mean(theirs))}"
+    text, met = (goal[0], ratio <= goal[1]) if goal else ("", None)
+    measured = microseconds(statistics.geometric_mean(ours))
+    return Row(work, measured, against, f"{times(ratio)} ± {error:.2f}", text, met)
 
 
 def hooks(bench: Bench) -> Iterator[Row]:
@@ -52,23 +79,26 @@ def hooks(bench: Bench) -> Iterator[Row]:
     def take_turn() -> list[Times]:
         return [run_once() for _ in range(RUNS)]
 
-    alone, watched = [], []
+    def time_an_ioctl() -> float:
+        return float(json.loads(guest.run(f"taskset --cpu-list 1 {program} rxe0 ioctl"))["ioctl"])
+
+    alone, watched, hooked = [], [], []
     for _ in range(ROUNDS):
-        runs_alone, runs_watched = [], []
+        runs_alone, runs_watched, runs_hooked = [], [], []
         for _ in range(bench.scaled(TURNS)):
             runs_alone += take_turn()
             server = Agent(guest).serve_with_defaults()
             server.wait_for_hooks()
             runs_watched += take_turn()
             server.process.stop()
+            with empty_hook(guest):
+                runs_hooked += [time_an_ioctl() for _ in range(RUNS)]
         alone.append(shortest_times(runs_alone))
         watched.append(shortest_times(runs_watched))
+        hooked.append(min(runs_hooked))
 
-    # The host's speed drifts by more than the hooks cost, so each round gives a ratio of its own.
     for name, (work, goal) in WORK.items():
         ours, without = ([run[name] for run in runs] for runs in (watched, alone))
-        ratio, error = paired_ratio(ours, without)
-        against = f"no agent: {microseconds(statistics.geometric_mean(without))}"
-        text, met = (goal[0], ratio <= goal[1]) if goal else ("", None)
-        measured = microseconds(statistics.geometric_mean(ours))
-        yield Row(work, measured, against, f"{times(ratio)} ± {error:.2f}", text, met)
+        yield compared(work, ours, "no agent", without, goal)
+        if name == IOCTL:
+            yield compared("The same, against a hook that does nothing", ours, "an empty hook", hooked, SAME)

@@ -19,7 +19,7 @@ from tests.deploy.support.fleet import (
     live_series,
     scrape_busy_node,
 )
-from tests.deploy.support.rules import RULE_GROUPS
+from tests.deploy.support.rules import INCIDENT_GROUPS, RULE_GROUPS
 from tests.lab.harness import Prometheus, scrape
 
 NODES = range(1000)
@@ -74,7 +74,7 @@ def ask_panels(server: Prometheus, name: str) -> list[Any]:
 
 def all_queries(server: Prometheus) -> Iterator[Queries]:
     yield Queries(f"`{PLAINEST_QUERY}`", lambda: [ask_now(server, PLAINEST_QUERY)])
-    for group in RULE_GROUPS:
+    for group in RULE_GROUPS + INCIDENT_GROUPS:
         yield Queries(f"Rules: {group['name']}", functools.partial(ask_rules, server, group))
     for name, most in MOST_SAMPLES_READ.items():
         yield Queries(f"Dashboard: {name}, one hour", functools.partial(ask_panels, server, name), most)

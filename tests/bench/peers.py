@@ -5,12 +5,14 @@ import signal
 import statistics
 from collections.abc import Iterator
 
-from tests.lab.harness import AGENT_PORT, Server
+from tests.lab.harness import AGENT_PORT, Process, Server
 
 from .bench import NODE_EXPORTER_PORT, Bench, ticks
+from .memory import memory_of, watched_agent
 from .table import Row, mebibytes, milliseconds, paired_ratio, times, times_less
 
 DEFAULT_INTERVAL_SECONDS = 15
+LESS_CPU = 300
 PAIRS = 20
 SLOW_CLIENTS = 300
 SCRAPE_TIMEOUT_SECONDS = 10
@@ -41,15 +43,23 @@ def seconds_beside_slow_clients(bench: Bench, port: int) -> float:
     )
 
 
+def memory_rows(server: Server, exporter: Process) -> Iterator[Row]:
+    ours = memory_of(server)
+    for work, size, field in (
+        ("Resident memory and BPF maps", ours.resident_bytes, "VmRSS"),
+        ("The same at their peak", ours.peak_bytes, "VmHWM"),
+    ):
+        theirs = exporter.memory_bytes(field)
+        against = f"node_exporter: {mebibytes(theirs)}"
+        yield Row(work, mebibytes(size), against, times_less(size, theirs), "less", size < theirs)
+    yield Row("Of that, the BPF maps and programs", mebibytes(ours.bpf_bytes))
+
+
 def against_node_exporter(bench: Bench, server: Server) -> Iterator[Row]:
     exporter = bench.node_exporter()
     for _ in ticks(bench.seconds):
         bench.scrape_node_exporter()
-    for work, field in {"Resident memory, with BPF loaded": "VmRSS", "Peak memory": "VmHWM"}.items():
-        ours: float = server.process.memory_bytes(field)
-        theirs: float = exporter.memory_bytes(field)
-        against = f"node_exporter: {mebibytes(theirs)}"
-        yield Row(work, mebibytes(ours), against, times_less(ours, theirs), "less", ours < theirs)
+    yield from memory_rows(server, exporter)
 
     ours, theirs = p99_seconds(bench, AGENT_PORT), p99_seconds(bench, NODE_EXPORTER_PORT)
     against = f"node_exporter: {milliseconds(theirs)}"
@@ -91,7 +101,7 @@ def slowdown(bench: Bench, server: Server) -> Row:
 
 def interval_seconds(bench: Bench, server: Server) -> float:
     """The mean of so many intervals that the work of every minute, and of every fifth, has its share."""
-    for _ in ticks(1, DEFAULT_INTERVAL_SECONDS):  # The second sample still settles what the first began.
+    for _ in ticks(1, DEFAULT_INTERVAL_SECONDS):  # The next sample still settles what the load began.
         server.scrape()
     start, intervals = server.process.cpu_seconds(), max(2, bench.scaled(20))
     for _ in ticks(intervals, DEFAULT_INTERVAL_SECONDS):
@@ -100,22 +110,22 @@ def interval_seconds(bench: Bench, server: Server) -> float:
 
 
 def against_peers(bench: Bench) -> Iterator[Row]:
+    """The load starts under the agent, as a job does, so that the hooks follow its queues."""
     processes, qps = 64, bench.scaled(500)
+    server = watched_agent(bench.guest)
     bench.load(f"-q {qps} -D 1 -m 4", processes)
-    peer = rdma_tool_seconds(bench)
-
-    server = bench.settled_agent("qp", processes * qps, f"{DEFAULT_INTERVAL_SECONDS}s")
+    bench.wait_until_settled(server, "qp", processes * qps)
+    before = rdma_tool_seconds(bench)
     seconds = interval_seconds(bench, server)
-    server.process.stop()
+    peer = min(before, rdma_tool_seconds(bench))
     yield Row(
         f"All CPU in an interval of 15 s with a scrape, {processes} x {qps} QPs",
         milliseconds(seconds),
         f"`rdma -j resource show`: {milliseconds(peer)}",
         times_less(seconds, peer),
-        "100x less",
-        peer >= 100 * seconds,
+        f"{LESS_CPU}x less",
+        peer >= LESS_CPU * seconds,
     )
-
-    server = bench.settled_agent("qp", processes * qps)
     yield from against_node_exporter(bench, server)
-    yield slowdown(bench, server)
+    server.process.stop()
+    yield slowdown(bench, bench.settled_agent("qp", processes * qps))

@@ -8,7 +8,7 @@ from tests.lab.oracles import rdma_summary
 from .bench import Bench, Cost, ticks
 from .table import Row, mebibytes, milliseconds, times
 
-MOST_GROWTH = 12
+MOST_GROWTH = 10
 DEFAULT_BUDGET_SECONDS = 4
 
 

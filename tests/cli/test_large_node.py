@@ -14,8 +14,8 @@ PROCESSES = 4000
 DEVICES = 16
 PODS = 8
 QPS_EACH = 5
-MOST_BYTES = 128 << 20
-WITHIN_MOST_BYTES = ("prlimit", f"--data={MOST_BYTES}")
+MOST_SERVER_BYTES = 64 << 20
+WITHIN_MOST_BYTES = ("prlimit", f"--data={128 << 20}")
 
 
 def enlarged(snapshot):
@@ -105,7 +105,7 @@ def test_it_is_served_over_many_reloads(node, large_snapshot, record_property):
     assert 'verbscope_device_used{device="mlx5_15",resource="qp"} 20003\n' in metrics
     assert 'verbscope_device_buffer_bytes{device="mlx5_15",queue="qp"} 2785280000\n' in metrics
     record_property("mib", peak_resident_bytes(server.pid) >> 20)
-    assert peak_resident_bytes(server.pid) < MOST_BYTES
+    assert peak_resident_bytes(server.pid) < MOST_SERVER_BYTES
 
 
 def test_status_lists_every_process(node, large_snapshot):

@@ -57,6 +57,28 @@ def test_a_loss_of_a_link_is_told_to_its_job_alone(scene, guest, agent):
     assert not is_critical(guest)
 
 
+@pytest.mark.parametrize("cut", ["down", "carrier off"])
+def test_an_agent_at_rest_does_not_wake_until_a_link_is_lost(scene, guest, agent, cut):
+    guest.run(add_rxe("cut"))
+    scene.afterwards(remove_rxe("cut"))
+    scene.lasting_job(7, "-d cut -q 1")
+    server = agent.serve_with_defaults("--devices.include cut --sample.interval 10m")
+
+    def wakes():
+        counts = guest.run(f"grep -h ^voluntary /proc/{server.process.pid}/task/*/status").split()[1::2]
+        return sum(map(int, counts))
+
+    def rests():
+        before = wakes()
+        guest.run("sleep 3")
+        return wakes() == before
+
+    wait_until(rests, "the agent to rest")
+    began, is_down = map(float, guest.run(f"date +%s.%N; ip link set cut-net {cut}; date +%s.%N").split())
+    server.wait_for("port_link_downs_total", 1, device="cut")
+    assert began - 2 < one(events_of(agent, 7), change="link_down")["since"] < is_down
+
+
 def test_an_adapter_that_leaves_the_bus_under_a_job_is_critical_until_it_is_back(scene, guest, agent):
     rescan = "echo 1 >/sys/bus/pci/rescan; chmod 666 /dev/infiniband/*"
     address = pci_address(guest, "mlx5_2")

@@ -19,8 +19,8 @@ const volatile struct hook_settings settings SEC(".rodata.settings");
     __type(value, value_type);                             \
   } name SEC(".maps")
 
-// It takes 16 bytes for each entry that it may have, and the rest only for those that it has. A kprobe must not use one: before Linux 6.1 the kernel
-// then writes a warning to its log.
+// It takes 16 bytes for each entry that it may have, and the rest only for those that it has. A kprobe must
+// not use one: before Linux 6.1 the kernel then writes a warning to its log.
 #define GROWING_MAP(name, entries, key_type, value_type) \
   struct {                                               \
     __uint(type, BPF_MAP_TYPE_HASH);                     \

@@ -64,6 +64,36 @@ TEST_F(MonitorLoop, AJumpBringsASampleForwardAndIsKeptInThePeakFile) {
   EXPECT_EQ(kept.next_in_seconds, std::nullopt);
 }
 
+class CountedPolls final : public Source {
+ public:
+  explicit CountedPolls(int& polls) : polls_(polls) {}
+  void poll(Sample& /*sample*/) override { ++polls_; }
+
+ private:
+  int& polls_;
+};
+
+TEST_F(MonitorLoop, PollsStopWhileNothingChangesAndTheAlarmStartsThemAgain) {
+  FakeKernelHooks hooks;
+  hooks.has_alarm = true;
+  platform.attach_hooks = hooks.attacher();
+  int polls = 0;
+  sources.push_back(
+      {{Collector::Sysfs}, [&](const SourceContext&) { return std::make_unique<CountedPolls>(polls); }});
+  std::vector<int> polls_before_each;
+  const auto start_a_job_at_45s = [&](const Snapshot& snapshot) {
+    polls_before_each.push_back(std::exchange(polls, 0));
+    if (host.clock->elapsed == 45s) {
+      host.start_job(kFakePid, 30);
+      ++hooks.changes;
+      hooks.ring_alarm(host.clock->now());
+    }
+    return snapshot.processes.empty();
+  };
+  EXPECT_THAT(run(start_a_job_at_45s), ElementsAre(0, 15, 30, 45, 45));
+  EXPECT_THAT(polls_before_each, ElementsAre(0, 3, 1, 0, 1));
+}
+
 TEST_F(MonitorLoop, WhereProcHidesProcessesNoFileShowsThem) {
   namespace fs = std::filesystem;
   settings.state_dir = host.path("run/state");

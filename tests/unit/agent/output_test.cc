@@ -26,6 +26,21 @@ Report hostile_report() {
   return scene.report();
 }
 
+TEST(Output, TheTellingProcessesGiveTheSamePageAndMetricsAsAll) {
+  Scene scene;
+  for (Pid pid = 1; pid <= 12; ++pid) {
+    scene.open(pid, "mlx5_0", {.qps = pid});
+    scene.join(pid, "/system.slice/slurmstepd.scope/job_" + std::to_string(pid % 2));
+    scene.process(pid).open_files = 1000 - 10 * std::abs(static_cast<int>(pid) - 8);
+  }
+  const Report few = judge(measure(scene.snapshot, scene.policy, KeptProcesses::Telling), {});
+  std::vector<Pid> pids;
+  for (const ProcessReport& process : few.processes) pids.push_back(process.facts.pid);
+  EXPECT_THAT(pids, ElementsAre(1, 2, 7, 8));
+  EXPECT_EQ(status_page(few, false), status_page(scene.report(), false));
+  EXPECT_EQ(report_metrics(few), report_metrics(scene.report()));
+}
+
 TEST(Output, TheTerminalFormsFitEightyColumnsAndHoldNoEscapeCode) {
   const Report report = hostile_report();
   const FitBasis like = like_process(report, 1);

@@ -12,7 +12,7 @@
 #include "analysis/history/device_events.h"
 #include "collectors/host/firmware_lines.h"
 #include "tests/unit/support/checks.h"
-#include "tests/unit/support/fake_host.h"
+#include "tests/unit/support/fake_hooks.h"
 
 namespace verbscope {
 namespace {
@@ -102,6 +102,26 @@ class SamplerOfDeviceEvents : public testing::Test {
 };
 
 const auto kIsNotCritical = Not(StartsWith("CRITICAL"));
+
+TEST_F(SamplerOfDeviceEvents, ALossWhileThePollsRestIsDatedByTheAlarm) {
+  FakeKernelHooks hooks;
+  hooks.has_alarm = true;
+  Platform platform = host.platform();
+  platform.attach_hooks = hooks.attacher();
+  node.emplace(settings, std::stop_token(), platform);
+  start_job(7);
+  sample();
+  EXPECT_FALSE(poll_asks_for_sample());
+  host.clock->elapsed += std::chrono::seconds(10);
+  const double lost_at = host.clock->unix_time();
+  set_interface(true, 1);
+  hooks.ring_alarm(host.clock->now());
+  EXPECT_TRUE(poll_asks_for_sample());
+  sample(1);
+  EXPECT_THAT(events(),
+              ElementsAre(testing::Field(&DeviceEvent::since, testing::DoubleNear(lost_at - 1, 0.001))));
+  node.reset();
+}
 
 TEST_F(SamplerOfDeviceEvents, ALossBetweenTwoSamplesIsSetBesideTheJobThatItKilledAndNoLaterOne) {
   start_job(7);

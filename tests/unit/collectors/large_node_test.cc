@@ -72,17 +72,17 @@ void expect_to_fit_the_charts_memory_limit(const std::shared_ptr<Census>& census
     EXPECT_EQ(snapshot.devices.back().inventory.contexts.back().is_in_census(), census != nullptr);
     EXPECT_EQ(report.devices.back().resources[Resource::Qp].used, kProcesses * kQpsEach);
     if (++samples == 2) stop.request_stop();
-    return save_snapshot(host.path("snapshot.json"), state);
+    return save_snapshot(host.path("snapshot.json"), state, Readers::Everybody, true);
   };
   ASSERT_EQ(error_of(monitor_host(settings, publish, stop.get_token(), platform)), "no error");
 
-  // The pod's folder is in memory. It holds the snapshot, the peak file and the draft of one of them.
-  const uint64_t files = 3 * std::filesystem::file_size(host.path("snapshot.json"));
+  // The pod's folder is in memory. It holds the snapshot, and the draft of the next.
+  const uint64_t files = 2 * std::filesystem::file_size(host.path("snapshot.json"));
   constexpr uint64_t kIdleAgent = 16 << 20;
   const uint64_t mib = (kIdleAgent + own_memory("VmHWM:") - before + files) >> 20;
   testing::Test::RecordProperty("mib", static_cast<int>(mib));
   testing::Test::RecordProperty("files_mib", static_cast<int>(files >> 20));
-  EXPECT_LT(mib, 320U);
+  EXPECT_LT(mib, 160U);
 }
 
 TEST(LargeNode, TheCollectorAndItsFilesFitTheChartsMemoryLimit) {

@@ -25,6 +25,35 @@ TEST(SnapshotFile, ComesBackAsItWasSavedAndLeavesNoDraft) {
   EXPECT_THAT(value_of(list_folder(tree.path())), SizeIs(1));
 }
 
+TEST(SnapshotFile, ItIsCompressedOnRequestOrByItsName) {
+  const Tree tree;
+  ASSERT_TRUE(save_snapshot(tree.path("plain.json"), busy()));
+  ASSERT_TRUE(save_snapshot(tree.path("named.json.gz"), busy()));
+  ASSERT_TRUE(save_snapshot(tree.path("asked.json"), busy(), Readers::Everybody, true));
+  EXPECT_EQ(value_of(read_file(tree.path("plain.json"))), encode_snapshot(busy()));
+  for (const char* name : {"named.json.gz", "asked.json"}) {
+    EXPECT_THAT(value_of(read_file(tree.path(name))), StartsWith("\x1f\x8b"));
+    EXPECT_EQ(encode_snapshot(value_of(load_snapshot(tree.path(name)))), encode_snapshot(busy()));
+  }
+}
+
+TEST(SnapshotFile, ACompressedOneThatIsCutOrDamagedIsRefused) {
+  const Tree tree;
+  ASSERT_TRUE(save_snapshot(tree.path("whole.gz"), busy()));
+  std::string packed = value_of(read_file(tree.path("whole.gz")));
+  EXPECT_THAT(error_of(load_snapshot(tree.write("cut.gz", packed.substr(0, packed.size() / 2)))),
+              HasSubstr("is cut short"));
+  packed[packed.size() - 6] ^= 1;  // In its checksum.
+  EXPECT_THAT(error_of(load_snapshot(tree.write("damaged.gz", packed))), HasSubstr("damaged gzip"));
+}
+
+TEST(SnapshotFile, AFullDiskIsAnError) {
+  for (const bool compressed : {false, true}) {
+    EXPECT_THAT(error_of(save_snapshot("/dev/full", busy(), Readers::Everybody, compressed)),
+                HasSubstr("o space left"));
+  }
+}
+
 TEST(SnapshotFile, AReaderOfTheOldFileNeverSeesTheNew) {
   const Tree tree;
   std::filesystem::create_hard_link(tree.write("saved.json", "old"), tree.path("being-read"));

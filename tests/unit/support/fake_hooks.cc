@@ -38,9 +38,9 @@ class FakeKernelHooks::Attached final : public FailureHooks {
   void run(const Take& take, const std::stop_token& stop) override {
     std::unique_lock lock(kernel_.mutex_);
     while (kernel_.changed_.wait(lock, stop, [this] { return kernel_.in_flight_.has_value(); })) {
-      const failure_event event = kernel_.in_flight_.value();
+      const std::string event = kernel_.in_flight_.value();
       lock.unlock();
-      take(std::as_bytes(std::span(&event, 1)));
+      take(std::as_bytes(std::span(event)));
       lock.lock();
       kernel_.in_flight_.reset();
       kernel_.changed_.notify_all();
@@ -101,7 +101,17 @@ void FakeKernelHooks::send(const failure_event& event) {
     ++count->second;
     return;
   }
-  in_flight_ = event;
+  hand_over(key_text(std::as_bytes(std::span(&event, 1))), lock);
+}
+
+void FakeKernelHooks::ring_alarm(TimePoint time) {
+  std::unique_lock lock(mutex_);
+  alarm_rang_ns = static_cast<uint64_t>(std::chrono::nanoseconds(time.time_since_epoch()).count());
+  hand_over(std::string(kAlarmEventBytes, '\0'), lock);
+}
+
+void FakeKernelHooks::hand_over(std::string bytes, std::unique_lock<std::mutex>& lock) {
+  in_flight_ = std::move(bytes);
   changed_.notify_all();
   changed_.wait(lock, [this] { return !in_flight_; });
 }

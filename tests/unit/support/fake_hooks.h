@@ -18,6 +18,7 @@ class FakeKernelHooks {
 
   // Returns once the agent's thread has taken the event.
   void send(const failure_event& event);
+  void ring_alarm(TimePoint time);
 
   std::atomic<int> attachments = 0;
   std::optional<Error> refusal;
@@ -32,9 +33,11 @@ class FakeKernelHooks {
  private:
   class Attached;
 
+  void hand_over(std::string bytes, std::unique_lock<std::mutex>& lock);
+
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::optional<failure_event> in_flight_;
+  std::optional<std::string> in_flight_;
   std::map<std::string, uint64_t> repeats_;
 };
 

@@ -50,6 +50,7 @@ spec:
           {{- $image | nindent 10 }}
           args:
             - snapshot
+            - --gzip
             - --follow
             - /run/verbscope/snapshot.json
             - --config.file=/etc/verbscope/verbscope.yaml
