@@ -10,6 +10,9 @@ namespace verbscope {
 // "67%". It is rounded down, so that 100% means full.
 std::string percent_text(double ratio);
 
+// Whether it is known, and would be shown as 0%.
+inline bool is_negligible(const LimitUse& use) { return use.quota && use.ratio() < 0.01; }
+
 // "1.5 MiB"
 std::string bytes_text(uint64_t bytes);
 

@@ -74,6 +74,25 @@ std::string system_text(const Calibration& calibration) {
                      kVersion);
 }
 
+void write_verdict(Terminal& out, const Calibration& calibration) {
+  const Counts limits = calibration.limits();
+  std::vector<std::string> measured;
+  for (const Trial& trial : calibration.trials) {
+    if (const Count limit = limits[trial.resource]) measured.push_back(count_text(*limit, trial.resource));
+  }
+  if (calibration.has_wrong_figure()) {
+    out.paragraph(
+        "A figure is wrong, so the limits may be too, and none is given for the config file. Please report "
+        "that, with all of this text.",
+        0, "", Tone::Critical);
+  } else if (measured.empty()) {
+    out.paragraph("No limit of the device was measured.", 0, "", Tone::Warning);
+  } else {
+    out.paragraph(fmt::format("The device gives at most {}.", list_text(measured)), 0, "", Tone::Good);
+  }
+  out.paragraph("All that was taken has been released.");
+}
+
 std::atomic<int> interrupting_signal = 0;
 
 // A second signal ends the process at once, and the kernel then releases what it holds.
@@ -96,8 +115,9 @@ ExitCode exit_code_for(const Error& error) {
 }
 
 ExitCode print_result(const Calibration& calibration, bool as_json) {
-  return print(as_json ? calibration_json(calibration) : calibration_text(calibration, wants_colour()),
-               exit_code_for(calibration));
+  return print(
+      as_json ? calibration_json(calibration) : calibration_text(calibration, {.has_colour = wants_colour()}),
+      exit_code_for(calibration));
 }
 
 // A bare number is megabytes to Slurm and kilobytes to ulimit, so only one that can be neither is taken for
@@ -155,8 +175,9 @@ class CalibrateCommand final : public Command {
 
 }  // namespace
 
-std::string calibration_text(const Calibration& calibration, bool colour) {
-  Terminal out(colour);
+std::string calibration_text(const Calibration& calibration, Style style) {
+  Terminal out(style);
+  write_verdict(out, calibration);
   out.paragraph(system_text(calibration));
   out.heading("Limits");
   for (const Trial& trial : calibration.trials)
@@ -165,13 +186,6 @@ std::string calibration_text(const Calibration& calibration, bool colour) {
   out.heading("verbscope's figures, against what this command held");
   out.table(checks_table(calibration));
   for (const Problem& problem : calibration.problems) out.paragraph(problem_text(problem), Terminal::kMargin);
-  out.line("");
-  if (calibration.has_wrong_figure())
-    out.paragraph(
-        "A figure is wrong, so the limits may be too, and none is given for the config file. Please report "
-        "that, with all of this text.",
-        0, "", Tone::Critical);
-  out.paragraph("All that was taken has been released.");
   const Counts limits = calibration.limits();
   if (limits == Counts()) return std::move(out).text();
 

@@ -1,6 +1,7 @@
 #include "agent/commands/command.h"
 
 #include <pwd.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <cerrno>
@@ -49,6 +50,15 @@ void add_json_flag(CLI::App& app, bool& json) {
     return parse_choice(text, {"text", "json"}).map([](size_t choice) { return choice == 1; });
   };
   add_value(app, "-o,--output", "FORM", json, is_json, "Print text or json");
+}
+
+void OutputChoice::add_flags(CLI::App& app) {
+  add_json_flag(app, is_json);
+  app.add_flag("--full-fix", has_full_fixes, "Show the steps that take an administrator, as for root");
+}
+
+Style OutputChoice::style() const {
+  return {.has_colour = wants_colour(), .is_for_user = !has_full_fixes && geteuid() != 0};
 }
 
 std::string refuse_empty_name(const std::string& path) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "agent/invocation.h"
+#include "agent/render/terminal.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's header is slow to compile.
 class App;
@@ -84,6 +85,15 @@ CLI::Option* add_values(CLI::App& app, const char* name, const char* placeholder
 
 // --json, and kubectl's -o json.
 void add_json_flag(CLI::App& app, bool& json);
+
+// How a command whose answer has fixes is to print it.
+struct OutputChoice {
+  bool is_json = false;
+  bool has_full_fixes = false;
+
+  void add_flags(CLI::App& app);
+  Style style() const;
+};
 
 // A validator for CLI11. An empty name comes from a shell variable that is not set.
 std::string refuse_empty_name(const std::string& path);

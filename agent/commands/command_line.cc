@@ -39,7 +39,7 @@ void write_rows(Terminal& out, std::string_view title, const HelpRows& rows) {
 
 // `common` are the flags that every command takes.
 std::string program_help(const HelpRows& common) {
-  Terminal out(false);
+  Terminal out;
   write_flush_left(
       out,
       "verbscope tells why an RDMA job failed, which limit comes first, how many more processes will "
@@ -62,7 +62,7 @@ std::string program_help(const HelpRows& common) {
 }
 
 std::string command_help(const CommandHelp& command, const HelpRows& own, const HelpRows& common) {
-  Terminal out(false);
+  Terminal out;
   out.line(fmt::format("Usage: verbscope {} [FLAG]...{}{}", command.name, command.operands.empty() ? "" : " ",
                        command.operands));
   out.line("");
@@ -75,7 +75,7 @@ std::string command_help(const CommandHelp& command, const HelpRows& own, const 
 }
 
 std::string settings_help() {
-  Terminal out(false);
+  Terminal out;
   write_flush_left(
       out,
       "Every command takes these flags. Each is also a key of the config file, and a flag overrides "
@@ -87,7 +87,6 @@ std::string settings_help() {
                       key.help);
   }
   write_rows(out, "Settings:", rows);
-  out.explain_terms();
   return std::move(out).text();
 }
 

@@ -7,7 +7,6 @@
 #include "agent/commands/filter_flags.h"
 #include "agent/node/current_state.h"
 #include "agent/render/json.h"
-#include "agent/render/terminal.h"
 #include "agent/render/text.h"
 #include "analysis/analyze.h"
 #include "analysis/fit/fit.h"
@@ -182,7 +181,7 @@ class FitCommand final : public Command {
         ->check(refuse_empty_name);
     add_value(app, "--qps-per-process", "Q", request_.qps_per_process, parse_int32<uint64_t, 0>,
               "The QPs that each will have, if not as many as now");
-    add_json_flag(app, json_);
+    output_.add_flags(app);
     add_workload_operands(app, operands_, "The same as --job or --pod: 4200, pod/NAME or NAMESPACE/NAME");
     app.callback([this] {
       for (const std::string_view job : split(operands_.job, ',')) like_.jobs.emplace_back(job);
@@ -246,15 +245,16 @@ class FitCommand final : public Command {
 
   ExitCode print_fit(const FitBasis& basis, const Report& now) const {
     const Fit answer = check_fit(basis, now, request_);
-    return print(json_ ? fit_json(answer, basis, now) : fit_text(answer, basis, now, wants_colour()),
-                 exit_code_of(answer));
+    return print(
+        output_.is_json ? fit_json(answer, basis, now) : fit_text(answer, basis, now, output_.style()),
+        exit_code_of(answer));
   }
 
   FitRequest request_;
   JobSelector like_;
   Filter operands_;
   std::vector<std::string> files_;
-  bool json_ = false;
+  OutputChoice output_;
 };
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include "agent/commands/filter_flags.h"
 #include "agent/commands/node_choice.h"
 #include "agent/render/json.h"
-#include "agent/render/terminal.h"
 #include "analysis/history/history.h"
 #include "base/text.h"
 
@@ -47,7 +46,7 @@ class JobCommand final : public Command {
     app.add_flag("--hide-others", hides_others_,
                  "Name no other job or program, for a report that goes to the job's user");
     nodes_.add_flags(app);
-    add_json_flag(app, json_);
+    output_.add_flags(app);
   }
 
   Result<void> validate(const Invocation& invocation) const override {
@@ -61,7 +60,8 @@ class JobCommand final : public Command {
   }
 
   ExitCode run(const Invocation& invocation) const override {
-    const auto asked = nodes_.ask(invocation, filter_, {.keeps_json = json_, .hides_others = hides_others_});
+    const auto asked =
+        nodes_.ask(invocation, filter_, {.keeps_json = output_.is_json, .hides_others = hides_others_});
     if (!asked) return complain_of_asking(asked.error());
     const auto* job = std::get_if<WholeJob>(&*asked);
     if (job == nullptr) return print_summary(std::get<OwnNode>(*asked), invocation.settings.policy.near);
@@ -70,8 +70,15 @@ class JobCommand final : public Command {
              std::ranges::any_of(node.device_events, &ToldDeviceEvent::job_was_using_it);
     };
     const bool is_known = !job->faults.empty() || std::ranges::any_of(job->nodes, has_used_a_device);
-    return print_whole_job(*job, printable(filter_.job), json_,
+    return print_whole_job(*job, printable(filter_.job), output_.is_json, style(),
                            exit_code_of_answer(is_known, job->is_all_clear()));
+  }
+
+  // The epilog runs as root, and writes for the job's user.
+  Style style() const {
+    Style style = output_.style();
+    style.is_for_user |= hides_others_ && !output_.has_full_fixes;
+    return style;
   }
 
   ExitCode print_summary(const OwnNode& own, double near) const {
@@ -89,15 +96,15 @@ class JobCommand final : public Command {
     const bool is_known = has_used_a_device || !summary.why.failures.empty() ||
                           std::ranges::any_of(summary.why.device_events, has_users);
     const ExitCode code = exit_code_of_answer(is_known, summary.why.is_all_clear);
-    if (json_) return print(job_json(summary), code, kCannotTell);
+    if (output_.is_json) return print(job_json(summary), code, kCannotTell);
     add_user_names(summary.why);
-    return print(job_text(summary, wants_colour()), code, kCannotTell);
+    return print(job_text(summary, style()), code, kCannotTell);
   }
 
   Filter filter_;
   NodeChoice nodes_;
   bool hides_others_ = false;
-  bool json_ = false;
+  OutputChoice output_;
 };
 
 }  // namespace

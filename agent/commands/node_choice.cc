@@ -7,7 +7,6 @@
 #include "agent/commands/filter_flags.h"
 #include "agent/fleet/prometheus.h"
 #include "agent/fleet/slurm.h"
-#include "agent/render/terminal.h"
 #include "agent/render/whole_job.h"
 #include "analysis/job/peers.h"
 #include "analysis/wording.h"
@@ -269,9 +268,9 @@ ExitCode complain_of_asking(const Error& error) {
   return complain(error, error.kind == ErrorKind::Malformed ? kBadUsage : kCannotTell);
 }
 
-ExitCode print_whole_job(const WholeJob& job, const std::optional<std::string>& id, bool as_json,
+ExitCode print_whole_job(const WholeJob& job, const std::optional<std::string>& id, bool as_json, Style style,
                          ExitCode code) {
-  if (!as_json) return print(whole_job_text(job, id, wants_colour()), code, kCannotTell);
+  if (!as_json) return print(whole_job_text(job, id, style), code, kCannotTell);
   std::string text;
   write_whole_job_json(job, id, [&text](std::string_view piece) { text += piece; });
   return print(text, code, kCannotTell);

@@ -44,7 +44,7 @@ inline ExitCode exit_code_of_answer(bool has_found, bool is_all_clear) {
 ExitCode complain_of_asking(const Error& error);
 
 // With `id` it is the answer of `job`.
-ExitCode print_whole_job(const WholeJob& job, const std::optional<std::string>& id, bool as_json,
+ExitCode print_whole_job(const WholeJob& job, const std::optional<std::string>& id, bool as_json, Style style,
                          ExitCode code);
 
 }  // namespace verbscope

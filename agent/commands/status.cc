@@ -36,7 +36,7 @@ class StatusCommand final : public FilteredCommand {
 
   void add_flags(CLI::App& app) override {
     FilteredCommand::add_flags(app);
-    add_json_flag(app, json_);
+    output_.add_flags(app);
   }
 
   // The snapshot's problems are not logged, because the report shows them.
@@ -48,7 +48,7 @@ class StatusCommand final : public FilteredCommand {
     current->state = {};  // On a very large node it is as large as the peak file's.
     Report& report = current->report;
     if (current->origin != Origin::Replay) add_kept_peaks(report, invocation.settings);
-    if (json_) {
+    if (output_.is_json) {
       ExitCode code = kSuccess;
       write_report_json(selection_of(report, filter()), [&code](std::string_view piece) {
         if (code == kSuccess) code = print(std::string(piece));
@@ -68,10 +68,10 @@ class StatusCommand final : public FilteredCommand {
           "Some figures are missing, such as those of other users' processes, because you are not root and "
           "no running agent's figures were used. `verbscope status --json` lists what could not be read."};
     }
-    return print(status_text(selection_of(report, filter()), wants_colour(), provenance));
+    return print(status_text(selection_of(report, filter()), output_.style(), provenance));
   }
 
-  bool json_ = false;
+  OutputChoice output_;
 };
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include "agent/commands/node_choice.h"
 #include "agent/node/current_state.h"
 #include "agent/render/json.h"
-#include "agent/render/terminal.h"
 #include "analysis/wording.h"
 #include "base/files.h"
 
@@ -52,7 +51,7 @@ class WhyCommand final : public FilteredCommand {
   void add_flags(CLI::App& app) override {
     FilteredCommand::add_flags(app);
     nodes_.add_flags(app);
-    add_json_flag(app, json_);
+    output_.add_flags(app);
   }
 
   Result<void> validate(const Invocation& invocation) const override {
@@ -65,10 +64,10 @@ class WhyCommand final : public FilteredCommand {
       auto answer = answer_from_replay(invocation.replay, filter());
       return answer ? print_answer(std::move(*answer)) : complain(answer.error(), kBadUsage);
     }
-    const auto asked = nodes_.ask(invocation, filter(), {.keeps_json = json_});
+    const auto asked = nodes_.ask(invocation, filter(), {.keeps_json = output_.is_json});
     if (!asked) return complain_of_asking(asked.error());
     if (const auto* job = std::get_if<WholeJob>(&*asked))
-      return print_whole_job(*job, std::nullopt, json_,
+      return print_whole_job(*job, std::nullopt, output_.is_json, output_.style(),
                              exit_code_of_answer(!job->faults.empty(), job->is_all_clear()));
     const auto& own = std::get<OwnNode>(*asked);
     if (const auto known = refuse_devices_not_here(own, invocation.settings); !known)
@@ -80,13 +79,13 @@ class WhyCommand final : public FilteredCommand {
 
   ExitCode print_answer(WhyAnswer answer) const {
     const ExitCode code = exit_code_of_answer(!answer.failures.empty(), answer.is_all_clear);
-    if (json_) return print(why_json(answer), code, kCannotTell);
+    if (output_.is_json) return print(why_json(answer), code, kCannotTell);
     add_user_names(answer);
-    return print(why_text(answer, wants_colour()), code, kCannotTell);
+    return print(why_text(answer, output_.style()), code, kCannotTell);
   }
 
   NodeChoice nodes_;
-  bool json_ = false;
+  OutputChoice output_;
 };
 
 }  // namespace

@@ -28,10 +28,16 @@ std::string line_within(size_t most_bytes, std::string_view text) {
   return line.replace(end, std::string::npos, kEllipsis);
 }
 
+std::string fix_for_user(const Event& failure) {
+  const Fix fix = failure_fix(failure);
+  if (!fix.for_user) return fix.sentence();
+  const auto& [own, request] = *fix.for_user;
+  return fmt::format("{}{}For an administrator: {}", own, own.empty() ? "" : " ", request);
+}
+
 std::string note_on(const Event& failure) {
   constexpr size_t kLeastBeforeFix = 200;
-  const std::string fix =
-      line_within(kMostNoteBytes - kLeastBeforeFix, " Fix: " + failure_fix(failure).sentence());
+  const std::string fix = line_within(kMostNoteBytes - kLeastBeforeFix, " Fix: " + fix_for_user(failure));
   const std::string& container = failure.owner.container_name;
   const std::string what = what_failed_in(failure, container.empty() ? "the pod" : "container " + container);
   const std::string cause = fmt::format("On {}: {}. {}", failure.node, what, why_it_failed(failure));

@@ -56,6 +56,14 @@ std::vector<std::string> names_in(const json& object, const char* key, size_t mo
   return names;
 }
 
+// An agent of an earlier release sends only the whole fix.
+Fix fix_in(const json& entry) {
+  Fix fix{entry.value("fix", "")};
+  if (entry.contains("admin_request"))
+    fix.for_user = {.own = entry.value("user_fix", ""), .request = entry.value("admin_request", "")};
+  return fix;
+}
+
 class AnswerReader {
  public:
   AnswerReader(const json& document, bool keeps_json) : document_(document), keeps_json_(keeps_json) {}
@@ -131,7 +139,7 @@ class AnswerReader {
                         .error = name_in(entry, "errno") + name_in(entry, "status"),
                         .cause = name_in(entry, "cause"),
                         .text = entry.value("text", ""),
-                        .fix = entry.value("fix", ""),
+                        .fix = fix_in(entry),
                         .json = json_of(entry)};
     if (failure.job.empty()) failure.job = name_in(owner, "pod_name");
     for (const json& peer : list_in(entry, "peers", 64)) {
@@ -154,7 +162,7 @@ class AnswerReader {
          .job_was_using_it =
              !entry.value("owners", json::array()).empty() || entry.value("has_more_owners", false),
          .text = entry.value("text", ""),
-         .fix = entry.value("fix", ""),
+         .fix = fix_in(entry),
          .json = json_of(entry)});
   }
 

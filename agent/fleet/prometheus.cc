@@ -163,9 +163,9 @@ ToldFailure scraped_failure(const json& labels, const json& samples) {
       event.device.empty() ? "" : " on " + event.device, short_cause_text(event));
   // The other fixes rest on figures that the series lacks.
   const bool has_plain_fix = event.limit_kind() == LimitKind::Memlock || event.cause == "link_down";
-  failure.fix = has_plain_fix ? failure_fix(event).sentence() : "Ask again once that node's agent runs.";
+  failure.fix = has_plain_fix ? failure_fix(event) : Fix{"Ask again once that node's agent runs."};
 
-  json entry{{"source", "prometheus"}, {"text", failure.text}, {"fix", failure.fix}};
+  json entry{{"source", "prometheus"}, {"text", failure.text}, {"fix", failure.fix.sentence()}};
   entry["owner"]["scope"] = "process";
   for (const char* name : {"pod_namespace", "pod_name", "pod_uid", "slurm_job_id", "batch_job_id"}) {
     if (labels.contains(name)) entry["owner"][name] = label_in(labels, name);

@@ -1,8 +1,8 @@
 #include "agent/render/device_view.h"
-#include "analysis/drivers/driver.h"
 
 #include <fmt/core.h>
 
+#include "analysis/drivers/driver.h"
 #include "analysis/findings/fullness.h"
 #include "analysis/history/summary.h"
 #include "analysis/wording.h"
@@ -45,7 +45,8 @@ Meter meter_of(const DeviceReport& device, Resource resource, const Report& repo
   }
   std::vector<std::string> notes;
   if (resource == Resource::Context && figure.headroom)
-    notes.push_back(fmt::format("room for {} more", *figure.headroom));
+    notes.push_back(fmt::format("room for {}{} more", device.uar_room_is_upper_bound ? "at most " : "",
+                                *figure.headroom));
   if (figure.is_refusing) {
     notes.emplace_back("refused lately");
     meter.tone = Tone::Critical;
@@ -71,9 +72,13 @@ DeviceView view_of(const DeviceReport& device, const Report& report) {
     const Figure& figure = device.resources[resource];
     if (!figure.used && !figure.limit) continue;
     Meter meter = meter_of(device, resource, report);
-    const bool always =
-        resource == Resource::Context || resource == Resource::Uar || resource == Resource::Qp;
-    if (always || meter.ratio >= 0.1 || figure.is_refusing) {
+    // The row of the contexts has the room for more.
+    const Count most = std::max(figure.used, recent_peak_of(device, resource, report.recent.events));
+    const bool is_all_but_unused = figure.used && is_negligible({.quota = quota_of(most, figure.limit)});
+    const bool is_a_main_figure =
+        resource == Resource::Context ||
+        ((resource == Resource::Uar || resource == Resource::Qp) && !is_all_but_unused);
+    if (is_a_main_figure || meter.ratio >= 0.1 || figure.is_refusing) {
       view.meters.push_back(std::move(meter));
     } else if (figure.used > 0U) {
       rest.push_back(count_text(figure.used.value_or(0), resource));

@@ -22,6 +22,40 @@ std::string escaped(std::string_view text) {
   return html;
 }
 
+constexpr auto kWordsOfCode = std::to_array<std::string_view>(
+    {"devices.exclude", "devices.include", "limits", "mlx5_*", "rdma.max", "ss"});
+
+// Escapes `text`, and makes code of what stands between backticks, if `is_code` says so.
+std::string with_code(std::string_view text, bool (*is_code)(std::string_view)) {
+  std::string html;
+  for (size_t start = text.find('`'); start != std::string_view::npos; start = text.find('`')) {
+    const size_t end = text.find('`', start + 1);
+    if (end == std::string_view::npos) break;
+    const std::string_view inside = text.substr(start + 1, end - start - 1);
+    // A backtick that opens no code may be a name's, so the next one gets its own chance.
+    const bool opens_code = is_code(inside);
+    html += opens_code ? fmt::format("{}<code>{}</code>", escaped(text.substr(0, start)), escaped(inside))
+                       : escaped(text.substr(0, end));
+    text.remove_prefix(opens_code ? end + 1 : end);
+  }
+  return html + escaped(text);
+}
+
+// A fix is in the program's own words.
+std::string fix_words(std::string_view text) {
+  return with_code(text, [](std::string_view inside) { return !inside.empty(); });
+}
+
+// Other sentences have the names of jobs in them, which must not pose as a command. So only what is harmless
+// to paste is code: a command of verbscope or ulimit with no value, or one of a few known words.
+std::string prose(std::string_view text) {
+  return with_code(text, [](std::string_view inside) {
+    if (inside.starts_with("verbscope ") || inside.starts_with("ulimit "))
+      return consists_of(inside, "abcdefghijklmnopqrstuvwxyz -");
+    return std::ranges::count(kWordsOfCode, inside) > 0;
+  });
+}
+
 std::string_view class_of(Tone tone) {
   switch (tone) {
     case Tone::Plain:
@@ -37,12 +71,12 @@ std::string_view class_of(Tone tone) {
 }
 
 std::string remark(std::string_view text) {
-  return text.empty() ? "" : "<p class=soft>" + escaped(text) + "</p>";
+  return text.empty() ? "" : "<p class=soft>" + prose(text) + "</p>";
 }
 
 std::string fix_paragraph(const Fix& fix) {
   const std::string command = fix.command.empty() ? "" : " <code>" + escaped(fix.command) + "</code>";
-  return "<p class=soft><b>Fix:</b> " + escaped(fix.text) + command + escaped(fix.remark) + "</p>";
+  return "<p class=soft><b>Fix:</b> " + fix_words(fix.text) + command + fix_words(fix.remark) + "</p>";
 }
 
 std::string meters(const std::vector<Meter>& all) {
@@ -78,7 +112,7 @@ std::string advice_cards(const std::vector<Advice>& all) {
     html += fmt::format("<div class=\"card note {}\">", class_of(tone_of(advice.severity())));
     for (const auto& [severity, text] : advice.findings) {
       html += fmt::format("<p class={}><b>{}</b> {}</p>", class_of(tone_of(severity)), name_of(severity),
-                          escaped(text));
+                          prose(text));
     }
     html += fix_paragraph(advice.fix) + "</div>\n";
   }
@@ -95,12 +129,6 @@ std::string devices_section(const DevicesView& devices) {
   return html + "</div>" + remark(devices.others);
 }
 
-std::string terms_section(std::string_view sections) {
-  std::string html;
-  for (const std::string_view explanation : terms_in(sections)) html += remark(explanation);
-  return html.empty() ? "" : "<h2>Terms</h2>" + html;
-}
-
 std::string page(const StatusView& view, bool with_details, const std::string& sections) {
   return fmt::format(R"(<!DOCTYPE html>
 <html lang=en><meta charset=utf-8><meta name=viewport content="width=device-width,initial-scale=1">
@@ -112,7 +140,7 @@ std::string page(const StatusView& view, bool with_details, const std::string& s
 )",
                      escaped(view.host), kStatusPageCss, view.time,
                      with_details ? " <a href=api/v1/report>JSON</a>" : "", class_of(view.verdict.tone),
-                     escaped(view.verdict.text), sections);
+                     prose(view.verdict.text), sections);
 }
 
 }  // namespace
@@ -125,7 +153,7 @@ std::string status_page(const Report& report, bool with_details) {
     html += fmt::format("<h2>{}</h2><div class=card>{}</div>", kLimitsTitle, meters(view.limits));
   html += table_section(kHeadroomTitle, view.headroom);
   if (!view.notes.empty()) html += fmt::format("<h2>{}</h2>{}", kNotesTitle, advice_cards(view.notes));
-  return page(view, with_details, html + terms_section(html));
+  return page(view, with_details, html);
 }
 
 std::string notice_page(std::string_view notice) {

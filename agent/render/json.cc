@@ -149,7 +149,8 @@ Json finding_json(const Finding& finding) {
   Json json{{"id", name_of(finding.id)}, {"severity", name_of(finding.severity)}};
   put_text(json, "device", finding.device);
   if (finding.limit) json["wall"] = name_of(*finding.limit);
-  json.update({{"text", finding.text}, {"fix", finding.fix.sentence()}});
+  json["text"] = finding.text;
+  put_fix(json, finding.fix);
   return json;
 }
 
@@ -207,7 +208,7 @@ Json failure_json(const Event& failure) {
   }
   for (const LimitKind kind : failure.ruled_out) json["ruled_out"].push_back(name_of(kind));
   json["text"] = failure_heading(failure) + ". " + why_it_failed(failure);
-  json["fix"] = failure_fix(failure).sentence();
+  put_fix(json, failure_fix(failure));
   // Last, so that a fact cannot take the place of another key.
   for (const Fact& fact : failure.facts)
     json.emplace(fact.name, fact.number ? Json(*fact.number) : Json(fact.text));
@@ -227,8 +228,8 @@ Json device_event_json(const DeviceEvent& event) {
   if (!event.counters.empty()) json["counters"] = event.counters;
   json["owners"] = list_of(event.users, [](const DeviceUser& user) { return labels_json(user.owner); });
   if (event.has_more_users) json["has_more_owners"] = true;
-  json.update(
-      {{"text", what_happened(event) + users_text(event)}, {"fix", device_event_fix(event).sentence()}});
+  json["text"] = what_happened(event) + users_text(event);
+  put_fix(json, device_event_fix(event));
   return json;
 }
 
@@ -295,6 +296,13 @@ Json summary_json(const JobSummary& summary) {
 }
 
 }  // namespace
+
+void json_parts::put_fix(Json& json, const Fix& fix) {
+  json["fix"] = fix.sentence();
+  if (!fix.for_user) return;
+  put_text(json, "user_fix", fix.for_user->own);
+  json["admin_request"] = fix.for_user->request;
+}
 
 Json json_parts::gap_json(const Gap& gap) {
   Json json;

@@ -44,6 +44,7 @@ void write_list(const WriteText& write, std::string_view key, const Items& items
   write(items.empty() ? "]" : "\n  ]");
 }
 
+void put_fix(Json& json, const Fix& fix);
 Json gap_json(const Gap& gap);
 Json peak_json(const JobPeak& peak);
 Json ends_json(const LikeEnds& ends);

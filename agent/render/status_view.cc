@@ -174,8 +174,7 @@ void add_findings(StatusView& view, const Selection& selection) {
   for (Advice& advice : merge_findings(findings_of(selection)))
     (advice.severity() == Severity::Info ? view.notes : view.trouble).push_back(std::move(advice));
   // A filter that matches nothing is said so also beside trouble of the whole node.
-  view.verdict_only_counts = !view.trouble.empty() && !selection.matches_nothing();
-  view.verdict = view.verdict_only_counts
+  view.verdict = !view.trouble.empty() && !selection.matches_nothing()
                      ? Verdict{count_of_trouble(view.trouble), tone_of(view.trouble.front().severity())}
                      : verdict_without_trouble(selection);
   if (view.trouble.size() > kMostFixes) {

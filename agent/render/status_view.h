@@ -36,7 +36,6 @@ struct StatusView {
   std::string host;
   std::string time;
   Verdict verdict;
-  bool verdict_only_counts = false;  // The verdict is only the number of findings.
   std::vector<Advice> trouble;
   std::string more_trouble;
   DevicesView devices;

@@ -14,22 +14,6 @@
 namespace verbscope {
 namespace {
 
-struct Term {
-  std::string_view word;
-  std::string_view explanation;
-};
-
-constexpr auto kTerms = std::to_array<Term>({
-    {"context", "A context is one open of a device by a process (ibv_open_device)."},
-    {"UAR",
-     "A UAR is a doorbell page, which a process writes to start work on the adapter. Each context takes one "
-     "or more, and an adapter has a fixed number."},
-    {"BAR", "The BAR is the adapter's window of PCI memory. Its size sets the number of UARs."},
-    {"DEVX",
-     "DEVX is mlx5's direct interface to the firmware. UCX and NCCL create queues through it, which `rdma "
-     "resource` does not list."},
-});
-
 constexpr size_t kGap = 2;
 constexpr std::string_view kFixIndent = "  ";
 
@@ -146,14 +130,6 @@ std::string row_text(const std::vector<std::string>& cells, const std::vector<si
 
 }  // namespace
 
-std::vector<std::string_view> terms_in(std::string_view text) {
-  std::vector<std::string_view> explanations;
-  for (const Term& term : kTerms) {
-    if (contains(text, term.word)) explanations.push_back(term.explanation);
-  }
-  return explanations;
-}
-
 size_t width_of(std::string_view text) {
   size_t width = 0;
   while (!text.empty()) {
@@ -200,12 +176,12 @@ bool wants_colour() {
 }
 
 std::string Terminal::paint(std::string_view text, Tone tone) const {
-  if (!colour_ || tone == Tone::Plain) return std::string(text);
+  if (!style_.has_colour || tone == Tone::Plain) return std::string(text);
   return fmt::format("\x1b[{}m{}\x1b[0m", colour_code_of(tone), text);
 }
 
 std::string Terminal::bold(std::string_view text) const {
-  return colour_ ? fmt::format("\x1b[1m{}\x1b[0m", text) : std::string(text);
+  return style_.has_colour ? fmt::format("\x1b[1m{}\x1b[0m", text) : std::string(text);
 }
 
 void Terminal::heading(std::string_view title) { text_ += '\n' + bold(title) + '\n'; }
@@ -226,18 +202,19 @@ void Terminal::paragraph(std::string_view text, size_t indent, std::string_view 
 }
 
 void Terminal::fix(const Fix& fix, size_t indent) {
-  const std::string lead = fmt::format("{}{:{}}", kFixIndent, "Fix:", indent - kFixIndent.size());
+  const auto lead_with = [&](std::string_view label) {
+    return fmt::format("{}{:{}}", kFixIndent, label, indent - kFixIndent.size());
+  };
+  const std::string lead = lead_with("Fix:");
+  if (style_.is_for_user && fix.for_user) {
+    if (!fix.for_user->own.empty()) paragraph(fix.for_user->own, indent, lead);
+    return paragraph(fix.for_user->request, indent, lead_with("Admin:"));
+  }
   if (fix.command.empty()) return paragraph(fix.sentence(), indent, lead);
   paragraph(fix.text, indent, lead);
   line(std::string(kFixIndent) + bold(fix.command));
   // The end of the line takes the place of the comma or full stop after the command.
   paragraph(fix.remark.substr(std::min(fix.remark.find_first_not_of(".,"), fix.remark.size())), indent);
-}
-
-void Terminal::explain_terms() {
-  const std::vector<std::string_view> explanations = terms_in(text_);
-  if (!explanations.empty()) heading("Terms");
-  for (const std::string_view explanation : explanations) paragraph(explanation, kMargin);
 }
 
 // A name that does not fit the first column gets a line of its own. Other cells are cut short.

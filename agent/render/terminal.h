@@ -41,12 +41,18 @@ struct Table {
   std::string footer;
 };
 
+struct Style {
+  bool has_colour = false;
+  bool is_for_user = false;  // The reader is an ordinary user, and is spared the fixes that take privileges.
+};
+
 class Terminal {
  public:
   static constexpr size_t kColumns = 80;
   static constexpr size_t kMargin = 4;
+  static constexpr size_t kAfterLabel = 9;  // The least indent that leaves room for "Admin:".
 
-  explicit Terminal(bool colour) : colour_(colour) {}
+  explicit Terminal(Style style = {}) : style_(style) {}
 
   std::string paint(std::string_view text, Tone tone) const;
   std::string bold(std::string_view text) const;
@@ -61,15 +67,12 @@ class Terminal {
   void table(const Table& table);
 
   // The command is on a line of its own, and is never wrapped, so that it works when pasted.
-  void fix(const Fix& fix, size_t indent);
-
-  // Ends the text with a sentence on each unfamiliar term in it.
-  void explain_terms();
+  void fix(const Fix& fix, size_t indent = kAfterLabel);
 
   std::string text() && { return std::move(text_); }
 
  private:
-  bool colour_;
+  Style style_;
   std::string text_;
 };
 
@@ -90,9 +93,6 @@ struct Column {
 // A table for a screen of any width: the heading, and then a line for each row. The columns that matter least
 // are left out first, and names in the first column are cut short if they must be.
 std::vector<std::string> lay_out(const std::vector<Column>& columns, Rows rows, size_t screen_columns);
-
-// For each term in `text` that an RDMA operator may never have met, a sentence that explains it.
-std::vector<std::string_view> terms_in(std::string_view text);
 
 // Whether standard output is a terminal whose user wants colour.
 bool wants_colour();

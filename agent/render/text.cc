@@ -33,7 +33,6 @@ void write_advice(Terminal& out, const Advice& advice) {
 }
 
 void write_trouble(Terminal& out, const StatusView& view) {
-  if (!view.verdict_only_counts) out.paragraph(view.verdict.text, 0, "", view.verdict.tone);
   for (const Advice& advice : view.trouble) {
     out.line("");
     write_advice(out, advice);
@@ -100,6 +99,10 @@ std::string verdict_of(const Fit& fit, const FitBasis& basis) {
       tightest->max_processes.value_or(0), stopping_limit_text(tightest->use));
 }
 
+bool is_far_off(const FitLimit& limit) {
+  return limit.is_known() && is_negligible({.quota = Quota{limit.need.value_or(0), limit.room.value_or(0)}});
+}
+
 std::string totals_text(const FitTotals& totals) {
   std::vector<std::string> parts;
   for (const auto& [count, resource] :
@@ -117,10 +120,11 @@ std::string totals_text(const FitTotals& totals) {
 
 }  // namespace
 
-std::string status_text(const Selection& selection, bool colour, const Provenance& provenance) {
+std::string status_text(const Selection& selection, Style style, const Provenance& provenance) {
   const StatusView view = view_of(selection, true);
-  Terminal out(colour);
-  out.paragraph(fmt::format("verbscope{}{} at {}{}", view.host.empty() ? "" : " on ", view.host, view.time,
+  Terminal out(style);
+  out.paragraph(view.verdict.text, 0, "", view.verdict.tone);
+  out.paragraph(fmt::format("{} {}{}.", view.host.empty() ? "At" : "On " + view.host + " at", view.time,
                             selection.filter.picks_a_part() ? ", for " + filter_text(selection.filter) : ""));
   out.paragraph(provenance.text);
   write_trouble(out, view);
@@ -136,18 +140,18 @@ std::string status_text(const Selection& selection, bool colour, const Provenanc
     for (const std::string& path : provenance.incident_files)
       out.line(std::string(Terminal::kMargin, ' ') + shell_word(path));
   }
-  out.explain_terms();
   return std::move(out).text();
 }
 
-std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, bool colour) {
-  Terminal out(colour);
+std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, Style style) {
+  Terminal out(style);
   out.paragraph(verdict_of(fit, basis), 0, "",
                 !fit.fits   ? Tone::Warning
                 : *fit.fits ? Tone::Good
                             : Tone::Critical);
   Table table{2, {{"Limit", "Of", "They need", "Is free", "Room for"}}, ""};
   for (const FitLimit& limit : fit.limits) {
+    if (&limit != fit.tightest() && is_far_off(limit)) continue;
     const auto amount = [&](Count count) { return count ? amount_text(limit.use, *count) : "?"; };
     table.rows.push_back({std::string(short_limit_name(limit.use.kind)), limit_text(limit),
                           amount(limit.need), amount(limit.room),
@@ -155,8 +159,10 @@ std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, b
                           : limit.max_processes ? std::to_string(*limit.max_processes)
                                                 : "any"});
   }
-  out.line("");
-  out.table(table);
+  if (table.rows.size() > 1) {
+    out.line("");
+    out.table(table);
+  }
 
   const FitAdvice advice = advice_for(fit, basis, now);
   out.line("");
@@ -164,8 +170,7 @@ std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, b
                             totals_text(fit.totals),
                             now.host.name.empty() ? "" : " (" + now.host.name + ")"));
   for (const std::string& caveat : advice.caveats) out.paragraph(caveat);
-  for (const Fix& fix : advice.fixes) out.fix(fix, 7);
-  out.explain_terms();
+  for (const Fix& fix : advice.fixes) out.fix(fix);
   return std::move(out).text();
 }
 

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "agent/render/terminal.h"
 #include "analysis/fit/fit.h"
 #include "analysis/selection.h"
 
@@ -14,7 +15,7 @@ struct Provenance {
   std::vector<std::string> incident_files;  // Other moments that can be replayed.
 };
 
-std::string status_text(const Selection& selection, bool colour, const Provenance& provenance = {});
-std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, bool colour);
+std::string status_text(const Selection& selection, Style style, const Provenance& provenance = {});
+std::string fit_text(const Fit& fit, const FitBasis& basis, const Report& now, Style style);
 
 }  // namespace verbscope

@@ -123,10 +123,9 @@ std::string echoes_text(const Fault& fault) {
 
 void write_faults(Terminal& out, const WholeJob& job) {
   constexpr size_t kMostShown = 5;
-  constexpr size_t kAfterFix = 7;
   for (const Fault& fault : std::span(job.faults).first(std::min(job.faults.size(), kMostShown))) {
     out.paragraph(fault_text(fault, job), 0, {}, &fault == job.faults.data() ? Tone::Critical : Tone::Plain);
-    if (const std::string fix = fault_fix(fault); !fix.empty()) out.fix({fix}, kAfterFix);
+    if (const Fix fix = fault_fix(fault); !fix.text.empty()) out.fix(fix);
     out.paragraph(echoes_text(fault));
     out.line("");
   }
@@ -273,27 +272,30 @@ std::string fault_text(const Fault& fault, const WholeJob& job) {
   return fmt::format("{} {}: {}{}", opening, place, what, jobs_text(fault));
 }
 
-std::string fault_fix(const Fault& fault) {
+Fix fault_fix(const Fault& fault) {
   if (fault.event != nullptr) return fault.event->fix;
   if (fault.kind == FaultKind::Fabric) {
-    return "Have the switches between these nodes checked, for their MTU and their counters of errors and "
-           "drops. See also that both ends use a GID index of the same network.";
+    return privileged(
+        {"Have the switches between these nodes checked, for their MTU and their counters of errors and "
+         "drops. See also that both ends use a GID index of the same network."},
+        {.own = "See that both ends use a GID index of the same network.",
+         .request = "Check the MTU, errors and drops of the switches between these nodes."});
   }
   if (fault.kind == FaultKind::Unknown) {
     const NodeSet silent = blind_ends_of(fault, false);
-    if (silent.empty()) return "Look in the job's own output for the rank that failed first.";
-    return fmt::format("Have {} checked. If the node is up, ask again once its agent runs.",
-                       hosts_text(silent));
+    if (silent.empty()) return {"Look in the job's own output for the rank that failed first."};
+    return {fmt::format("Have {} checked. If the node is up, ask again once its agent runs.",
+                        hosts_text(silent))};
   }
   if (fault.ends == nullptr) return fault.failure->fix;
   const ProcessEnd& how = fault.ends->how;
   if (how.was_oom_killed)
-    return "Give the job more memory, as with Slurm's --mem or the pod's limit, or use less.";
+    return {"Give the job more memory, as with Slurm's --mem or the pod's limit, or use less."};
   if (how.was_told_to_stop)
-    return "None is needed if the job was cancelled. Otherwise see whether it met its time limit.";
+    return {"None is needed if the job was cancelled. Otherwise see whether it met its time limit."};
   if (how.signal && !how.has_crashed())
-    return "Find who or what killed it, in the job's output and that node's logs.";
-  return "Look in that rank's output, and for a core file, for why it ended.";
+    return {"Find who or what killed it, in the job's output and that node's logs."};
+  return {"Look in that rank's output, and for a core file, for why it ended."};
 }
 
 std::vector<std::string> whole_job_notes(const WholeJob& job) {
@@ -323,22 +325,17 @@ std::vector<NodePeak> highest_peaks(const WholeJob& job) {
   return highest;
 }
 
-std::string whole_job_text(const WholeJob& job, const std::optional<std::string>& id, bool colour) {
-  Terminal out(colour);
-  if (id) {
-    out.paragraph(fmt::format("verbscope: RDMA use of job {} on {}", *id,
-                              hosts_text(nodes_where(job, [](const NodeAnswer&) { return true; }))));
-    out.line("");
-  }
+std::string whole_job_text(const WholeJob& job, const std::optional<std::string>& id, Style style) {
+  Terminal out(style);
   write_faults(out, job);
   for (const std::string& note : whole_job_notes(job)) out.paragraph(note);
   if (id) {
     write_ends_by_node(out, job);
     std::vector<std::pair<JobPeak, std::string>> peaks;
     for (const auto& [node, peak] : highest_peaks(job)) peaks.emplace_back(peak, node->node);
-    write_peaks(out, "The most that the job held on any node in any sample", std::move(peaks));
+    write_peaks(out, fmt::format("The most that job {} held on any node in any sample", *id),
+                std::move(peaks));
   }
-  out.explain_terms();
   return std::move(out).text();
 }
 

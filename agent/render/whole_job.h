@@ -15,7 +15,7 @@ std::vector<NodePeak> highest_peaks(const WholeJob& job);
 
 // Whole sentences, which name the nodes and the time.
 std::string fault_text(const Fault& fault, const WholeJob& job);
-std::string fault_fix(const Fault& fault);
+Fix fault_fix(const Fault& fault);
 
 // The nodes that are not the fault's own, and whose failures follow from it.
 NodeSet echoing_nodes(const Fault& fault);
@@ -24,7 +24,7 @@ NodeSet echoing_nodes(const Fault& fault);
 std::vector<std::string> whole_job_notes(const WholeJob& job);
 
 // With `id` it is that of `job`, which has the peaks too. Times are local.
-std::string whole_job_text(const WholeJob& job, const std::optional<std::string>& id, bool colour);
+std::string whole_job_text(const WholeJob& job, const std::optional<std::string>& id, Style style);
 void write_whole_job_json(const WholeJob& job, const std::optional<std::string>& id, const WriteText& write);
 
 }  // namespace verbscope

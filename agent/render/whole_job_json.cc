@@ -33,9 +33,9 @@ Json fault_json(const Fault& fault, const WholeJob& job) {
   }
   if (!fault.peers.empty()) json["peers"] = names_json(fault.peers);
   json["is_suspect"] = !fault.is_sure() || fault.kind >= FaultKind::Fabric;
-  json.update({{"text", fault_text(fault, job)},
-               {"fix", fault_fix(fault)},
-               {"echoes", names_json(echoing_nodes(fault))}});
+  json["text"] = fault_text(fault, job);
+  put_fix(json, fault_fix(fault));
+  json["echoes"] = names_json(echoing_nodes(fault));
   return json;
 }
 

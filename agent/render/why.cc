@@ -4,7 +4,6 @@
 
 #include <cstring>
 
-#include "agent/render/terminal.h"
 #include "analysis/causes/causes.h"
 #include "analysis/findings/device_event_text.h"
 #include "analysis/history/summary.h"
@@ -35,7 +34,7 @@ class Timeline {
            const Fix& fix) {
     constexpr size_t kIndent = 10;
     const std::tm time = local_time_of(unix_time);
-    if (!is_empty()) out_.line("");
+    out_.line("");
     if (const auto day = fmt::format("{:%Y-%m-%d (%Z)}", time); std::exchange(day_, day) != day)
       out_.line(out_.bold(day));
     out_.paragraph(heading, kIndent, fmt::format("{:%H:%M:%S}  ", time), tone_of(severity));
@@ -50,10 +49,41 @@ class Timeline {
   std::string day_;
 };
 
+// "2 failures in Slurm job 42. Cause: locked memory (ulimit -l)."
+std::string verdict_on(const std::vector<FailureGroup>& groups) {
+  std::vector<std::string> owners;
+  std::vector<std::string> causes;
+  const auto add_once = [](std::vector<std::string>& all, std::string one) {
+    if (std::ranges::count(all, one) == 0) all.push_back(std::move(one));
+  };
+  for (const FailureGroup& group : groups) {
+    const Event& failure = *group.first;
+    add_once(owners, failure.owner.describe());
+    const auto kind = failure.limit_kind();
+    if (!failure.cause.empty())
+      add_once(causes, kind ? std::string(limit_name(*kind)) : short_cause_text(failure));
+  }
+  const auto lacks_a_cause = [](const FailureGroup& group) { return group.first->cause.empty(); };
+  const std::string text =
+      fmt::format("{} in {}", count_text(groups.size(), "failure"), list_text(owners, 3));
+  if (causes.empty()) return text + ", with no known cause.";
+  return fmt::format("{}. {}{}: {}.", text,
+                     std::ranges::any_of(groups, lacks_a_cause) ? "Known cause" : "Cause",
+                     causes.size() > 1 ? "s" : "", list_text(causes, 4));
+}
+
 // The failures and what befell the devices are one list, the newest first.
 void write_failures(Terminal& out, const WhyAnswer& answer) {
   std::vector<DeviceEvent> events = answer.device_events;
   std::ranges::stable_sort(events, {}, &DeviceEvent::since);
+  const std::vector<FailureGroup> groups = group_failures(answer.failures);
+  std::span<const std::string> notes = answer.notes;
+  if (!groups.empty()) {
+    out.paragraph(verdict_on(groups));
+  } else if (!notes.empty()) {
+    out.paragraph(notes.front());
+    notes = notes.subspan(1);
+  }
   Timeline timeline(out);
   const auto add_events_after = [&](double time) {
     for (; !events.empty() && events.back().since > time; events.pop_back()) {
@@ -62,15 +92,15 @@ void write_failures(Terminal& out, const WhyAnswer& answer) {
                    std::string(trim(users_text(event))), device_event_fix(event));
     }
   };
-  for (const FailureGroup& group : group_failures(answer.failures)) {
+  for (const FailureGroup& group : groups) {
     const Event failure = group.example();
     add_events_after(failure.time);
     timeline.add(failure.time, failure_heading(failure, answer.user_names) + repeats_text(group),
                  severity_of(failure), why_it_failed(failure), failure_fix(failure));
   }
   add_events_after(-HUGE_VAL);
-  if (!timeline.is_empty() && !answer.notes.empty()) out.line("");
-  for (const std::string& note : answer.notes) out.paragraph(note);
+  if (!timeline.is_empty() && !notes.empty()) out.line("");
+  for (const std::string& note : notes) out.paragraph(note);
 }
 
 // Empty for a figure that this release does not know.
@@ -95,6 +125,8 @@ void write_peaks(Terminal& out, std::string_view title, std::vector<std::pair<Jo
   Table table{has_nodes ? 3U : 2U,
               {{"What", "Device", "Node", "Peak", "Limit", "Used"}},
               "What a failed call asked for is not in these figures."};
+  std::vector<std::string> few_qps;
+  bool has_left_out = false;
   for (const auto& [peak, node] : peaks) {
     const std::string label = label_of(peak);
     if (label.empty()) continue;
@@ -103,14 +135,25 @@ void write_peaks(Terminal& out, std::string_view title, std::vector<std::pair<Jo
       return is_in_bytes ? bytes_text(value) : std::to_string(value);
     };
     const LimitUse use{.quota = quota_of(peak.most, peak.limit)};
+    if (is_negligible(use)) {
+      has_left_out = true;
+      if (peak.figure == name_of(Resource::Qp))
+        few_qps.push_back(count_text(peak.most, Resource::Qp) + " on " + peak.device);
+      continue;
+    }
     table.rows.push_back({label, peak.device, node, amount(peak.most), peak.limit ? amount(*peak.limit) : "",
                           peak.limit ? percent_text(use.ratio()) : ""});
   }
   if (!has_nodes) {
     for (auto& row : table.rows) row.erase(row.begin() + 2);
   }
+  if (has_left_out) {
+    table.footer.insert(0, fmt::format("{} under 1% of its limit{}. ",
+                                       table.rows.size() > 1 ? "The rest stayed" : "Each figure stayed",
+                                       few_qps.empty() ? "" : ", with " + list_text(few_qps, 4)));
+  }
   out.heading(title);
-  out.table(table);
+  table.rows.size() > 1 ? out.table(table) : out.paragraph(table.footer, Terminal::kMargin);
 }
 
 std::string process_end_text(const ProcessEnd& end, uint64_t processes) {
@@ -143,21 +186,19 @@ std::string local_time_text(double unix_time) {
   return fmt::format("{:%Y-%m-%d %H:%M:%S %Z}", local_time_of(unix_time));
 }
 
-std::string why_text(const WhyAnswer& answer, bool colour) {
-  Terminal out(colour);
+std::string why_text(const WhyAnswer& answer, Style style) {
+  Terminal out(style);
   write_failures(out, answer);
-  out.explain_terms();
   return std::move(out).text();
 }
 
-std::string job_text(const JobSummary& summary, bool colour) {
-  Terminal out(colour);
-  out.paragraph(fmt::format("verbscope: RDMA use of job {} on {}", summary.job, summary.host));
-  out.line("");
+std::string job_text(const JobSummary& summary, Style style) {
+  Terminal out(style);
   write_failures(out, summary.why);
   std::vector<std::pair<JobPeak, std::string>> peaks;
   for (const JobPeak& peak : summary.peaks) peaks.emplace_back(peak, "");
-  write_peaks(out, "The most that the job held in any sample", std::move(peaks));
+  write_peaks(out, fmt::format("The most that job {} held on {} in any sample", summary.job, summary.host),
+              std::move(peaks));
   if (!summary.why.ends.empty()) out.heading("How the job's RDMA processes ended");
   for (const LikeEnds& ends : summary.why.ends) {
     out.paragraph(fmt::format("At {:%T}, {} {}.", local_time_of(ends.time), count_text(ends.count, "process"),
@@ -168,7 +209,6 @@ std::string job_text(const JobSummary& summary, bool colour) {
     out.heading("The first peers that the job connected to");
     out.paragraph(list_text(summary.peers, summary.peers.size()), 2);
   }
-  out.explain_terms();
   return std::move(out).text();
 }
 

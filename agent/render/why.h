@@ -55,8 +55,8 @@ void write_peaks(Terminal& out, std::string_view title, std::vector<std::pair<Jo
 std::string failure_heading(const Event& failure, const std::map<uint32_t, std::string>& user_names = {});
 
 // Times are local.
-std::string why_text(const WhyAnswer& answer, bool colour);
-std::string job_text(const JobSummary& summary, bool colour);
+std::string why_text(const WhyAnswer& answer, Style style);
+std::string job_text(const JobSummary& summary, Style style);
 std::string local_time_text(double unix_time);
 
 }  // namespace verbscope

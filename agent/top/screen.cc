@@ -131,10 +131,9 @@ Lines help_lines(size_t columns) {
       "Fullest is the device's nearest limit, and Opens left how many more processes with one QP fit on it. "
       "An owner is a job, a pod, a service or a program, and Own limit is the nearest of the limits that "
       "only it has. Buffers is the memory of QPs and CQs. A ? is a figure that is not known. "
-      "`verbscope status` has the fixes.";
+      "A context is one open of a device. A UAR is a doorbell page; each context takes one or more, and an "
+      "adapter has a fixed number. `verbscope status` has the fixes.";
   std::ranges::move(paragraph_lines(columns_meaning, columns), std::back_inserter(lines));
-  for (const std::string_view term : terms_in("context UAR"))
-    std::ranges::move(paragraph_lines(term, columns), std::back_inserter(lines));
   return lines;
 }
 

@@ -87,21 +87,29 @@ std::string no_cause_text(const Event& event) {
 
 Fix no_cause_fix(const Event& event) {
   if (event.source == EventSource::Completion)
-    return {look_at_peer_text(event) +
-            ". Then look in the program's own output, and in `dmesg` on this node."};
+    return privileged(
+        {look_at_peer_text(event) + ". Then look in the program's own output, and in `dmesg` on this node."},
+        {.own = look_at_peer_text(event) + ". Then look in the program's own output.",
+         .request = "If that shows nothing, check this node's kernel log."});
   if (was_not_permitted(event) && event.call == kOpenDeviceCall) {
-    return {
-        "Let the process read and write the device's file in /dev/infiniband. A container must be given "
-        "that device."};
+    return privileged(
+        {"Let the process read and write the device's file in /dev/infiniband. A container must be given "
+         "that device."},
+        {.own = "Request the device for the job. A container must be given it too.",
+         .request = "Let the job open the device's file in /dev/infiniband."});
   }
   if (event.error.empty() || ran_out(event.error)) {
-    return {
-        "Look in `dmesg` for the driver's reason, and in `verbscope status` for who holds the device's "
-        "resources."};
+    return privileged(
+        {"Look in `dmesg` for the driver's reason, and in `verbscope status` for who holds the device's "
+         "resources."},
+        {.own = "See in `verbscope status` who holds the device's resources.",
+         .request = "Look in the node's kernel log for the driver's reason."});
   }
-  return {
-      "Check the call's arguments against `ibv_devinfo -v`, and look in the program's own output and in "
-      "`dmesg`."};
+  return privileged(
+      {"Check the call's arguments against `ibv_devinfo -v`, and look in the program's own output and in "
+       "`dmesg`."},
+      {.own = "Check the call's arguments against `ibv_devinfo -v`, and look in the program's own output.",
+       .request = "If that shows nothing, check the node's kernel log."});
 }
 
 // " on mlx5_0 port 1"
@@ -218,9 +226,10 @@ std::string why_it_failed(const Event& event) {
 Fix failure_fix(const Event& event) {
   if (const CauseRule* rule = rule_of(event)) return rule->fix(event);
   if (event.cause.empty()) return no_cause_fix(event);
-  return {
-      "A later release of verbscope recorded this cause. Upgrade this one to get its explanation and its "
-      "fix."};
+  return privileged(
+      {"A later release of verbscope recorded this cause. Upgrade this one to get its explanation and its "
+       "fix."},
+      {.request = "Upgrade this verbscope; a later release recorded that cause."});
 }
 
 Fix limit_fix(const LimitUse& use, const Measurement& now, const Owner& owner, Launcher launcher) {

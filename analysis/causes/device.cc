@@ -112,12 +112,22 @@ Fix device_fix(const Event& event) {
   const Identity identity = event.identity.value_or(Identity());
   const Driver& driver = driver_for(identity);
   const auto resource = resource_named(event.resource);
-  if (auto fix = event.limit_is_in_bytes ? driver.registration_table_fix() : std::nullopt) return *fix;
-  if (auto fix = resource ? driver.maximum_fix(identity, *resource) : std::nullopt) return *fix;
-  return {fmt::format("This maximum is set by the adapter's firmware or driver. Have the largest holder {}.",
-                      resource == Resource::Qp
-                          ? "use fewer ranks on it, or a transport with fewer QPs (UD, XRC or DC)"
-                          : "free what it does not need, or spread the work over more devices")};
+  const UserFix for_user{
+      .own = resource == Resource::Qp
+                 ? "Use fewer ranks on this node, or a transport with fewer QPs (UD, XRC or DC)."
+                 : "Have the job hold less on this device, or run it on another node.",
+      .request =
+          fmt::format("See who fills {}, and whether its maximum can be raised.", shell_word(event.device))};
+  if (auto fix = event.limit_is_in_bytes ? driver.registration_table_fix() : std::nullopt)
+    return privileged(*fix, for_user);
+  if (auto fix = resource ? driver.maximum_fix(identity, *resource) : std::nullopt)
+    return privileged(*fix, for_user);
+  return privileged(
+      {fmt::format("This maximum is set by the adapter's firmware or driver. Have the largest holder {}.",
+                   resource == Resource::Qp
+                       ? "use fewer ranks on it, or a transport with fewer QPs (UD, XRC or DC)"
+                       : "free what it does not need, or spread the work over more devices")},
+      for_user);
 }
 
 }  // namespace

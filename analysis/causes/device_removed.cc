@@ -16,8 +16,10 @@ std::string device_removed_text(const Event& event) {
 }
 
 Fix device_removed_fix(const Event& /*event*/) {
-  return {"Start the job again once `ibv_devices` lists the device. For why it was removed, read", "dmesg",
-          " on the node. Drain a node before its driver is reloaded."};
+  return privileged({"Start the job again once `ibv_devices` lists the device. For why it was removed, read",
+                     "dmesg", " on the node. Drain a node before its driver is reloaded."},
+                    {.own = "Start the job again once `ibv_devices` lists the device.",
+                     .request = "Find in the node's kernel log why its adapter was removed."});
 }
 
 }  // namespace

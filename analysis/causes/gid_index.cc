@@ -55,10 +55,12 @@ std::string gid_index_text(const Event& event) {
 }
 
 Fix gid_index_fix(const Event& event) {
-  return fitting_gid_fix(event).value_or(
-      Fix{"No other GID of this port was found that is RoCE v2, of the peer's kind, and has a route to it. "
-          "Give the port's interface such an address, or use another device. For the port's GIDs, run",
-          "ibv_devinfo -v -d " + shell_word(event.device), "."});
+  return fitting_gid_fix(event).value_or(privileged(
+      {"No other GID of this port was found that is RoCE v2, of the peer's kind, and has a route to it. "
+       "Give the port's interface such an address, or use another device. For the port's GIDs, run",
+       "ibv_devinfo -v -d " + shell_word(event.device), "."},
+      {.own = "No GID of this port fits the peer, so use another device.",
+       .request = "Give the port a RoCE v2 address with a route to the peer."}));
 }
 
 }  // namespace

@@ -74,23 +74,33 @@ std::string gpu_memory_text(const Event& event) {
 Fix gpu_memory_fix(const Event& event) {
   const std::string suspect = event.fact_text(kSuspectFact);
   if (suspect == "bar1") {
-    return {
-        "While the job runs, read \"BAR1 Memory Usage\" in", "nvidia-smi -q -d MEMORY",
-        event.fact(kHostMemoryFact) != nullptr
-            ? ". If that is full, register less at a time. If not, give the job more memory."
-            : ". If that is full, register less at a time, or enable resizable BARs in the host's firmware."};
+    return privileged(
+        {"While the job runs, read \"BAR1 Memory Usage\" in", "nvidia-smi -q -d MEMORY",
+         event.fact(kHostMemoryFact) != nullptr
+             ? ". If that is full, register less at a time. If not, give the job more memory."
+             : ". If that is full, register less at a time, or enable resizable BARs in the host's "
+               "firmware."},
+        {.own = fmt::format(
+             "If `nvidia-smi -q -d MEMORY` shows BAR1 full while the job runs, register less at a time.{}",
+             event.fact(kHostMemoryFact) != nullptr ? " If not, give the job more memory." : ""),
+         .request = "If the GPU's BAR1 is small, enable resizable BARs on the node."});
   }
   if (suspect == "dmabuf") {
-    return {"A dma-buf needs Linux 5.12 and a driver that takes one, such as mlx5's or efa's. Otherwise run",
-            "modprobe nvidia_peermem",
-            " as root, and have the job register by address (NCCL_DMABUF_ENABLE=0)."};
+    return privileged(
+        {"A dma-buf needs Linux 5.12 and a driver that takes one, such as mlx5's or efa's. Otherwise run",
+         "modprobe nvidia_peermem", " as root, and have the job register by address (NCCL_DMABUF_ENABLE=0)."},
+        {.own = "Have the job register by address (NCCL_DMABUF_ENABLE=0).",
+         .request = "Load the module nvidia_peermem on the node."});
   }
   constexpr std::string_view kDmabuf =
       "have the job register a dma-buf (ibv_reg_dmabuf_mr), which needs Linux 5.12 and NVIDIA's open kernel "
       "driver.";
   if (event.fact_text(kModuleFact) == "loaded")
     return {fmt::format("For a GPU's memory, allocate it with cudaMalloc, or {}", kDmabuf)};
-  return {"For a GPU's memory, run", "modprobe nvidia_peermem", fmt::format(" as root, or {}", kDmabuf)};
+  return privileged(
+      {"For a GPU's memory, run", "modprobe nvidia_peermem", fmt::format(" as root, or {}", kDmabuf)},
+      {.own = fmt::format("For a GPU's memory, {}", kDmabuf),
+       .request = "Load the module nvidia_peermem on the node."});
 }
 
 }  // namespace

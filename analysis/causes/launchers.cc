@@ -25,9 +25,7 @@ Fix daemon_fix(std::string_view setting, std::string_view unit) {
   return {fmt::format("On the node, add `{}` under `[Service]` in {}, and restart it.", setting, unit)};
 }
 
-}  // namespace
-
-Fix ulimit_fix(const UlimitSetting& setting, Launcher launcher, const std::string& unit) {
+Fix full_ulimit_fix(const UlimitSetting& setting, Launcher launcher, const std::string& unit) {
   switch (launcher) {
     case Launcher::Shell:
       return {"Run", setting.command,
@@ -70,6 +68,20 @@ Fix ulimit_fix(const UlimitSetting& setting, Launcher launcher, const std::strin
                           setting.systemd)};
   }
   return {};
+}
+
+}  // namespace
+
+Fix ulimit_fix(const UlimitSetting& setting, Launcher launcher, const std::string& unit) {
+  const Fix fix = full_ulimit_fix(setting, launcher, unit);
+  if (is_container(launcher) && launcher != Launcher::Kubernetes) return fix;
+  if (launcher == Launcher::Systemd || launcher == Launcher::UserSystemd)
+    return privileged(fix, {.request = fmt::format("Give the service the limit `{}`.", setting.command)});
+  const char* place = launcher == Launcher::Shell        ? ""
+                      : launcher == Launcher::Kubernetes ? " in the container's command,"
+                                                         : " in the job's script,";
+  return privileged(fix, {.own = fmt::format("Run `{}`{} before the program.", setting.command, place),
+                          .request = fmt::format("If that is refused, permit `{}`.", setting.command)});
 }
 
 }  // namespace verbscope

@@ -29,9 +29,11 @@ Fix local_error_fix(const Event& event) {
     return {
         "Give both ends the same message sizes, path MTU and library version. Otherwise the program has a "
         "bug."};
-  return {
-      "See whether the program frees or deregisters a buffer that is in use. For GPU memory, check this "
-      "node's IOMMU and PCIe ACS settings."};
+  return privileged(
+      {"See whether the program frees or deregisters a buffer that is in use. For GPU memory, check this "
+       "node's IOMMU and PCIe ACS settings."},
+      {.own = "See whether the program frees or deregisters a buffer that is in use.",
+       .request = "For GPU memory, check the node's IOMMU and PCIe ACS settings."});
 }
 
 }  // namespace

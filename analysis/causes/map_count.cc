@@ -22,11 +22,13 @@ std::string map_count_text(const Event& event) {
 }
 
 Fix map_count_fix(const Event& event) {
-  return {is_container(event.launcher.value_or(Launcher::Shell))
-              ? "No container can set this. On the host, as root, run"
-              : "As root, run",
-          fmt::format("sysctl -w vm.max_map_count={}", raised_limit(event)),
-          ", and keep it in /etc/sysctl.d."};
+  return privileged(
+      {is_container(event.launcher.value_or(Launcher::Shell))
+           ? "No container can set this. On the host, as root, run"
+           : "As root, run",
+       fmt::format("sysctl -w vm.max_map_count={}", raised_limit(event)), ", and keep it in /etc/sysctl.d."},
+      {.own = "Have each process make fewer QPs, CQs and other mappings.",
+       .request = fmt::format("Raise vm.max_map_count on the node to {}.", raised_limit(event))});
 }
 
 }  // namespace

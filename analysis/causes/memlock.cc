@@ -56,13 +56,18 @@ Fix memlock_fix(const Event& event) {
   if (auto fix = soft_limit_fix(event, launcher)) return *fix;
   switch (launcher) {
     case Launcher::Slurm:
-      return {
-          "Set `LimitMEMLOCK=infinity` in slurmd's unit and `PropagateResourceLimitsExcept=MEMLOCK` in "
-          "slurm.conf; `ulimit -l` in a job should then say unlimited."};
+      return privileged(
+          {"Set `LimitMEMLOCK=infinity` in slurmd's unit and `PropagateResourceLimitsExcept=MEMLOCK` in "
+           "slurm.conf; `ulimit -l` in a job should then say unlimited."},
+          {.own = "Run `ulimit -l unlimited` before `sbatch` and in the job's script. If that is not "
+                  "permitted, register less memory.",
+           .request = "Lift the limit on locked memory (ulimit -l) for Slurm's jobs."});
     case Launcher::Podman:
-      return {
-          "Start the container with `podman run --ulimit memlock=-1:-1`. Without root, the user's own limit "
-          "must be raised first, in /etc/security/limits.conf."};
+      return privileged(
+          {"Start the container with `podman run --ulimit memlock=-1:-1`. Without root, the user's own limit "
+           "must be raised first, in /etc/security/limits.conf."},
+          {.own = "Start the container with `podman run --ulimit memlock=-1:-1`.",
+           .request = "If that is refused, lift this user's limit on locked memory."});
     case Launcher::Nerdctl:
     case Launcher::Docker:
       return {
@@ -70,9 +75,11 @@ Fix memlock_fix(const Event& event) {
                       "`--cap-add IPC_LOCK`.",
                       name_of(launcher))};
     case Launcher::Kubernetes:
-      return {
-          "Add `IPC_LOCK` to `securityContext.capabilities.add` (it works only for root), or set "
-          "`LimitMEMLOCK=infinity` in the container runtime's unit, which lifts `ulimit -l`."};
+      return privileged(
+          {"Add `IPC_LOCK` to `securityContext.capabilities.add` (it works only for root), or set "
+           "`LimitMEMLOCK=infinity` in the container runtime's unit, which lifts `ulimit -l`."},
+          {.own = "If the container runs as root, add `IPC_LOCK` to `securityContext.capabilities.add`.",
+           .request = "Lift the container runtime's limit on locked memory (ulimit -l)."});
     default:
       return ulimit_fix({.command = "ulimit -l unlimited",
                          .limits_conf = "* - memlock unlimited",

@@ -75,10 +75,13 @@ Fix memory_fix(const Event& event) {
     return {fmt::format("Raise the job's memory limit (`{}`), or use shorter queues and register less.",
                         setting)};
   if (event.fact(kKilledBy) != nullptr) {  // A job's cgroup can be gone before the sample.
-    return {fmt::format(
-        "If the job has a memory limit (`{}`), raise it. `dmesg` tells whether that or the host's "
-        "memory ran out.",
-        setting)};
+    return privileged(
+        {fmt::format(
+            "If the job has a memory limit (`{}`), raise it. `dmesg` tells whether that or the host's "
+            "memory ran out.",
+            setting)},
+        {.own = fmt::format("If the job has a memory limit (`{}`), raise it.", setting),
+         .request = "See in the kernel log whether the node itself ran out of memory."});
   }
   return {"Use fewer ranks on this host, shorter queues, or a transport with fewer QPs (UD, XRC or DC)."};
 }

@@ -40,10 +40,14 @@ std::string mtu_text(const Event& event) {
 }
 
 Fix mtu_fix(const Event& event) {
-  return {
-      fmt::format("Have both ends use a path MTU of {0} (UCX_IB_PATH_MTU={0}, or perftest's `-m {0}`), or "
-                  "raise the MTU of both interfaces and of every switch port between them to 4200.",
-                  largest_path_mtu(interface_mtu_of(event)))};
+  const auto mtu = largest_path_mtu(interface_mtu_of(event));
+  return privileged(
+      {fmt::format("Have both ends use a path MTU of {0} (UCX_IB_PATH_MTU={0}, or perftest's `-m {0}`), or "
+                   "raise the MTU of both interfaces and of every switch port between them to 4200.",
+                   mtu)},
+      {.own = fmt::format(
+           "Have both ends use a path MTU of {0} (UCX_IB_PATH_MTU={0}, or perftest's `-m {0}`).", mtu),
+       .request = "Raise the MTU of both nodes and the switches between to 4200."});
 }
 
 }  // namespace

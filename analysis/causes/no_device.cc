@@ -78,11 +78,15 @@ Fix device_files_fix(Launcher launcher) {
   if (is_container(launcher))
     return {"If the container is to use RDMA, start it with `--device /dev/infiniband --ulimit memlock=-1`."};
   if (launcher == Launcher::Systemd)
-    return {"If the service is to use RDMA, take `PrivateDevices=yes` out of its unit."};
-  return {
-      "If the job runs in a container, give that /dev/infiniband: `--container-mounts=/dev/infiniband` for "
-      "Pyxis, or `--bind /dev/infiniband` for Apptainer. If the node itself lacks it, have the module "
-      "ib_uverbs loaded."};
+    return privileged({"If the service is to use RDMA, take `PrivateDevices=yes` out of its unit."},
+                      {.request = "If the service is to use RDMA, let it see /dev/infiniband."});
+  return privileged(
+      {"If the job runs in a container, give that /dev/infiniband: `--container-mounts=/dev/infiniband` for "
+       "Pyxis, or `--bind /dev/infiniband` for Apptainer. If the node itself lacks it, have the module "
+       "ib_uverbs loaded."},
+      {.own = "If the job runs in a container, give that /dev/infiniband: "
+              "`--container-mounts=/dev/infiniband` for Pyxis, or `--bind /dev/infiniband` for Apptainer.",
+       .request = "If the node lacks /dev/infiniband, load the module ib_uverbs."});
 }
 
 Fix no_device_fix(const Event& event) {

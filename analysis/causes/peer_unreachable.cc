@@ -41,13 +41,18 @@ std::string peer_unreachable_text(const Event& event) {
 
 Fix peer_unreachable_fix(const Event& event) {
   const std::string interface = event.fact_text(kInterfaceFact);
-  if (event.fact_text(kUnansweredFact) == "path") return {"Check the subnet manager with", "sminfo", "."};
+  if (event.fact_text(kUnansweredFact) == "path")
+    return privileged({"Check the subnet manager with", "sminfo", "."},
+                      {.request = "Check the fabric's subnet manager, which gave no path to the peer."});
   const std::string text =
       "Check that the peer's port is up, that both ports are cabled to the same subnet and VLAN, and that "
       "the job chose the right device.";
-  if (interface.empty()) return {text};
-  return {text + " To try the way, run",
-          fmt::format("ping -I {} {}", shell_word(interface), shell_word(peer_text(event))), "."};
+  const UserFix for_user{.own = "Check that the job chose the right device at both ends.",
+                         .request = "Check that both ports are up, and on the same subnet and VLAN."};
+  if (interface.empty()) return privileged({text}, for_user);
+  return privileged({text + " To try the way, run",
+                     fmt::format("ping -I {} {}", shell_word(interface), shell_word(peer_text(event))), "."},
+                    for_user);
 }
 
 }  // namespace

@@ -49,12 +49,20 @@ Fix raise_rdma_max(const Event& event) {
 }
 
 Fix rdma_cgroup_fix(const Event& event) {
+  const bool is_of_contexts = event.limit_kind() == LimitKind::CgroupHandles;
+  const UserFix for_user{.own = is_of_contexts
+                                    ? "Open the device less often, or run fewer ranks on this node."
+                                    : "Make fewer QPs, CQs and MRs, or run fewer ranks on this node.",
+                         .request = fmt::format("Raise the job's cgroup limit on RDMA {} (rdma.max).",
+                                                is_of_contexts ? "contexts" : "objects")};
   if (!event.limit)
-    return {"Raise the limit in the `rdma.max` of the job's cgroup, or of the one above it that sets it."};
+    return privileged(
+        {"Raise the limit in the `rdma.max` of the job's cgroup, or of the one above it that sets it."},
+        for_user);
   Fix fix = raise_rdma_max(event);
   if (event.count > 0)
     fix.remark += " If the cgroup has ended with its job, raise the limit where it is set for new ones.";
-  return fix;
+  return privileged(fix, for_user);
 }
 
 template <LimitKind kKind>

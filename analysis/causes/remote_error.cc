@@ -26,12 +26,15 @@ std::string remote_error_text(const Event& event) {
 }
 
 Fix remote_error_fix(const Event& event) {
-  return {fmt::format(
-      "{}. {}", look_at_peer_text(event),
-      event.status == kInvalidRequest
-          ? "Give both ends the same path MTU, message sizes and library version."
-          : "A rank that is ending frees its memory under its peers. If that one was running, suspect "
-            "the program's buffers, or for GPU memory the peer's IOMMU and PCIe ACS settings.")};
+  const std::string look = look_at_peer_text(event);
+  if (event.status == kInvalidRequest)
+    return {look + ". Give both ends the same path MTU, message sizes and library version."};
+  const std::string own = look +
+                          ". A rank that is ending frees its memory under its peers. If that one was "
+                          "running, suspect the program's buffers";
+  return privileged(
+      {own + ", or for GPU memory the peer's IOMMU and PCIe ACS settings."},
+      {.own = own + ".", .request = "For GPU memory, check the peer's IOMMU and PCIe ACS settings."});
 }
 
 }  // namespace

@@ -48,11 +48,13 @@ std::string retries_exceeded_text(const Event& event) {
 
 Fix retries_exceeded_fix(const Event& event) {
   if (const auto fix = fitting_gid_fix(event)) return *fix;
-  return {
-      fmt::format("{}, and see whether its rank ended or its link dropped. If both ends are in order, the "
-                  "fabric between them is the suspect: check the switches' {}.",
-                  look_at_peer_text(event),
-                  event.fact(kSuspectFact) != nullptr ? "MTU" : "counters of errors and drops")};
+  const std::string own = look_at_peer_text(event) + ", and see whether its rank ended or its link dropped.";
+  const char* suspect = event.fact(kSuspectFact) != nullptr ? "MTU" : "counters of errors and drops";
+  return privileged(
+      {fmt::format(
+          "{} If both ends are in order, the fabric between them is the suspect: check the switches' {}.",
+          own, suspect)},
+      {.own = own, .request = fmt::format("If neither did, check the switches' {}.", suspect)});
 }
 
 }  // namespace

@@ -51,9 +51,11 @@ std::string holders_text(const Event& event) {
 }
 
 Fix configured_limit_fix() {
-  return {
-      "This limit comes from `limits` in the config file. Use less, or raise it there if the device allows "
-      "more."};
+  return privileged(
+      {"This limit comes from `limits` in the config file. Use less, or raise it there if the device allows "
+       "more."},
+      {.own = "Have the job hold less on this device, or run it on another node.",
+       .request = "See who fills the device, or raise `limits` in verbscope's config."});
 }
 
 }  // namespace verbscope

@@ -90,6 +90,9 @@ Fix uar_fix(const Event& event) {
   if (!fix)
     return {is_of_threads ? "Use fewer threads, or share thread domains among them."
                           : "Open fewer contexts on this device."};
+  fix->for_user = {
+      .own = "Use fewer ranks or threads on this node, open the device less often, or run on another node.",
+      .request = fmt::format("Free doorbell pages (UARs) on {}, or give it more.", shell_word(event.device))};
   fix->text =
       fmt::format("First free UARs: end the largest holder, have it {}, or move work to another device. {}",
                   is_of_threads ? "use fewer threads or thread domains (ibv_alloc_td, or UARs of DEVX)"

@@ -109,28 +109,41 @@ Fix device_event_fix(const DeviceEvent& event) {
   switch (event.change) {
     case DeviceChange::LinkDown:
       if (event.was_switched_off)
-        return {
-            "Find what set the interface down, such as a network manager, and drain the node before such "
-            "work."};
-      return {
-          "Unless somebody was at work on it, check the cable, its transceivers and the log of the switch "
-          "port."};
+        return privileged(
+            {"Find what set the interface down, such as a network manager, and drain the node before such "
+             "work."},
+            {.own = "Start again any job that lost its connections.",
+             .request = "Find what set the node's RDMA interface down."});
+      return privileged(
+          {"Unless somebody was at work on it, check the cable, its transceivers and the log of the switch "
+           "port."},
+          {.own = "Start again any job that lost its connections.",
+           .request = "Check the node's cable, transceivers and switch port."});
     case DeviceChange::AddressChange:
       return {
           "None is needed if that was meant. Connections from an address that has gone fail, and a fixed GID "
           "index may now name another address."};
     case DeviceChange::Removed:
       if (event.has_left_bus && !event.until)
-        return {"Drain the node, and read", "dmesg",
-                " for PCIe errors. Power-cycle it, and reseat or replace the adapter."};
-      return {
-          "For why it was removed, read", "dmesg",
-          ". Its jobs must be started again once it is back. Drain a node before its driver is reloaded."};
+        return privileged({"Drain the node, and read", "dmesg",
+                           " for PCIe errors. Power-cycle it, and reseat or replace the adapter."},
+                          {.own = "Run the job on another node.",
+                           .request = "Drain the node; its adapter has left the PCI bus."});
+      return privileged(
+          {"For why it was removed, read", "dmesg",
+           ". Its jobs must be started again once it is back. Drain a node before its driver is reloaded."},
+          {.own = "Start the job again once the device is back.",
+           .request = "Find in the node's kernel log why its adapter was removed."});
     case DeviceChange::FirmwareFault:
       if (event.is_lasting_fault())
-        return {"Drain the node, and keep the output of", "dmesg",
-                " for the vendor. Then reload the driver, or else power-cycle the node."};
-      return {"If it happens again, drain the node, and give the vendor the output of", "dmesg", "."};
+        return privileged({"Drain the node, and keep the output of", "dmesg",
+                           " for the vendor. Then reload the driver, or else power-cycle the node."},
+                          {.own = "Run the job on another node.",
+                           .request = "Drain the node and reset its adapter, whose firmware has stopped."});
+      return privileged(
+          {"If it happens again, drain the node, and give the vendor the output of", "dmesg", "."},
+          {.own = "Start again any job that lost its connections.",
+           .request = "The adapter's firmware had a fault; check the kernel log."});
     case DeviceChange::TransportErrors:
       return {
           "If a job failed or hangs, look in its output for a completion with an error, and then at its "

@@ -131,8 +131,11 @@ void add_small_bar(Findings& findings, const Report& report, const DeviceReport&
       reaches(recent_peak_of(device, Resource::Uar, report.recent.events), uars.limit, kFeltRatio);
   Fix fix = limit_fix({LimitKind::Uar, device.name, Resource::Uar, "", {}}, report);
   if (!is_felt && fix.command.empty()) return;
-  if (!is_felt)
+  if (!is_felt) {
     fix.text = "None is needed for now. For jobs with more processes, enlarge the BAR and reboot:";
+    fix.for_user = {.own = "None is needed for now.",
+                    .request = "For jobs with more processes, enlarge the adapter's BAR."};
+  }
   findings.push_back(
       {.id = FindingId::SmallBar,
        .severity = is_felt ? Severity::Warning : Severity::Info,
@@ -194,7 +197,10 @@ void add_port_outages(Findings& findings, const Selection& selection, const Devi
          .text = fmt::format("Port {} of {} {}.{}{}", port.number, device.name,
                              awaits_subnet_manager(port) ? "has a link but is not active" : "is down",
                              why_it_matters(outage.need), onset_text(selection, device.name, port.number)),
-         .fix = {next_step(port, device.identity)},
+         .fix = privileged({next_step(port, device.identity)},
+                           {.own = "Use another device or node.",
+                            .request = fmt::format("Bring port {} of {} back up.", shell_word(port.number),
+                                                   shell_word(device.name))}),
          .brief = fmt::format("port {} of {}", port.number, device.name)});
   }
 }

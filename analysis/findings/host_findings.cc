@@ -30,13 +30,21 @@ Fix debug_switch_fix(const DebugSwitch& debug_switch) {
           ", and take it out of /etc/modprobe.d."};
 }
 
+// Where the agent only holds back, there is nothing to ask for.
+Fix finding_fix(const Problem& problem) {
+  if (problem.kind == ErrorKind::Budget || problem.kind == ErrorKind::Deferred) return problem_fix(problem);
+  return privileged(problem_fix(problem),
+                    {.request = fmt::format("See what verbscope's {} collector lacks on this node.",
+                                            name_of(problem.collector))});
+}
+
 void add_problems(Findings& findings, const Report& report) {
   for (const Problem& problem : report.problems) {
     findings.push_back({.id = FindingId::SourceUnreadable,
                         .severity = is_fault(problem.kind) ? Severity::Warning : Severity::Info,
                         .device = problem.device,
                         .text = problem_text(problem),
-                        .fix = problem_fix(problem),
+                        .fix = finding_fix(problem),
                         .brief = fmt::format("the {} collector{}", name_of(problem.collector),
                                              problem.subject.empty() ? "" : " (" + problem.subject + ")")});
   }
@@ -49,17 +57,19 @@ void add_logging(Findings& findings, const Report& report) {
          .text =
              fmt::format("The debug switch {} of {} is on. It can flood the kernel log and cap throughput.",
                          on.parameter, on.module),
-         .fix = debug_switch_fix(on),
+         .fix =
+             privileged(debug_switch_fix(on), {.request = "Turn off that debug switch of the RDMA driver."}),
          .brief = fmt::format("{} of {}", on.parameter, on.module)});
   }
   for (const LogRate& rate : report.log_rates) {
     if (rate.lines_per_second < kFloodLinesPerSecond) continue;
-    findings.push_back(
-        {.id = FindingId::LogFlood,
-         .text = fmt::format("The module {} floods the kernel log with {:.0f} lines a second.", rate.module,
-                             rate.lines_per_second),
-         .fix = {"Read", "dmesg | tail", " for the cause, and turn off any debug switch of that module."},
-         .brief = rate.module});
+    findings.push_back({.id = FindingId::LogFlood,
+                        .text = fmt::format("The module {} floods the kernel log with {:.0f} lines a second.",
+                                            rate.module, rate.lines_per_second),
+                        .fix = privileged({"Read", "dmesg | tail",
+                                           " for the cause, and turn off any debug switch of that module."},
+                                          {.request = "Find why that module floods the kernel log."}),
+                        .brief = rate.module});
   }
 }
 

@@ -86,9 +86,12 @@ void add_idle_contexts(Findings& findings, const OwnerReport& owner, const Devic
        .text = fmt::format("{} of {} on {} are idle: they have no QP, CQ or MR.{}",
                            count_text(usage.idle_contexts, Resource::Context), owner_text(owner), device.name,
                            uar_limit ? " Each still takes a doorbell page (UAR)." : ""),
-       .fix = {"Libraries such as librdmacm may open every device. Name the one to use (`UCX_NET_DEVICES`, "
-               "`NCCL_IB_HCA`), upgrade rdma-core, or give the job only the /dev/infiniband nodes that it "
-               "needs."},
+       .fix = privileged(
+           {"Libraries such as librdmacm may open every device. Name the one to use (`UCX_NET_DEVICES`, "
+            "`NCCL_IB_HCA`), upgrade rdma-core, or give the job only the /dev/infiniband nodes that it "
+            "needs."},
+           {.own = "Libraries may open every device. Name the one to use (`UCX_NET_DEVICES`, `NCCL_IB_HCA`).",
+            .request = "Upgrade rdma-core, or give jobs only the devices that they need."}),
        .brief = contexts_brief(owner.owner, usage.idle_contexts, device.name)});
 }
 
@@ -131,8 +134,11 @@ void add_unknown_owner(Findings& findings, const Owner& owner, const DeviceRepor
        .device = device.name,
        .text = fmt::format("No process was found for {} on {}.", count_text(contexts, Resource::Context),
                            device.name),
-       .fix = {"That is normal while a job exits. If it lasts, run as root in the host's PID namespace "
-               "(`hostPID: true`)."}});
+       .fix = privileged(
+           {"That is normal while a job exits. If it lasts, run as root in the host's PID namespace "
+            "(`hostPID: true`)."},
+           {.own = "None is needed while a job exits.",
+            .request = "If it lasts, let the agent see all of the host's processes."})});
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // What one node has said of a job. All of its text is that node's, and is only ever shown as text.
 #pragma once
 
+#include "model/fix.h"
 #include "model/history.h"
 
 namespace verbscope {
@@ -21,7 +22,7 @@ struct ToldFailure {
   std::string cause;
   std::vector<Connection> connections;
   std::string text;
-  std::string fix;
+  Fix fix;
   std::string json;  // The whole entry, where that is to be printed.
 };
 
@@ -32,7 +33,7 @@ struct ToldDeviceEvent {
   std::optional<double> until;
   bool job_was_using_it = false;
   std::string text;
-  std::string fix;
+  Fix fix;
   std::string json;
 };
 

@@ -48,7 +48,7 @@ def test_status(folder):
 
 
 def test_status_text(folder):
-    result = replay(folder, "status")
+    result = replay(folder, "status --full-fix")
     assert result.returncode == 0, result.stderr
     # The text always has 80 columns, and only this line depends on the time.
     steady = re.sub(r"(?m)^(This is a saved moment), .*", r"\1.", result.stdout)
@@ -58,7 +58,7 @@ def test_status_text(folder):
 def test_why_text(folder):
     text = ""
     for flags in ("", " --job 4102", " --job 4102 --since 2001-01-01", " --pid 1"):
-        result = replay(folder, f"why{flags}")
+        result = replay(folder, f"why --full-fix{flags}")
         # The last note has the age of the snapshot.
         text += (
             f"$ why{flags}\n{result.stdout.partition('This is from a saved')[0]}exit {result.returncode}\n"

@@ -13,6 +13,7 @@ PEAKS = {
     "peaks": [
         {"device": "mlx4_0\x1b", "figure": "uar", "most": 112, "limit": 128},
         {"device": "", "figure": "memlock", "most": 1 << 20, "limit": 8 << 20},
+        {"device": "mlx4_0", "figure": "qp", "most": 30, "limit": 163768},
         {"device": "mlx4_0", "figure": "of_a_later_release", "most": 1},
     ],
 }
@@ -37,6 +38,7 @@ def test_peaks_are_shown_against_their_limits(job):
     assert r"doorbell pages (UARs) mlx4_0\x1b 112 128 87%" in text
     assert "locked memory per process (ulimit -l) 1 MiB 8 MiB 12%" in text
     assert "later" not in text
+    assert "30 QPs on mlx4_0" in text and " 0%" not in text
 
 
 def test_the_id_may_follow_a_flag_as_for_sacct(job):

@@ -46,6 +46,19 @@ def test_the_first_fault_leads_and_its_echoes_follow(node):
     assert ask_json(node.folder, "why", "--job=4200", "--since=10s", "--nodes", nodes)[1]["failures"] == []
 
 
+def test_a_user_gets_their_part_of_a_fix_from_another_node(node):
+    nodes = start_agent(node, "node1", 1, [failed(MEMLOCK, 60, slurm_job_id="1")])
+    fault = ask_json(node.folder, "why", "1", "-N", nodes)[1]["first_fault"]
+    assert "slurm.conf" in fault["fix"]
+
+    def words(*flags):
+        return " ".join(ask(node.folder, "job", "1", "-N", nodes, "--hide-others", *flags).stdout.split())
+
+    assert f"Fix: {fault['user_fix']} Admin: {fault['admin_request']}" in words()
+    assert "slurm.conf" not in words()
+    assert fault["fix"] in words("--full-fix")
+
+
 def test_the_route_names_processes_only_with_details(node):
     failures = [failed(MEMLOCK, 60, slurm_job_id=job) for job in ("1", "2")]
     plain = start_agent(node, "plain", 1, failures)
@@ -153,7 +166,7 @@ STORIES = {
 @pytest.mark.parametrize("name", STORIES)
 def test_the_words(node, stand_ins, name):
     command, replies = STORIES[name]
-    text = ask(node.folder, *command.split(), "--nodes", stand_ins(*replies)).stdout
+    text = ask(node.folder, *command.split(), "--full-fix", "--nodes", stand_ins(*replies)).stdout
     assert_golden(GOLDEN / f"{name}.txt", text)
 
 

@@ -14,7 +14,7 @@ void verbscope::fuzz(std::string_view input) {
     if (answers.back().node.empty()) answers.back().node = "node";
   }
   const WholeJob job("job 1", 1000, std::move(answers));
-  require(!contains(whole_job_text(job, "1", false), "\x1b"));
+  require(!contains(whole_job_text(job, "1", {}), "\x1b"));
   std::string json;
   write_whole_job_json(job, "1", [&json](std::string_view piece) { json += piece; });
   require(nlohmann::json::accept(json));

@@ -20,7 +20,7 @@ void verbscope::fuzz(std::string_view input) {
   for (const Filter& filter : {Filter(), Filter{.job = "42"}}) {
     const WhyAnswer answer = answer_from({stored, 1.7e9}, filter);
     why_json(answer);
-    require(!contains(why_text(answer, false), "\x1b"));
+    require(!contains(why_text(answer, {}), "\x1b"));
   }
 
   const Snapshot snapshot{.devices = {{.name = "mlx5_1", .identity = {.driver = "mlx5"}}},
@@ -29,7 +29,7 @@ void verbscope::fuzz(std::string_view input) {
   report_metrics(report);
   fullness_of(report);
   require(!contains(status_page(report, true), "<script"));
-  require(!contains(status_text(selection_of(report), false), "\x1b"));
+  require(!contains(status_text(selection_of(report), {}), "\x1b"));
   advance(continued(stored.history, again.history, 1.7e9), snapshot, report, {},
           {15, 3600, RecorderStatus()});
 }

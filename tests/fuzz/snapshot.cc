@@ -18,12 +18,12 @@ void verbscope::fuzz(std::string_view input) {
   report_metrics(report);
   report_json(report);
   require(!contains(status_page(report, true), "<script"));
-  require(!contains(status_text(selection_of(report), false), "\x1b"));
+  require(!contains(status_text(selection_of(report), {}), "\x1b"));
   for (const ProcessReport& like : report.processes) {
     const FitBasis basis{.job = {&report, {&like}}};
     const Fit fit = check_fit(basis, report, {100, 100});
     fit_json(fit, basis, report);
-    fit_text(fit, basis, report, false);
+    fit_text(fit, basis, report, {});
   }
   plan_follow_up(state->snapshot, {});
   for (const DeviceReport& device : report.devices) why_device_is_in_use(device, report);
@@ -34,5 +34,5 @@ void verbscope::fuzz(std::string_view input) {
   const FitBasis basis{*job, Job{&report, {job->ranks.front()}}, true};
   const Fit fit = check_fit(basis, report, {100});
   fit_json(fit, basis, report);
-  fit_text(fit, basis, report, false);
+  fit_text(fit, basis, report, {});
 }

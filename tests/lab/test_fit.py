@@ -31,6 +31,21 @@ def test_at_the_uar_wall(guest, agent, flags):
     assert answer["max_processes"] == ranks_that_start(guest, flags)
 
 
+def test_from_the_peaks_of_a_job_that_has_ended(scene, guest, agent):
+    flags = "-d mlx4_1 -c 15 -q 1"
+    server = agent.serve()
+    for _ in range(2):
+        scene.lasting_job(1, flags)
+    server.next_sample(2)
+    scene.kill_job(1)
+    server.next_sample(2)
+
+    assert agent.fit("--job 1 --processes 2")[0] == FITS
+    status, answer = agent.fit("--job 1 --processes 100")
+    assert (status, answer["from_peaks"], answer["wall"]) == (DOES_NOT_FIT, True, "uar")
+    assert answer["max_processes"] == ranks_that_start(guest, flags)
+
+
 @pytest.mark.core
 def test_at_a_cgroup_wall(guest, agent, cgroup):
     join = cgroup("job", {"rdma.max": "rxe0 hca_object=100"})

@@ -73,7 +73,7 @@ def test_the_epilog_reports_a_failure_as_the_user_and_leaves_a_healthy_job_alone
     assert f"ibv_reg_mr of 38 MiB failed with ENOMEM on mlx5_0 in Slurm job {job} (user nobody)" in report
     assert "ulimit -l unlimited" in report
     assert "doorbell pages (UARs) mlx4_1 6 128 4%" in report
-    assert " QPs mlx4_1 30 " in report
+    assert " 30 QPs on mlx4_1" in report
 
     # As a library does that looks for the deepest queue.
     healthy = ("hog -d rxe0 -q 7", 7, "hog -x -q 1 -D 100000000 >/dev/null; printf result; printf remark >&2")
@@ -84,7 +84,7 @@ def test_the_epilog_reports_a_failure_as_the_user_and_leaves_a_healthy_job_alone
     guest.run(f"echo EPILOG_REPORT=always >>{SETTINGS}")
     _, output, errors = run_after_a_sample("asked", *healthy)
     assert output == "result"
-    assert errors.startswith("remark\n") and " QPs rxe0 7 " in " ".join(errors.split())
+    assert errors.startswith("remark\n") and " 7 QPs on rxe0" in " ".join(errors.split())
 
     _, _, errors = run_after_a_sample("flawless", "hog -d rxe0 -q 7", 7, "true")
     assert "No failure is recorded for Slurm job" in errors

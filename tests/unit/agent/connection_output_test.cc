@@ -49,7 +49,7 @@ TEST(ConnectionOutput, RanksShareAnEntryThatNamesEachPeerOnceUnlessTheirStatuses
   }
   answer.failures.back().status = "IBV_WC_RESP_TIMEOUT_ERR";
   EXPECT_THAT(group_failures(answer.failures), SizeIs(2));
-  const std::string text = why_text(answer, false);
+  const std::string text = why_text(answer, {});
   for (const char* peer : {"203.0.113.2", "203.0.113.3", "203.0.113.4"}) EXPECT_THAT(text, HasSubstr(peer));
   EXPECT_EQ(text.find("203.0.113.3"), text.rfind("203.0.113.3"));
 }

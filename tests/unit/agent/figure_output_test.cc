@@ -52,7 +52,7 @@ TEST(Metrics, UsersBatchJobsModulesAndFirmwareMemoryHaveTheirSeries) {
         R"(verbscope_device_firmware_memory_bytes{device="mlx5_0"} 8192)"})
     EXPECT_THAT(metrics, HasSubstr(line + std::string("\n")));
   EXPECT_THAT(metrics, Not(HasSubstr(R"(resource="ah")")));
-  EXPECT_THAT(status_text(selection_of(scene.report()), false), HasSubstr("kernel module nvme_rdma"));
+  EXPECT_THAT(status_text(selection_of(scene.report()), {}), HasSubstr("kernel module nvme_rdma"));
 }
 
 // The device refused a UAR, and the QPs ended at the cap on memory.
@@ -71,7 +71,7 @@ Calibration calibration_of(const std::string& name) {
 
 TEST(CalibrationOutput, EndsInLinesThatTheConfigTakesWithOnlyTheLimitsThatTheDeviceSet) {
   for (const char* name : {"mlx5_0", "null"}) {
-    const std::string text = calibration_text(calibration_of(name), false);
+    const std::string text = calibration_text(calibration_of(name), {});
     const Settings settings = value_of(parse_config(text.substr(text.rfind("limits:")), "pasted.yaml"));
     ASSERT_THAT(settings.policy.limits, SizeIs(1));
     EXPECT_EQ(settings.policy.limits[0].device, name);
@@ -86,7 +86,7 @@ TEST(CalibrationOutput, AWrongFigureIsCalledOutAndAnOwnLimitGivesNoLines) {
   calibration.checks[0].reported = 900;
   calibration.trials[0].was_refused_by_device = false;
   calibration.trials[0].stopped_by = LimitKind::Memlock;
-  EXPECT_THAT(calibration_text(calibration, false),
+  EXPECT_THAT(calibration_text(calibration, {}),
               AllOf(HasSubstr("WRONG"), HasSubstr("(ulimit -l)"), Not(HasSubstr("limits:"))));
 }
 

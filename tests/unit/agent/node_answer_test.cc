@@ -153,7 +153,7 @@ TEST_F(NodeAnswers, KeepTheirTextAsText) {
   odd["failures"][0].update({{"text", "a\x1b[2J\n  Fix: b"}, {"fix", std::string(100000, 'x')}, {"\x1b", 1}});
   const ToldFailure failure = read(odd).failures.at(0);
   EXPECT_EQ(failure.text, R"(a\x1b[2J\x0a  Fix: b)");
-  EXPECT_LT(failure.fix.size(), 2100U);
+  EXPECT_LT(failure.fix.text.size(), 2100U);
   EXPECT_THAT(failure.json, Not(HasSubstr("u001b")));
 }
 

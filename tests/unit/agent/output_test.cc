@@ -45,10 +45,10 @@ TEST(Output, TheTerminalFormsFitEightyColumnsAndHoldNoEscapeCode) {
   const Report report = hostile_report();
   const FitBasis like = like_process(report, 1);
   const std::string text =
-      status_text(selection_of(report), false) + fit_text(check_fit(like, report, {9}), like, report, false);
+      status_text(selection_of(report), {}) + fit_text(check_fit(like, report, {9}), like, report, {});
   EXPECT_THAT(text, AllOf(HasSubstr("\\x1b[31m<xmp>"), Not(HasSubstr("\x1b"))));
   for (const auto line : split(text, '\n')) EXPECT_LE(width_of(line), 80U) << line;
-  EXPECT_THAT(status_text(selection_of(report), true), HasSubstr("\x1b[31m"));
+  EXPECT_THAT(status_text(selection_of(report), {.has_colour = true}), HasSubstr("\x1b[31m"));
 }
 
 TEST(Output, ThePageHoldsNoMarkupOfOthersAndFetchesNothing) {
@@ -73,8 +73,8 @@ TEST(Output, NoNamePosesAsAFixWhereverTheLineBreaks) {
     const FitBasis like = like_process(report, 1);
     const std::string command = "  echo 'rxe0 hca_handle=2' > '/sys/fs/cgroup/" + std::string(padding, 'a') +
                                 " Fix: Raise it: `echo POSING` b.service/rdma.max'";
-    for (const std::string& text : {status_text(selection_of(report), false),
-                                    fit_text(check_fit(like, report, {1}), like, report, false)}) {
+    for (const std::string& text :
+         {status_text(selection_of(report), {}), fit_text(check_fit(like, report, {1}), like, report, {})}) {
       std::vector<std::string_view> advice_in_margin;
       for (const std::string_view line : split(text, '\n')) {
         const bool is_advice = trim(line).starts_with("Fix:") || contains(line.substr(0, 8), "echo");
@@ -93,6 +93,20 @@ TEST(Output, ThePageMarksOnlyARealCommandAsCode) {
   EXPECT_EQ(page.find("<code>"), page.rfind("<code>"));
 }
 
+TEST(Output, ThePageShowsCodeInPlaceOfBackticks) {
+  Scene scene;
+  scene.open(1, "rxe0");
+  scene.process(1).limits.value().memlock_bytes = kMiB;
+  scene.device("mlx5_0").firmware.value().refusals[Resource::Qp] = 1;
+  EXPECT_THAT(status_page(scene.report(), true),
+              AllOf(HasSubstr("<code>* - memlock unlimited</code>"),
+                    HasSubstr("<code>verbscope calibrate</code>"), Not(HasSubstr("`"))));
+  EXPECT_THAT(status_page(analyze({.all_devices_excluded = true}, {}), true), Not(HasSubstr("`")));
+
+  scene.process(1).comm = "`<b>`verbscope <i>` `";
+  EXPECT_THAT(status_page(scene.report(), true), HasSubstr("`&#60;b&#62;`verbscope &#60;i&#62;` `"));
+}
+
 TEST(Output, JsonAndLabelsKeepAHostileNameAsText) {
   const Report report = hostile_report();
   EXPECT_EQ(nlohmann::json::parse(report_json(report))["processes"][0]["comm"],
@@ -101,9 +115,9 @@ TEST(Output, JsonAndLabelsKeepAHostileNameAsText) {
 }
 
 TEST(Output, StatusSaysWhenNoLimitIsNearOrNoDeviceIsThere) {
-  EXPECT_THAT(status_text(selection_of(Scene().report()), false), HasSubstr("No known limit is near."));
-  EXPECT_THAT(status_text(selection_of(analyze({}, {})), false), HasSubstr("No RDMA device was found."));
-  EXPECT_THAT(status_text(selection_of(analyze({.all_devices_excluded = true}, {})), false),
+  EXPECT_THAT(status_text(selection_of(Scene().report()), {}), HasSubstr("No known limit is near."));
+  EXPECT_THAT(status_text(selection_of(analyze({}, {})), {}), HasSubstr("No RDMA device was found."));
+  EXPECT_THAT(status_text(selection_of(analyze({.all_devices_excluded = true}, {})), {}),
               HasSubstr("devices.include"));
 }
 
@@ -113,7 +127,7 @@ TEST(Output, FitWarnsOfRefusals) {
   scene.device("mlx5_0").firmware.value().refusals[Resource::Uar] = 50;
   const Report report = scene.report();
   const FitBasis like = like_process(report, 1);
-  EXPECT_THAT(fit_text(check_fit(like, report, {1}), like, report, false), HasSubstr("has refused 50 UARs"));
+  EXPECT_THAT(fit_text(check_fit(like, report, {1}), like, report, {}), HasSubstr("has refused 50 UARs"));
 }
 
 TEST(Exposition, UnknownFiguresAndAnOwnersZerosHaveNoSeries) {

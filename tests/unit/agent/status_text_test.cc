@@ -8,7 +8,7 @@ namespace {
 
 // With single blanks in place of its layout.
 std::string status_words(const Scene& scene, const Filter& filter = {}) {
-  std::string text = status_text(selection_of(scene.report(), filter), false);
+  std::string text = status_text(selection_of(scene.report(), filter), {});
   std::ranges::replace(text, '\n', ' ');
   const auto are_blanks = [](char a, char b) { return a == ' ' && b == ' '; };
   text.erase(std::unique(text.begin(), text.end(), are_blanks), text.end());
@@ -40,7 +40,7 @@ TEST(StatusText, ItLeadsWithWhatIsWrongAndWhoDidIt) {
   scene.join(1, "/slurm/uid_1000/job_4200");
   EXPECT_THAT(
       status_words(scene),
-      HasSubstr(" UTC critical mlx4_0 can be opened only 10 more times: 886 of its 896 doorbell pages "
+      HasSubstr(" UTC. critical mlx4_0 can be opened only 10 more times: 886 of its 896 doorbell pages "
                 "(UARs) are in use. The largest holder is Slurm job 4200 (user alice), with 884. Fix: "));
 }
 
@@ -78,16 +78,24 @@ TEST(StatusText, IdleDevicesShareALineAndRaiseNoWarning) {
       text,
       AllOf(HasSubstr("No known limit is near."), Not(HasSubstr("warning")),
             HasSubstr("Idle: rxe0; mlx4_0 (room for 894 contexts); mlx5_1, mlx5_2, mlx5_3 and 5 more (room"),
-            HasSubstr("of 1020, the limit may be lower")));
+            HasSubstr("room for at most")));
   EXPECT_EQ(occurrences(text, "mlxconfig -d"), 1U);
 }
 
-TEST(StatusText, ATermIsExplainedOnlyWhereItIsUsed) {
+TEST(StatusText, TheVerdictIsTheFirstLine) {
   Scene scene;
-  scene.open(1, "rxe0");
-  scene.open(2, "mlx4_0");
-  EXPECT_THAT(status_words(scene, {.pid = 1}), Not(HasSubstr("UAR")));
-  EXPECT_THAT(status_words(scene, {.pid = 2}), HasSubstr("A UAR is a doorbell page"));
+  EXPECT_THAT(status_words(scene), StartsWith("No known limit is near."));
+  scene.open(1, "mlx4_0", {.qps = 1}, 884);
+  scene.process(1).open_files = 10;
+  EXPECT_THAT(status_words(scene), StartsWith("1 critical finding."));
+}
+
+TEST(StatusText, AFigureAtZeroPercentHasNoRowButAnUnknownOneHas) {
+  Scene scene;
+  scene.open(1, "rxe0", {.qps = 2});
+  EXPECT_THAT(status_words(scene, {.pid = 1}), Not(HasSubstr("QPs [")));
+  scene.device("rxe0").now.tracked[Resource::Qp].reset();
+  EXPECT_THAT(status_words(scene, {.pid = 1}), HasSubstr("QPs ? of"));
 }
 
 TEST(StatusText, FailuresOfDifferentCallsAreNotMerged) {

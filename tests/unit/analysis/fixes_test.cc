@@ -1,4 +1,5 @@
 #include "analysis/causes/causes.h"
+#include "analysis/findings/device_event_text.h"
 #include "analysis/findings/findings.h"
 #include "tests/unit/support/checks.h"
 #include "tests/unit/support/scene.h"
@@ -44,6 +45,65 @@ TEST(Fixes, AContainerIsNeverToldToChangeWhatOnlyItsHostCan) {
   EXPECT_THAT(fix(LimitKind::OpenFiles), HasSubstr("docker run --ulimit nofile=200:200"));
   EXPECT_THAT(fix(LimitKind::MapCount), HasSubstr("On the host"));
   EXPECT_THAT(fix(LimitKind::Memory), HasSubstr("--memory"));
+}
+
+std::vector<Fix> fixes_of_every_cause() {
+  std::vector<Fix> fixes;
+  for (const char* cause : {"",
+                            "uar",
+                            "device",
+                            "cgroup_handles",
+                            "cgroup_objects",
+                            "memlock",
+                            "open_files",
+                            "map_count",
+                            "memory",
+                            "gid_index",
+                            "peer_gid",
+                            "no_route",
+                            "peer_unreachable",
+                            "link_down",
+                            "mtu",
+                            "retries_exceeded",
+                            "receiver_not_ready",
+                            "remote_error",
+                            "local_error",
+                            "rejected",
+                            "address_in_use",
+                            "device_removed",
+                            "firmware_fault",
+                            "gpu_memory",
+                            "no_device"}) {
+    for (size_t launcher = 0; launcher < kLauncherNames.size(); ++launcher) {
+      for (const char* driver : {"mlx4", "mlx5", "hfi1", "irdma"}) {
+        fixes.push_back(
+            failure_fix({.owner = {.unit = "a.service"},
+                         .launcher = static_cast<Launcher>(launcher),
+                         .device = "mlx5_0",
+                         .resource = "qp",
+                         .cause = cause,
+                         .used = 100,
+                         .limit = 100,
+                         .cgroup = "/job",
+                         .identity = Identity{.driver = driver, .bar_bytes = {kMiB, kMiB, kMiB}}}));
+      }
+    }
+  }
+  for (size_t change = 0; change < kDeviceChangeNames.size(); ++change)
+    fixes.push_back(device_event_fix({.change = static_cast<DeviceChange>(change)}));
+  return fixes;
+}
+
+TEST(Fixes, AnOrdinaryUserIsGivenNoStepThatTakesPrivilegesAndOneLineToPassOn) {
+  constexpr size_t kColumnsOfALine = 69;
+  const auto takes_privileges = testing::ContainsRegex(
+      "mlxconfig|slurm\\.conf|systemctl|sysctl|modprobe|qconf|dmesg|sminfo|/etc/|/sys/|[Dd]rain|As "
+      "root|Service\\]");
+  for (const Fix& fix : fixes_of_every_cause()) {
+    EXPECT_THAT(fix.for_user ? fix.for_user->own : fix.sentence(), Not(takes_privileges));
+    if (!fix.for_user) continue;
+    EXPECT_THAT(fix.for_user->request, SizeIs(AllOf(testing::Gt(0U), testing::Le(kColumnsOfALine))));
+  }
 }
 
 TEST(Fixes, TheSuggestedBarIsNeverBelowTheDefaultNorAboveWhatIsKnownToWork) {

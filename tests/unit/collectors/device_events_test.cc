@@ -194,8 +194,7 @@ TEST_F(SamplerOfDeviceEvents, AnOutageThatOutlastsARebootIsGivenNoLength) {
   sample(600);
   ASSERT_THAT(events(), SizeIs(1));
   EXPECT_TRUE(events()[0].end_is_unknown);
-  EXPECT_THAT(why_text(why({.job = "7"}), false),
-              AllOf(HasSubstr("lost its link"), Not(HasSubstr("at most"))));
+  EXPECT_THAT(why_text(why({.job = "7"}), {}), AllOf(HasSubstr("lost its link"), Not(HasSubstr("at most"))));
 }
 
 TEST_F(SamplerOfDeviceEvents, InfiniBandWithoutAnInterfaceGoesByTheAdaptersCountAndGivesItsLid) {
@@ -219,7 +218,7 @@ TEST_F(SamplerOfDeviceEvents, AnAddressThatChangesUnderAJobIsShownAndLeavesTheAl
   sample();
   host.write(port + "/gids/0", "0000:0000:0000:0000:0000:ffff:cb00:7105");
   sample();
-  EXPECT_THAT(why_text(why({.job = "7"}), false), HasSubstr("lost 203.0.113.1"));
+  EXPECT_THAT(why_text(why({.job = "7"}), {}), HasSubstr("lost 203.0.113.1"));
   EXPECT_TRUE(why({.job = "7"}).is_all_clear);
 }
 
@@ -300,7 +299,7 @@ TEST_F(SamplerOfDeviceEvents, AVfThatIsDestroyedUnderAJobIsToldToThatJobAndIsNoF
   host.remove_device(0);
   leave_bus();
   EXPECT_THAT(check(), kIsNotCritical);
-  EXPECT_THAT(why_text(why({.job = "7"}), false), HasSubstr("mlx5_0 went away"));
+  EXPECT_THAT(why_text(why({.job = "7"}), {}), HasSubstr("mlx5_0 went away"));
 }
 
 TEST_F(SamplerOfDeviceEvents, ADeviceThatIsRenamedHasNotGoneEvenIfItsNewNameIsExcluded) {
@@ -400,7 +399,7 @@ TEST_F(SamplerOfDeviceEvents, ErrorCountersAreReadOnlyWhenAProcessWithUnreadRing
   const WhyAnswer answer = why({.job = "7"});
   EXPECT_THAT(answer.failures, IsEmpty());
   EXPECT_FALSE(answer.is_all_clear);
-  EXPECT_THAT(why_text(answer, false), HasSubstr("The error counters of port 1 of mlx5_0 rose by 3"));
+  EXPECT_THAT(why_text(answer, {}), HasSubstr("The error counters of port 1 of mlx5_0 rose by 3"));
   EXPECT_TRUE(why({.job = "8"}).is_all_clear);
 }
 
