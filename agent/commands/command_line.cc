@@ -204,7 +204,7 @@ class Parser {
     std::vector<std::string> unexpected = app_.remaining(true);
     std::erase(unexpected, "--");
     if (!unexpected.empty()) return unexpected_text(command, unexpected.front());
-    const std::string message = error.what();
+    std::string message = error.what();
     if (message.ends_with('.')) return message;
     return fmt::format("{}. See `verbscope help{}`.", message, command.empty() ? "" : " " + command);
   }

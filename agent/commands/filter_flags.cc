@@ -166,25 +166,21 @@ Result<void> refuse_array_task(std::string_view job, const Settings& settings) {
       {.message = "write the array task's own job id, which `sacct -o JobID,JobIDRaw` shows"}));
 }
 
-Result<void> refuse_unknown_devices(const Filter& filter, const std::set<std::string>& present,
+Result<void> refuse_unknown_devices(const Filter& filter, const std::vector<DeviceReport>& devices,
                                     const History& history) {
+  std::vector<std::string> present(devices.size());
+  std::ranges::transform(devices, present.begin(), &DeviceReport::name);
   for (const std::string& name : filter.devices) {
-    if (present.contains(name) || find_by(history.events, &Event::device, name) != nullptr ||
+    if (std::ranges::count(present, name) > 0 || find_by(history.events, &Event::device, name) != nullptr ||
         find_by(history.device_events, &DeviceEvent::device, name) != nullptr)
       continue;
     constexpr size_t kMostNamed = 16;
-    const std::string advice =
-        present.empty() ? "this node has no RDMA device, so leave the flag out"
-                        : "this node has only " + list_text({present.begin(), present.end()}, kMostNamed);
+    const std::string advice = present.empty()
+                                   ? "verbscope sees no RDMA device on this node, so leave the flag out"
+                                   : "on this node verbscope sees only " + list_text(present, kMostNamed);
     return bad_usage(bad_value_text("--device", name, {.message = advice}));
   }
   return {};
-}
-
-Result<void> refuse_unknown_devices(const Filter& filter, const Report& report) {
-  std::set<std::string> present;
-  for (const DeviceReport& device : report.devices) present.insert(device.name);
-  return refuse_unknown_devices(filter, present, report.recent);
 }
 
 }  // namespace verbscope

@@ -37,8 +37,7 @@ Result<void> refuse_array_task(std::string_view job, const Settings& settings);
 
 // A mistyped name must not pass for a device that had no trouble. A device that has gone is still known to
 // `history`.
-Result<void> refuse_unknown_devices(const Filter& filter, const std::set<std::string>& present,
+Result<void> refuse_unknown_devices(const Filter& filter, const std::vector<DeviceReport>& devices,
                                     const History& history);
-Result<void> refuse_unknown_devices(const Filter& filter, const Report& report);
 
 }  // namespace verbscope

@@ -43,7 +43,8 @@ class StatusCommand final : public FilteredCommand {
   ExitCode run(const Invocation& invocation) const override {
     auto current = current_state(invocation);
     if (!current) return complain(current.error(), kBadUsage);
-    if (const auto known = refuse_unknown_devices(filter(), current->report); !known)
+    if (const auto known = refuse_unknown_devices(filter(), current->report.devices, current->report.recent);
+        !known)
       return complain(known.error(), kBadUsage);
     current->state = {};  // On a very large node it is as large as the peak file's.
     Report& report = current->report;

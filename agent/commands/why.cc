@@ -7,7 +7,6 @@
 #include "agent/node/current_state.h"
 #include "agent/render/json.h"
 #include "analysis/wording.h"
-#include "base/files.h"
 
 namespace verbscope {
 
@@ -16,7 +15,8 @@ namespace {
 Result<WhyAnswer> answer_from_replay(const std::string& file, const Filter& filter) {
   // With no settings, so that no warning is given of patterns of devices, which `why` does not use.
   return current_state({.replay = file}).and_then([&](CurrentState saved) -> Result<WhyAnswer> {
-    if (const auto known = refuse_unknown_devices(filter, saved.report); !known) return fail(known.error());
+    if (const auto known = refuse_unknown_devices(filter, saved.report.devices, saved.report.recent); !known)
+      return fail(known.error());
     const double taken_at = saved.report.taken_at;
     fill_in_node(saved.state.recent.events, saved.report.host.name);
     WhyAnswer answer = answer_from({StoredHistory{std::move(saved.state.recent)}, taken_at}, filter);
@@ -27,12 +27,12 @@ Result<WhyAnswer> answer_from_replay(const std::string& file, const Filter& filt
   });
 }
 
-Result<void> refuse_devices_not_here(const OwnNode& own, const Settings& settings) {
+// The devices are the agent's and not those in /sys, since it may have been told to leave some out.
+Result<void> refuse_unwatched_devices(const OwnNode& own, const Invocation& invocation) {
   if (own.filter.devices.empty() || !own.current.stored) return {};
-  std::set<std::string> present;
-  for (const FolderEntry& device : entries_or_none(settings.sampler.paths.sysfs + "/class/infiniband"))
-    present.insert(device.name);
-  return refuse_unknown_devices(own.filter, present, own.current.stored->history);
+  return current_state(invocation).and_then([&](const CurrentState& now) {
+    return refuse_unknown_devices(own.filter, now.report.devices, own.current.stored->history);
+  });
 }
 
 class WhyCommand final : public FilteredCommand {
@@ -70,7 +70,7 @@ class WhyCommand final : public FilteredCommand {
       return print_whole_job(*job, std::nullopt, output_.is_json, output_.style(),
                              exit_code_of_answer(!job->faults.empty(), job->is_all_clear()));
     const auto& own = std::get<OwnNode>(*asked);
-    if (const auto known = refuse_devices_not_here(own, invocation.settings); !known)
+    if (const auto known = refuse_unwatched_devices(own, invocation); !known)
       return complain(known.error(), kBadUsage);
     WhyAnswer answer = answer_from(own.current, own.filter);
     std::ranges::copy(own.notes, std::back_inserter(answer.notes));

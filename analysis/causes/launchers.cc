@@ -73,7 +73,7 @@ Fix full_ulimit_fix(const UlimitSetting& setting, Launcher launcher, const std::
 }  // namespace
 
 Fix ulimit_fix(const UlimitSetting& setting, Launcher launcher, const std::string& unit) {
-  const Fix fix = full_ulimit_fix(setting, launcher, unit);
+  Fix fix = full_ulimit_fix(setting, launcher, unit);
   if (is_container(launcher) && launcher != Launcher::Kubernetes) return fix;
   if (launcher == Launcher::Systemd || launcher == Launcher::UserSystemd)
     return privileged(fix, {.request = fmt::format("Give the service the limit `{}`.", setting.command)});

@@ -89,6 +89,13 @@ def test_a_device_that_has_gone_is_a_filter_and_a_mistyped_one_is_refused(node, 
         assert "mlx5_0 and mlx5_1" in outcome.stderr
 
 
+def test_a_device_that_the_agent_leaves_out_is_refused(node):
+    node.configure("devices: {exclude: mlx5_1}")
+    node.start("snapshot --follow out.json --state.dir=state --no-collector.failures")
+    wait_until((node.folder / "out.json").exists, "the first sample", pause=0.02)
+    assert [node.run(f"why --state.dir=state -d mlx5_{number}").returncode for number in (0, 1)] == [3, 2]
+
+
 def test_the_text_fits_a_terminal(node, record):
     text = node.run("why --state.dir=state").stdout
     assert "(ulimit -l): it may lock 32 MiB" in " ".join(text.split())
