@@ -98,12 +98,12 @@ class Renderer:
 
 
 @contextlib.contextmanager
-def renderer(server: Prometheus) -> Iterator[Renderer]:
+def renderer(server: Prometheus, dashboards: Path = DASHBOARD_FOLDER) -> Iterator[Renderer]:
     need("chromium", "micromamba")
     packages = run(RENDERER / "install", RENDERER).strip()
     command = [f"{packages}/bin/node", f"{RENDERER}/render.js", packages, f"http://{server.address}"]
     # It ends, and closes its browser, when its input does.
     with subprocess.Popen(
-        [*command, DASHBOARD_FOLDER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        [*command, dashboards], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:
         yield Renderer(process)
