@@ -11,7 +11,7 @@ COPY scripts/lib/packages.sh scripts/lib/
 COPY scripts/lib/release/install-toolchain scripts/lib/release/
 RUN scripts/lib/release/install-toolchain "$TARGETARCH"
 COPY . .
-# For the pinned sources, once Debian has replaced them; see docs/building.md.
+# For the pinned sources, once Debian has replaced them; see docs/development/building.md.
 ARG DEBIAN_MIRROR=""
 RUN scripts/lib/release/build-packages "$TARGETARCH" /build TGZ
 RUN mkdir -p /image/opt /image/etc/libibverbs.d && tar -C /image/opt -xf /build/packages/*.tar.gz

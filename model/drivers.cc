@@ -4,7 +4,7 @@
 
 namespace verbscope {
 
-// docs/figures.md says which rows have been run, and which follow from the driver's source alone.
+// docs/development/figures.md says which rows have been run, and which follow from the driver's source alone.
 const std::vector<DriverProfile>& driver_profiles() {
   static const std::vector<DriverProfile> kProfiles{
       // ConnectX to ConnectX-3. The memory translation table (MTT) has an entry for each page of each MR.

@@ -1,4 +1,4 @@
-// How a figure is known. docs/figures.md explains each method under the name that it has here.
+// How a figure is known. docs/development/figures.md explains each method under the name that it has here.
 #pragma once
 
 #include "base/count.h"

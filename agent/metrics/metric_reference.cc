@@ -11,7 +11,7 @@ constexpr const char* kIntroduction = R"(# Metrics
 <!-- Generated from agent/metrics/catalogue.h: build/metric-reference > docs/metrics.md -->
 
 A figure that could not be read has no series, and `verbscope_collector_problems` gives the cause. An owner has no
-series for a figure that is zero. [How the figures are known](figures.md) has the method behind each, and
+series for a figure that is zero. [How the figures are known](development/figures.md) has the method behind each, and
 [Terms and limits](limits.md) explains terms such as UAR and BAR. DEVX is mlx5's interface for making queues
 directly in the firmware, which UCX uses.
 
@@ -22,7 +22,7 @@ directly in the firmware, which UCX uses.
 - OWNER stands for the labels that name a job, pod, service or program. A series has those that apply of {}.
 - `scope` is `process`, `kernel`, `unknown`, or `other` for the small owners beyond `owners.max`, which are added up. For each
   device and resource, the owners add up to the device. A kernel module such as `nvme_rdma` has its name in `comm`.
-- `batch_job_id` is the job of [a scheduler other than Slurm](owners.md#batch-jobs).
+- `batch_job_id` is the job of [a scheduler other than Slurm](limits.md#batch-jobs).
 
 | Metric | Type | Labels | Meaning |
 |---|---|---|---|

@@ -12,7 +12,7 @@ struct Scheduler {
   std::string_view pattern;
 };
 
-// docs/figures.md says what each rests on.
+// docs/development/figures.md says what each rests on.
 // clang-format off
 constexpr auto kSchedulers = std::to_array<Scheduler>({
   {Launcher::Pbs,        "*.service/jobid/{id}"},             // OpenPBS from 20 on: 4464[7].head

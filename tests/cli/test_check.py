@@ -9,7 +9,7 @@ import pytest
 from tests.cli.node import SNAPSHOT
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/health-check.md").read_text()
+MANUAL = (ROOT / "docs/status.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ OWN_METRICS += ("host_memory_available",)
 DAC_READ_SEARCH, SYS_PTRACE, SYS_ADMIN, SYSLOG, PERFMON, BPF = (1 << bit for bit in (2, 19, 21, 34, 38, 39))
 ALWAYS_NEEDED = DAC_READ_SEARCH | SYS_PTRACE | SYSLOG | PERFMON | BPF
 DROP_INS = "/proc/1/root/etc/systemd/system/verbscope.service.d"
-MANUAL = (ROOT / "docs/packages.md").read_text()
+MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("slurm.md", "web.md"))
 
 
 @pytest.fixture(scope="module")
@@ -246,7 +246,7 @@ def test_a_purge_leaves_no_file(guest):
 
 
 def test_the_tarball_runs_under_its_unit_as_the_manual_installs_it(guest, tarball):
-    commands = re.search(r"^tar -C /opt .*?\n\n", MANUAL, flags=re.M | re.S)[0]
+    commands = re.search(r"^tar -C /opt [^`]*", MANUAL, flags=re.M)[0]
     forget_the_user(guest)
     override_from_the_manual(guest, "~CAP_SYS_ADMIN")
     guest.run(f"cp {tarball} /proc/1/root/; ln -s /opt/verbscope/bin/verbscope /proc/1/root/usr/bin/")

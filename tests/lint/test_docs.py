@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose_of(page):
@@ -37,3 +37,19 @@ def test_the_readme_links_to_every_page():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_wall_is_only_ever_a_name_in_code(page):
     assert re.findall(r".{0,30}\b[Ww]alls?\b.{0,30}", re.sub(r"`[^`]*`", "", prose_of(page))) == []
+
+
+def test_each_picture_is_on_a_page():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [
+        picture.name for picture in (ROOT / "docs").rglob("*.png") if f"{picture.name})" not in text
+    ] == []
+
+
+def test_each_page_that_the_code_names_exists():
+    tops = [top for top in ROOT.iterdir() if not top.name.startswith(("build", "."))]
+    files = [
+        file for top in tops for file in (top, *top.rglob("*")) if file.is_file() and file.suffix != ".pyc"
+    ]
+    named = {name.decode() for file in files for name in re.findall(rb"docs/[a-z/-]+\.md", file.read_bytes())}
+    assert {name for name in named if not (ROOT / name).exists()} == set()

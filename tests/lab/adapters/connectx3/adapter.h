@@ -1,5 +1,6 @@
 // The firmware command interface of a ConnectX-3, as much of it as mlx4_core, mlx4_ib and libmlx4 need to
-// manage objects, and to fail a send. No packet moves. docs/lab.md says which answers are invented.
+// manage objects, and to fail a send. No packet moves. docs/development/lab.md says which answers are
+// invented.
 #pragma once
 
 #include "qemu/osdep.h"

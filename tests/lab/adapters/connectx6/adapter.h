@@ -1,6 +1,6 @@
 // A ConnectX-6 with one active InfiniBand port, modelled as far as mlx5_core, mlx5_ib and libmlx5 need to
-// create and destroy resources, and to fail a send. No packet moves. docs/lab.md says which answers are
-// invented.
+// create and destroy resources, and to fail a send. No packet moves. docs/development/lab.md says which
+// answers are invented.
 #pragma once
 
 #include "fields.h"
