@@ -35,7 +35,7 @@ def follow(guest, device, *steps):
 
 def test_each_step_gives_what_the_page_says(guest, agent):
     agent.serve_with_defaults().wait_for_hooks()
-    # The client would write for two minutes.
+    # The client would write for five minutes.
     stop_both = "kill $server $!; wait\n"
     read = follow(guest, "mlx5_0", LOOK, CALIBRATE, COUNT, stop_both, MEMLOCK, UCX, SEND)
     assert "mlx5_0" in read("status.txt")
