@@ -21,16 +21,17 @@ struct PastTotals {
 constexpr int kMostBriefSamples = 3;
 constexpr auto kFullSampleEvery = std::chrono::seconds(59);
 
-bool reads_holders(Collector collector) {
-  constexpr std::array kOfHolders{Collector::Netlink, Collector::Objects, Collector::Debugfs,
-                                  Collector::Procfs,  Collector::Cgroup,  Collector::Pods};
-  return std::ranges::count(kOfHolders, collector) != 0;
+bool is_left_out_when_brief(Collector collector) {
+  constexpr std::array kLeftOut{Collector::Netlink,      Collector::Objects, Collector::Debugfs,
+                                Collector::Procfs,       Collector::Cgroup,  Collector::Pods,
+                                Collector::DebugSwitches};
+  return std::ranges::count(kLeftOut, collector) != 0;
 }
 
 // What a sample could not read must be tried again, unless that is a lasting lack.
 bool can_stand_in(const Snapshot& last, const Snapshot& next) {
   const auto may_pass = [](const Problem& problem) {
-    return reads_holders(problem.collector) && problem.kind != ErrorKind::Denied &&
+    return is_left_out_when_brief(problem.collector) && problem.kind != ErrorKind::Denied &&
            problem.kind != ErrorKind::Unavailable && problem.kind != ErrorKind::Absent;
   };
   const auto id_of = [](const Device& device) { return std::tie(device.name, device.sysfs_inode); };
@@ -38,7 +39,7 @@ bool can_stand_in(const Snapshot& last, const Snapshot& next) {
          std::ranges::none_of(last.problems, may_pass);
 }
 
-void take_over_holders(const Snapshot& last, Snapshot& next) {
+void take_over(const Snapshot& last, Snapshot& next) {
   for (size_t index = 0; index < last.devices.size(); ++index) {
     next.devices[index].now = last.devices[index].now;
     next.devices[index].inventory = last.devices[index].inventory;
@@ -49,7 +50,9 @@ void take_over_holders(const Snapshot& last, Snapshot& next) {
   next.users = last.users;
   next.cgroups = last.cgroups;
   next.pods = last.pods;
-  std::ranges::copy_if(last.problems, std::back_inserter(next.problems), reads_holders, &Problem::collector);
+  next.debug_switches = last.debug_switches;
+  std::ranges::copy_if(last.problems, std::back_inserter(next.problems), is_left_out_when_brief,
+                       &Problem::collector);
 }
 
 }  // namespace
@@ -73,7 +76,7 @@ Sampler::Sampler(SamplerOptions options, Platform platform, const std::vector<So
 template <class Step>
 void Sampler::take_turns(Sample& sample, Step step) {
   for (const auto& [collector, source] : sources_) {
-    if (sample.is_brief && reads_holders(collector)) continue;
+    if (sample.is_brief && is_left_out_when_brief(collector)) continue;
     sample.collector = collector;
     std::invoke(step, *source, sample);
     sample.run();
@@ -104,9 +107,9 @@ void Sampler::decide_if_brief(Sample& sample, const Snapshot* last) {
       if (collector != Collector::Failures && !sample.is_brief) continue;
       sample.collector = collector;
       source->look_for_change(sample);
-      sample.run();
     }
-    if (sample.is_brief) take_over_holders(*last, sample.snapshot);
+    sample.run();
+    if (sample.is_brief) take_over(*last, sample.snapshot);
   }
   brief_samples_ = sample.is_brief ? brief_samples_ + 1 : 0;
   if (!sample.is_brief) last_full_sample_ = sample.now;
@@ -133,7 +136,7 @@ Snapshot Sampler::read(const std::set<std::string>& other_cgroups, std::shared_p
 
 void Sampler::complete(Snapshot& snapshot, const Plan& plan) {
   Sample sample(options_, platform_, watchdog_, snapshot);
-  sample.is_brief = brief_samples_ > 0;
+  sample.is_brief = was_brief();
   tracker_.attach(sample);
   take_turns(sample, [&plan](Source& source, Sample& same) { source.complete(same, plan); });
   for (const auto& [tracked, facts] : sample.devices) {

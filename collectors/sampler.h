@@ -34,6 +34,8 @@ class Sampler {
   // Whether the last poll found that no other is needed until wakeup() is stirred or a sample is full.
   bool may_rest() const { return may_rest_; }
 
+  bool was_brief() const { return brief_samples_ > 0; }
+
   Clock& clock() const { return *platform_.clock; }
 
   // Long-lived sources ask for a sample through this.

@@ -191,6 +191,7 @@ class HostMonitor {
     // A snapshot with this field counts as live, and goes stale. The peak file is a saved moment.
     sampled.state.next_in_seconds.reset();
     latest_ = std::make_shared<const NodeState>(std::move(sampled.state));
+    if (sampler_.was_brief() && sampled.urgency == Urgency::None) return published;
     peak_thread_.run([this, state = latest_, fullness = std::move(fullness), now = clock_.now()] {
       const auto kept = peak_keeper_.consider(*state, fullness, now);
       peak_faults_.update("peak file", LogLevel::Warn,

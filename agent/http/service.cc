@@ -11,6 +11,7 @@
 #include "agent/version.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "collectors/procfs/process.h"
 
 namespace verbscope {
 namespace {
@@ -144,9 +145,8 @@ AgentUsage Routes::usage() {
     const std::string statm = read_attribute("/proc/self/statm").value_or("");
     const auto fields = split(statm, ' ');
     const Count pages = fields.size() > 1 ? parse_number(fields[1]) : std::nullopt;
-    const auto files = list_folder("/proc/self/fd");
     usage_ = {cpu_time().count(), pages ? Count(*pages * page_bytes()) : std::nullopt,
-              files ? Count(files->size() - 1) : std::nullopt};  // Less the one that lists them.
+              if_known(count_open_files("/proc/self"))};
   }
   return usage_;
 }

@@ -10,7 +10,7 @@ class Mlx4Source final : public Source {
  public:
   void read(Sample& sample) override {
     const auto is_mlx4 = [](const SampledDevice& device) { return device.facts.identity.driver == "mlx4"; };
-    if (std::ranges::none_of(sample.devices, is_mlx4)) return;
+    if (sample.is_brief || std::ranges::none_of(sample.devices, is_mlx4)) return;
     const auto read_settings = [modules = sample.options.paths.sysfs + "/module/"] {
       return Result<Settings>(
           {.has_ethernet_module = exists(modules + "mlx4_en"),

@@ -102,12 +102,7 @@ std::string_view first_name(std::string_view& text) {
 
 class KernelLogSource final : public Source {
  public:
-  // A refusal is to be set against the counts of its own time.
-  void look_for_change(Sample& sample) override {
-    read_log(sample);
-    sample.run();
-    sample.is_brief &= sample.snapshot.refusals.empty() && sample.snapshot.firmware_notices.empty();
-  }
+  void look_for_change(Sample& sample) override { read_log(sample); }
 
   void read(Sample& sample) override {
     if (!sample.is_brief) read_log(sample);
@@ -129,6 +124,8 @@ class KernelLogSource final : public Source {
           sample.snapshot.log_rates = std::move(news.rates);
           for (Refusal& refusal : news.refusals) add_refusal(sample, std::move(refusal));
           for (FirmwareNotice& notice : news.firmware_notices) add_notice(sample, std::move(notice));
+          // These are to be set against the counts of their own time.
+          sample.is_brief &= news.refusals.empty() && news.firmware_notices.empty();
           for (const auto& [name, seconds] : news.seconds_since_calibration) {
             if (Device* device = find_by(sample.snapshot.devices, &Device::name, name))
               device->seconds_since_calibration = seconds;

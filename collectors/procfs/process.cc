@@ -20,18 +20,6 @@ bool in_initial_user_namespace(const std::string& folder) {
   return !map || map->ends_with(" 4294967295");
 }
 
-Result<uint64_t> count_open_files(const std::string& folder) {
-  // Since Linux 6.2 the folder's size is the count.
-  const std::string path = folder + "/fd";
-  struct stat status {};
-  struct statfs system {};
-  if (stat(path.c_str(), &status) == 0 && status.st_size > 0 && statfs(path.c_str(), &system) == 0 &&
-      system.f_type == PROC_SUPER_MAGIC) {
-    return static_cast<uint64_t>(status.st_size);
-  }
-  return list_folder(path).map([](const auto& entries) -> uint64_t { return entries.size(); });
-}
-
 // A leader that has exited before its threads shows no memory and no files.
 Result<std::string> read_live_status(const std::string& procfs, ProcessReading& reading) {
   const std::string leader = process_folder(procfs, reading.process.pid);
@@ -64,6 +52,17 @@ Result<std::string> read_usage(const std::string& procfs, ProcessReading& readin
 }
 
 }  // namespace
+
+Result<uint64_t> count_open_files(const std::string& folder) {
+  // Since Linux 6.2 the folder's size is the count.
+  const std::string path = folder + "/fd";
+  struct stat status {};
+  struct statfs system {};
+  if (stat(path.c_str(), &status) == 0 && status.st_size > 0 && statfs(path.c_str(), &system) == 0 &&
+      system.f_type == PROC_SUPER_MAGIC)
+    return static_cast<uint64_t>(status.st_size);
+  return list_folder(path).map([](const auto& entries) -> uint64_t { return entries.size(); });
+}
 
 Result<std::vector<Pid>> list_pids(const std::string& procfs) {
   const auto entries = list_folder(procfs);
@@ -151,11 +150,11 @@ Result<ProcessReading> read_process(const std::string& procfs, Pid pid) {
     }
     return if_known(result);
   };
-  process.limits = keep(read_file(folder + "/limits").and_then(parse_limits));
+  process.limits = keep(read_attribute(folder + "/limits").and_then(parse_limits));
   parse_cgroups(keep(read_file(folder + "/cgroup")).value_or(""), process);
 
   // Last, so that a process which ended meanwhile is dropped whole.
-  const auto stat = read_file(process_folder(procfs, pid) + "/stat");
+  const auto stat = read_attribute(process_folder(procfs, pid) + "/stat");
   if (!stat) return fail(without_pid(stat.error(), pid));
   if (const auto parsed = parse_stat(*stat, reading); !parsed) return fail(parsed.error());
   return reading;

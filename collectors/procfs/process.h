@@ -36,4 +36,7 @@ Result<void> parse_stat(std::string_view text, ProcessReading& reading);
 Result<ProcessLimits> parse_limits(std::string_view text);
 void parse_cgroups(std::string_view text, Process& process);
 
+// `folder` is a process's, in /proc.
+Result<uint64_t> count_open_files(const std::string& folder);
+
 }  // namespace verbscope

@@ -13,6 +13,7 @@ from .table import Row, mebibytes, milliseconds, paired_ratio, times, times_less
 
 DEFAULT_INTERVAL_SECONDS = 15
 LESS_CPU = 300
+AS_PROMETHEUS = {"Accept-Encoding": "gzip"}
 PAIRS = 20
 SLOW_CLIENTS = 300
 SCRAPE_TIMEOUT_SECONDS = 10
@@ -102,10 +103,10 @@ def slowdown(bench: Bench, server: Server) -> Row:
 def interval_seconds(bench: Bench, server: Server) -> float:
     """The mean of so many intervals that the work of every minute, and of every fifth, has its share."""
     for _ in ticks(1, DEFAULT_INTERVAL_SECONDS):  # The next sample still settles what the load began.
-        server.scrape()
+        server.get("/metrics", AS_PROMETHEUS)
     start, intervals = server.process.cpu_seconds(), max(2, bench.scaled(20))
     for _ in ticks(intervals, DEFAULT_INTERVAL_SECONDS):
-        server.scrape()
+        server.get("/metrics", AS_PROMETHEUS)
     return (server.process.cpu_seconds() - start) / intervals
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.lab.harness import agent_binary, wait_until
 
 SNAPSHOT = Path(__file__).parent / "golden/lab/snapshot.json"
+SLURM_COMMANDS = ("sacct", "sinfo", "squeue")
 COLLECTORS_OF_THE_REAL_HOST = ("netlink", "verbs", "kernel_log", "pods")
 
 
@@ -64,9 +65,17 @@ class Node:
         flags += [f"--no-collector.{name}" for name in COLLECTORS_OF_THE_REAL_HOST]
         return [str(agent_binary().resolve()), *flags, *arguments.split()]
 
+    def environment(self) -> dict[str, str]:
+        """Slurm's commands on this machine would go looking for a cluster."""
+        for command in SLURM_COMMANDS:
+            self.link(f"no-slurm/{command}", "/bin/false")
+        return os.environ | {"PATH": f"{self.folder}/no-slurm:{os.environ['PATH']}"}
+
     def run(self, arguments: str, wrapper: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
         command = [*wrapper, *self.command(arguments)]
-        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=120)
+        return subprocess.run(
+            command, cwd=self.folder, env=self.environment(), capture_output=True, text=True, timeout=120
+        )
 
     def start(
         self, arguments: str, stdout: int | None = None, stderr: int | None = None
@@ -74,7 +83,11 @@ class Node:
         """Without `stderr`, its log goes to `log`."""
         with (self.folder / "log").open("ab") as log:
             process = subprocess.Popen(
-                self.command(arguments), cwd=self.folder, stdout=stdout, stderr=stderr or log
+                self.command(arguments),
+                cwd=self.folder,
+                env=self.environment(),
+                stdout=stdout,
+                stderr=stderr or log,
             )
         self.started.append(process)
         return process
