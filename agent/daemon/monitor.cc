@@ -136,7 +136,8 @@ class HostMonitor {
   std::optional<Occasion> occasion_for_early_sample(const std::vector<Asker>& askers) {
     std::optional<Occasion> occasion;
     for (const Asker& asker : askers) {
-      if (asker.question == Question::LatestState) continue;
+      // A command tells the age of its figures, and some of a brief sample's are older than it.
+      if (asker.question == Question::LatestState && !sampler_.was_brief()) continue;
       if (asker.uid == 0 && asker.question != Question::HistoryForAnybody) return Occasion::RootsQuestion;
       if (for_questions_.left_at(clock_.now()) > 0) occasion = Occasion::UsersQuestion;
     }

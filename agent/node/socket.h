@@ -15,7 +15,7 @@ namespace verbscope {
 enum class Question : char {
   State = 's',              // Of a sample that begins after the question, if the agent can afford one.
   StateWithPorts = 'p',     // For root, that sample also reads the ports anew.
-  LatestState = 'l',        // Of the last sample.
+  LatestState = 'l',        // Of the last sample, unless that was brief.
   History = 'h',            // As up to date as State.
   HistoryForAnybody = 'a',  // The same for the web server, whose questions never count as root's.
 };

@@ -33,7 +33,7 @@ def server(node: Metrics, tmp_path_factory: pytest.TempPathFactory) -> Iterator[
 
 
 def test_a_node_with_16_devices_and_8_pods_has_as_many_series_as_the_manual_says(node: Metrics) -> None:
-    (stated,) = re.findall(r"\| \*\*About ([\d,]+)\*\* \|", (ROOT / "docs/scale.md").read_text())
+    (stated,) = re.findall(r"about ([\d,]+) series", (ROOT / "docs/performance.md").read_text())
     assert live_series(node) == pytest.approx(int(stated.replace(",", "")), rel=0.03)
 
 

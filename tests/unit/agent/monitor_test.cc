@@ -198,12 +198,13 @@ class MonitorBesideCommands : public MonitorLoop {
  protected:
   void SetUp() override {
     settings.state_dir = host.path("state");
-    settings.interval = 1h;
+    settings.interval = interval;
     platform.clock = std::make_shared<Clock>();
     platform.attach_hooks = hooks.attacher();
     agent = std::jthread([this](const std::stop_token& stop) {
-      const auto publish = [this](const NodeState&, const Report&) {
+      const auto publish = [this](const NodeState& state, const Report&) {
         ++samples;
+        brief_samples += is_brief(state) ? 1 : 0;
         return Result<void>();
       };
       EXPECT_TRUE(monitor_host(settings, publish, stop, platform, sources));
@@ -215,10 +216,28 @@ class MonitorBesideCommands : public MonitorLoop {
     return answer_from(current_history(settings, filter), filter);
   }
 
+  static bool is_brief(const NodeState& state) {
+    return find_by(state.snapshot.collectors, &CollectorRun::collector, Collector::Netlink)->seconds == 0;
+  }
+
+  Duration interval = 1h;
   FakeKernelHooks hooks;
   std::atomic<int> samples = 0;
+  std::atomic<int> brief_samples = 0;
   std::jthread agent;
 };
+
+class MonitorAtRest : public MonitorBesideCommands {
+ protected:
+  MonitorAtRest() { interval = 50ms; }
+};
+
+TEST_F(MonitorAtRest, ACommandNeverGetsABriefSample) {
+  for (int questions = 0; questions < 5; ++questions) {
+    ASSERT_TRUE(eventually([this, before = brief_samples.load()] { return brief_samples > before; }));
+    EXPECT_FALSE(is_brief(value_of(ask_for_state(Question::LatestState, settings))));
+  }
+}
 
 TEST_F(MonitorBesideCommands, ACommandGetsASampleThatBeganAfterItAsked) {
   const int before = samples;
