@@ -62,13 +62,14 @@ bool may_be_run_by_slurm(ProcessReading reading, const SlurmDaemons& daemons, co
   return true;
 }
 
-bool may_be_of_running_job(const ProcessReport& process, const SlurmDaemons& daemons,
-                           std::span<const uint32_t> busy_users) {
+// A job can have a daemon start processes outside its cgroup, and as any user, as sshd and Docker do. It need
+// have no slurmstepd on the node for that, so only the scheduler can rule it out.
+bool may_be_of_running_job(const ProcessReport& process, const SlurmDaemons& daemons, bool has_no_jobs) {
   const Owner& owner = process.owner;
   // A missing slurmstepd says nothing where not even slurmd can be seen, as from another PID namespace.
   if (!owner.slurm_job_id.empty()) return daemons.pids.empty() || daemons.jobs.contains(owner.slurm_job_id);
   if (!owner.batch_job_id.empty() || !owner.pod_uid.empty() || process.facts.cgroups.empty()) return true;
-  return process.facts.uid && std::ranges::count(busy_users, *process.facts.uid) > 0;
+  return !has_no_jobs;
 }
 
 std::string fullness_text(const SharedLimit& limit) {
@@ -169,10 +170,9 @@ class CheckCommand final : public Command {
         "Exit with 1 if the node is critical and else with 0, for a checker that knows only those two");
     CLI::Option* leftovers =
         app.add_flag("--leftovers", only_leftovers_,
-                     "Count a device as full only if processes that are in no running job fill it");
-    add_values(
-        app, "--busy-user", "NAME", busy_users_, parse_user,
-        "With --leftovers: this user has a running job, which may have started processes outside its cgroup")
+                     "Count a device as full only if processes that have outlived their job fill it");
+    app.add_flag("--no-jobs", has_no_jobs_,
+                 "With --leftovers: the scheduler has no job here, so processes outside of any job count too")
         ->needs(leftovers);
   }
 
@@ -193,7 +193,7 @@ class CheckCommand final : public Command {
     if (node.health == Health::Critical) {
       CriticalOnlyIf conditions{.is_of_now = current->is_of_now};
       if (only_leftovers_)
-        conditions.leftovers = find_leftovers(report, quick.settings.sampler.paths.procfs, busy_users_);
+        conditions.leftovers = find_leftovers(report, quick.settings.sampler.paths.procfs, has_no_jobs_);
       node = health_of(report, conditions);
     }
     print(check_line(node, report));
@@ -203,20 +203,19 @@ class CheckCommand final : public Command {
 
   bool pass_or_fail_ = false;
   bool only_leftovers_ = false;
-  std::vector<uint32_t> busy_users_;
+  bool has_no_jobs_ = false;
 };
 
 }  // namespace
 
-std::set<Pid> find_leftovers(const Report& report, const std::string& procfs,
-                             std::span<const uint32_t> busy_users) {
+std::set<Pid> find_leftovers(const Report& report, const std::string& procfs, bool has_no_jobs) {
   const auto daemons = find_slurm_daemons(procfs);
   if (!daemons) return {};
   std::set<Pid> leftovers;
   for (const ProcessReport& process : report.processes) {
     // `calibrate` ends by itself, whoever runs it.
     if (process.facts.comm == kOwnComm) continue;
-    if (may_be_of_running_job(process, *daemons, busy_users)) continue;
+    if (may_be_of_running_job(process, *daemons, has_no_jobs)) continue;
     // The process is read again after the daemons, because its job may have ended since the report.
     const auto now = read_process(procfs, process.facts.pid);
     const bool is_still_there = now && now->process.start_ticks == process.facts.start_ticks;

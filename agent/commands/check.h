@@ -2,7 +2,6 @@
 #pragma once
 
 #include <set>
-#include <span>
 #include <string>
 
 #include "agent/commands/command.h"
@@ -11,9 +10,8 @@
 namespace verbscope {
 
 // For --leftovers: the report's processes that are still there and that no scheduler is going to end. Left
-// out are those in doubt, and those of `busy_users` that are outside of any job's cgroup.
-std::set<Pid> find_leftovers(const Report& report, const std::string& procfs,
-                             std::span<const uint32_t> busy_users);
+// out are those in doubt, as are all outside of a job's cgroup unless the node `has_no_jobs`.
+std::set<Pid> find_leftovers(const Report& report, const std::string& procfs, bool has_no_jobs);
 
 // "CRITICAL: mlx4_0 has 126 of its 128 doorbell pages (UARs) in use (98%); Slurm job 4200 holds 112."
 std::string check_line(const NodeHealth& node, const Report& report);

@@ -34,7 +34,7 @@ _verbscope() {
         --config.file | --web.config.file | --http.config.file | --like-from | --replay | --peak.file | --path.* | snapshot | --follow) _filedir ;;
         --state.dir | --events.account-dir) _filedir -d ;;
         --like | --pid) _pids ;;
-        -u | --user | --busy-user) _verbscope_offer "$(compgen -u)" ;;
+        -u | --user) _verbscope_offer "$(compgen -u)" ;;
         -d | --device) _verbscope_offer "$(_verbscope_devices "$sysfs")" ;;
         -o | --output) _verbscope_offer 'json text' ;;
         -S | --since | --starttime) _verbscope_offer 'today yesterday' ;;

@@ -252,13 +252,16 @@ def test_the_prolog_drains_only_if_two_looks_are_critical(cluster, first, second
     assert cluster.read("requests") == (drain if status else "")
 
 
-@pytest.mark.parametrize(("place", "spared"), [(1, [1005, 1006]), (2, [1005, 1000, 1006])])
-def test_the_prolog_spares_the_users_whose_jobs_may_have_ranks_on_the_node(cluster, place, spared):
+@pytest.mark.parametrize(
+    ("place", "jobs", "flags"),
+    [(1, "7 node1", ["--no-jobs"]), (1, "", ["--no-jobs"]), (2, "7 node1", []), (1, "6 node2\n7 node1", [])],
+)
+def test_the_prolog_spares_what_a_job_may_have_started_outside_its_cgroup(cluster, place, jobs, flags):
     cluster.stand_in("verbscope", 'echo "$*" >arguments; echo CRITICAL: a')
-    cluster.stand_in("squeue", r"printf '5 1005 node1\n7 1000 node1\n6 1006 node2\n'")
-    cluster.run("prolog", place=place)
+    cluster.stand_in("squeue", f"echo '{jobs}'")
+    assert cluster.run("prolog", place=place) == 1
     arguments = cluster.read("arguments")
-    assert arguments.split() == ["check", "--leftovers", *(f"--busy-user={user}" for user in spared)]
+    assert arguments.split() == ["check", "--leftovers", *flags]
     assert cluster.node.run(arguments).stdout == cluster.node.run("check").stdout
 
 

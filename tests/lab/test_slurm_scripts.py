@@ -158,12 +158,12 @@ def test_the_prolog_drains_only_for_leftovers(scene, guest, agent, cluster):
     wait_for_the_end(cluster)
     assert guest.read("/var/tmp/kept-off.out") == "ran\n"
 
-    # With no agent. A process in no job's cgroup may be a rank of its user's job, for as long as that runs.
+    # With no agent. A process in no job's cgroup may be a running job's, even as another user.
     server.process.stop()
     running = submit(cluster, "echo ran; sleep 3600", "running.out")
     wait_until(lambda: guest.run("cat /var/tmp/running.out || true"), "the job to start")
-    hog(guest, "-n leaky -d mlx4_1 -c 120 -i", wrapper=AS_NOBODY)
-    assert guest.attempt("verbscope check --leftovers").status == 2
+    hog(guest, "-n leaky -d mlx4_1 -c 120 -i")
+    assert guest.attempt("verbscope check --leftovers").status == 1
     assert_that_a_job_runs("beside-rank")
     cluster(f"scancel {running}")
     wait_for_the_end(cluster)

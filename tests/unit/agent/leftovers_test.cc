@@ -32,20 +32,22 @@ class Leftovers : public testing::Test {
     report.processes = {{.facts = facts, .owner = owner_of(facts, {})}};
   }
 
-  bool is_leftover(const std::vector<uint32_t>& busy_users = {}) const {
-    return find_leftovers(report, host.path("proc"), busy_users).contains(kHolder);
+  bool is_leftover(bool has_no_jobs = true) const {
+    return find_leftovers(report, host.path("proc"), has_no_jobs).contains(kHolder);
   }
 
   FakeHost host;
   Report report;
 };
 
-TEST_F(Leftovers, AProcessInNoJobIsOneUnlessItsUserIsBusy) {
-  start_holder("/user.slice/user-1000.slice/session-4.scope");
-  EXPECT_TRUE(is_leftover());
+TEST_F(Leftovers, AProcessInNoJobIsOneOnlyOnANodeThatIsKnownToHaveNoJob) {
   start_slurmd();
-  EXPECT_TRUE(is_leftover({kUser + 1}));
-  EXPECT_FALSE(is_leftover({kUser + 1, kUser}));
+  for (const char* cgroup : {"/user.slice/user-1000.slice/session-4.scope", "/system.slice/ssh.service",
+                             "/system.slice/docker-0123abcd.scope", "/docker/0123abcd"}) {
+    start_holder(cgroup);
+    EXPECT_FALSE(is_leftover(false)) << cgroup;
+    EXPECT_TRUE(is_leftover(true)) << cgroup;
+  }
 }
 
 TEST_F(Leftovers, ARunOfCalibrateIsNone) {
@@ -66,7 +68,7 @@ TEST_F(Leftovers, AJobHasEndedWhenItsLastSlurmstepdHas) {
     start(20, "slurmstepd", of_daemon);
     EXPECT_FALSE(is_leftover()) << of_task;
     host.remove("proc/20");
-    EXPECT_TRUE(is_leftover({kUser})) << of_task;
+    EXPECT_TRUE(is_leftover(false)) << of_task;
   }
 }
 
