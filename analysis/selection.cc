@@ -127,6 +127,8 @@ Selection selection_of(const Report& report, const Filter& filter) {
   }
   std::ranges::copy_if(report.recent.events, std::back_inserter(selection.failures), matches);
   selection.device_events = device_events_for(filter, report.recent.device_events, selection.failures);
+  std::ranges::copy_if(report.problems, std::back_inserter(selection.problems),
+                       [&](const Problem& problem) { return filter.has_device(problem.device); });
   for (const DeviceReport& device : report.devices) {
     if (filter.has_device(device.name) &&
         (!filter.picks_processes() || has_to_do_with(selection, device.name)))

@@ -44,6 +44,7 @@ struct Selection {
   std::vector<const ProcessReport*> processes;
   std::vector<Event> failures;
   std::vector<DeviceEvent> device_events;
+  std::vector<Problem> problems;
 
   // The node has devices, but the filter leaves none of them.
   bool matches_nothing() const { return devices.empty() && !report.devices.empty(); }

@@ -342,7 +342,7 @@ void write_report_json(const Selection& selection, const WriteText& write) {
   if (!selection.device_events.empty())
     write_list(write, "device_events", newest_first(selection.device_events), device_event_json);
   write_list(write, "findings", findings_of(selection), finding_json);
-  write_list(write, "problems", report.problems, problem_json);
+  write_list(write, "problems", selection.problems, problem_json);
   write("\n}\n");
 }
 

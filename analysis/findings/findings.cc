@@ -80,7 +80,7 @@ Findings findings_of(const Selection& selection) {
   add_device_events(findings, selection);
   for (const DeviceReport* device : selection.devices) add_device_findings(findings, selection, *device);
   for (const OwnerReport& owner : selection.owners) add_owner_findings(findings, selection.report, owner);
-  add_host_findings(findings, selection.report);
+  add_host_findings(findings, selection);
   std::ranges::stable_sort(findings, {}, [](const Finding& it) { return std::pair(it.severity, it.id); });
   return findings;
 }

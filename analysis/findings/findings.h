@@ -71,7 +71,7 @@ void add_owner_findings(Findings& findings, const Report& report, const OwnerRep
 
 // --- host_findings.cc
 
-void add_host_findings(Findings& findings, const Report& report);
+void add_host_findings(Findings& findings, const Selection& selection);
 
 // The problem, and what is missing because of it.
 std::string problem_text(const Problem& problem);

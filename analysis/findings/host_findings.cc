@@ -38,8 +38,8 @@ Fix finding_fix(const Problem& problem) {
                                             name_of(problem.collector))});
 }
 
-void add_problems(Findings& findings, const Report& report) {
-  for (const Problem& problem : report.problems) {
+void add_problems(Findings& findings, const Selection& selection) {
+  for (const Problem& problem : selection.problems) {
     findings.push_back({.id = FindingId::SourceUnreadable,
                         .severity = is_fault(problem.kind) ? Severity::Warning : Severity::Info,
                         .device = problem.device,
@@ -75,9 +75,9 @@ void add_logging(Findings& findings, const Report& report) {
 
 }  // namespace
 
-void add_host_findings(Findings& findings, const Report& report) {
-  add_logging(findings, report);
-  add_problems(findings, report);
+void add_host_findings(Findings& findings, const Selection& selection) {
+  add_logging(findings, selection.report);
+  add_problems(findings, selection);
 }
 
 std::string problem_text(const Problem& problem) {

@@ -35,6 +35,16 @@ TEST(Selection, AJobGetsItsOwnFiguresAndStillLearnsWhoFillsItsDevice) {
   EXPECT_THAT(findings[0].text, HasSubstr("The largest holder is Slurm job 1"));
 }
 
+TEST(Selection, ADeviceGetsNoFindingAboutAnother) {
+  Scene scene = two_jobs();
+  scene.snapshot.problems = {{Collector::Verbs, "mlx4_0", ErrorKind::Deferred, "not opened", "mlx4_0"},
+                             {Collector::Verbs, "mlx5_0", ErrorKind::Io, "it broke", "mlx5_0"},
+                             {Collector::Procfs, "", ErrorKind::Denied, "refused"}};
+  const Report report = scene.report();
+  EXPECT_THAT(findings_of(selection_of(report, {.devices = {"mlx5_0"}})),
+              ElementsAre(testing::Field(&Finding::device, "mlx5_0"), testing::Field(&Finding::device, "")));
+}
+
 TEST(Selection, AUserOrAProcessGetsOnlyItsPartOfAnOwner) {
   const Report report = two_jobs().report();
   for (const Filter& filter : {Filter{.uid = 1000}, Filter{.pid = 21}, Filter{.job = "2", .pid = 21}}) {
