@@ -34,6 +34,7 @@ std::string meaning_of_refusals(const DeviceReport& device, Resource resource, c
   if (figure.basis == Basis::Observed)
     return fmt::format(" It refused with {} in use, which is now taken as the limit.",
                        figure.limit.value_or(0));
+  if (figure.basis == Basis::Configured) return {};
   const auto was_at_the_limit = [&](const Event& failure) {
     return tells_of_exhausted(failure, device.name, resource) && reaches(failure.used, figure.limit, 1);
   };
@@ -100,23 +101,36 @@ void add_recent_peaks(Findings& findings, const Report& report, const DeviceRepo
   }
 }
 
+// The real limit may be far below one that was not measured, so only a small part of that is surely free.
+bool has_room_now(const DeviceReport& device, Resource resource, double near) {
+  constexpr double kSmallRatio = 0.1;
+  const Figure& figure = device.resources[resource];
+  if (device.is_idle()) return !figure.is_refusing_kernel;
+  const bool is_measured = figure.basis == Basis::Configured || figure.basis == Basis::Observed;
+  return figure.headroom && !reaches(figure.used, figure.limit, is_measured ? near : kSmallRatio);
+}
+
 // The firmware's count stays until the driver is reloaded. A running agent records each rise as a failure,
-// so beside one the count is no news. Nor is it after `calibrate`.
+// so beside one the count is no news. Nor is it after `calibrate`, which fills a device until it refuses, and
+// which is where a configured limit comes from.
 void add_refusals(Findings& findings, const Report& report, const DeviceReport& device) {
+  if (device.seconds_since_calibration) return;
   for (const Resource resource : kResources) {
     const uint64_t refused = device.resources[resource].refusals.value_or(0);
     if (refused == 0) continue;
+    const bool is_news = !report.recent.recorder && device.resources[resource].basis != Basis::Configured;
     const LimitUse use{
         resource == Resource::Uar ? LimitKind::Uar : LimitKind::Device, device.name, resource, "", {}};
     findings.push_back(
         {.id = FindingId::FirmwareRefusals,
-         .severity =
-             report.recent.recorder || device.seconds_since_calibration ? Severity::Info : Severity::Warning,
+         .severity = is_news ? Severity::Warning : Severity::Info,
          .device = device.name,
          .limit = use.kind,
          .text = fmt::format("The firmware of {} has refused {} since its driver was loaded.{}", device.name,
                              count_text(refused, resource), meaning_of_refusals(device, resource, report)),
-         .fix = limit_fix(use, report),
+         .fix = has_room_now(device, resource, report.near)
+                    ? Fix{"None is needed now, as the device has room again."}
+                    : limit_fix(use, report),
          .brief = with_remark(device.name, count_text(refused, resource))});
   }
 }

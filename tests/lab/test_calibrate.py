@@ -61,6 +61,7 @@ def test_it_checks_the_agents_figures_and_is_no_incident(guest, agent):
     assert after.get(**refusals) > before.get(**refusals)
     assert_alerts([(before, 1), (after, 1)], wanted=[])
     assert agent.failures() == agent.status()["failures"] == []
+    assert "firmware_refusals" not in [finding["id"] for finding in agent.status()["findings"]]
     assert guest.run("find /run/verbscope -path '*.d/*'") == ""
     assert guest.attempt("verbscope check").status == 0
 

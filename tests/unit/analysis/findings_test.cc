@@ -47,6 +47,30 @@ TEST(Findings, RefusalsThatAnAgentHasRecordedAtTheLimitRaiseNoDoubtAndNoSecondWa
   EXPECT_EQ(refusals.text, "The firmware of mlx5_0 has refused 3 UARs since its driver was loaded.");
 }
 
+TEST(Findings, TheRefusalsOfCalibrateAreNoTrouble) {
+  Scene scene;
+  scene.open(1, "mlx5_0", {.qps = 1});
+  scene.device("mlx5_0").firmware.value().refusals[Resource::Uar] = 1;
+  scene.device("mlx5_0").seconds_since_calibration = 5;
+  EXPECT_THAT(findings_in(scene), IsEmpty());
+
+  scene.device("mlx5_0").seconds_since_calibration.reset();
+  scene.policy.limits.emplace_back().limits[Resource::Uar] = 1000;
+  const Finding later = findings_of(scene.report()).at(0);
+  EXPECT_EQ(std::pair(later.id, later.severity), std::pair(FindingId::FirmwareRefusals, Severity::Info));
+  EXPECT_THAT(later.text, testing::Not(HasSubstr("calibrate")));
+}
+
+TEST(Findings, PastRefusalsAskForRoomOnlyWhereItMayBeLacking) {
+  Scene scene;
+  scene.device("mlx5_0").firmware.value().refusals[Resource::Uar] = 1;
+  const auto asks_for_room = [&] { return findings_of(scene.report()).at(0).fix.for_user.has_value(); };
+  scene.open(1, "mlx5_0", {.qps = 1});
+  EXPECT_FALSE(asks_for_room());
+  for (Pid pid = 2; pid <= 100; ++pid) scene.open(pid, "mlx5_0", {.qps = 1});
+  EXPECT_TRUE(asks_for_room());
+}
+
 TEST(Findings, ASmallBarIsAWarningOnlyOnceHalfOfItIsUsed) {
   Scene scene;
   scene.device("mlx5_0").identity.bar_bytes = {kMiB};
