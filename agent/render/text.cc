@@ -86,17 +86,18 @@ std::string verdict_of(const Fit& fit, const FitBasis& basis) {
     text += fmt::format(", with {} each,", count_text(*fit.request.qps_per_process, Resource::Qp));
   const char* doubt =
       std::ranges::any_of(fit.limits, &FitLimit::has_refused) ? "the device has refused short of its limit."
-      : basis.past != nullptr && basis.past->met_a_limit      ? "the job did not get all that it needed."
-                                                              : "a figure is missing.";
+      : std::ranges::any_of(fit.limits, &FitLimit::is_too_close)
+          ? "the number of UARs is only an upper bound."
+      : basis.past != nullptr && basis.past->met_a_limit ? "the job did not get all that it needed."
+                                                         : "a figure is missing.";
   text = !fit.fits   ? "Cannot tell whether " + text + " would fit, as " + doubt
          : *fit.fits ? "Yes: " + text + " would fit."
                      : "No: " + text + " would not fit.";
   const FitLimit* tightest = fit.tightest();
   if (tightest == nullptr) return text;
-  return fmt::format(
-      "{} There is room for {}{}. The limit that stops the next is {}.", text,
-      std::ranges::all_of(fit.limits, &FitLimit::is_known) && !fit.is_from_peaks ? "" : "at most ",
-      tightest->max_processes.value_or(0), stopping_limit_text(tightest->use));
+  return fmt::format("{} There is room for {}{}. The limit that stops the next is {}.", text,
+                     fit.room_is_upper_bound() && tightest->max_processes > 0U ? "at most " : "",
+                     tightest->max_processes.value_or(0), stopping_limit_text(tightest->use));
 }
 
 bool is_far_off(const FitLimit& limit) {

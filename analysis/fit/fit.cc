@@ -204,6 +204,7 @@ class FitCheck {
     limit.need = round_up(*each * processes);
     limit.need_is_upper_bound =
         demand_.upper_bounds.contains(use.kind) || (with_firmware && firmware_is_bound);
+    limit.is_too_close = is_too_close(limit);
     if (!limit.room || (limit.need > limit.room && limit.need_is_upper_bound)) return;
     if (!basis_.smaller) {
       limit.max_processes =
@@ -226,6 +227,16 @@ class FitCheck {
     limit.room_is_upper_bound =
         limit.room &&
         (limit.has_refused || (limit.use.kind == LimitKind::Uar && device->uar_room_is_upper_bound));
+  }
+
+  // Of UARs whose number is an upper bound, half are counted on, or as many as were seen in use.
+  bool is_too_close(const FitLimit& limit) const {
+    if (!limit.room_is_upper_bound || limit.has_refused || !limit.use.quota || limit.need > limit.room)
+      return false;
+    const DeviceReport& device = *find_by(now_.devices, &DeviceReport::name, limit.use.device);
+    const Quota& quota = *limit.use.quota;
+    return quota.used + limit.need.value_or(0) >
+           std::max(quota.limit / 2, device.resources[Resource::Uar].peak.value_or(0));
   }
 
   void add_own(const LimitUse& use) {
@@ -304,6 +315,12 @@ std::string doubt_about(const FitLimit& limit, const Fit& fit, const Report& now
         "The firmware of {} has refused {}, so there may be less room than this. `verbscope calibrate` "
         "measures the real limit.",
         device->name, count_text(figure.refusals.value_or(0), *use.resource));
+  }
+  if (limit.is_too_close) {
+    return fmt::format(
+        "They would bring {} past half of the UARs that its BAR has room for, and the firmware or the kernel "
+        "may keep some. `verbscope calibrate` measures the real limit.",
+        device->name);
   }
   const auto is_refusal = [&](const Event& failure) {
     return tells_of_exhausted(failure, use.device, *use.resource);

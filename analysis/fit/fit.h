@@ -23,9 +23,13 @@ struct FitLimit {
   // The firmware has refused below this limit, so `room` may be too high.
   // `fit` then answers "no" or "cannot tell".
   bool has_refused = false;
+  // The need is within a `room` that is an upper bound, but beyond the part of it that is counted on.
+  bool is_too_close = false;
   Count max_processes;  // Empty if any number fit, or if that cannot be told.
 
-  bool is_known() const { return need && room && (need <= room ? !has_refused : !need_is_upper_bound); }
+  bool is_known() const {
+    return need && room && (need <= room ? !has_refused && !is_too_close : !need_is_upper_bound);
+  }
 };
 
 // What all the processes would hold together.

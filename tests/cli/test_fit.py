@@ -115,6 +115,17 @@ def test_the_json_says_where_room_is_an_upper_bound(fit, node):
     assert (answer["max_processes"], answer["room_is_upper_bound"]) == (200, False)
 
 
+def test_a_need_near_an_upper_bound_is_no_yes_until_the_limit_is_measured(fit, node):
+    def exit_codes():
+        return [
+            fit(f"--replay idle --like-from four --processes {n}").returncode for n in (126, 127, 253, 254)
+        ]
+
+    assert exit_codes() == [0, 3, 3, 1]
+    node.configure("limits: [{uar: 508}]")
+    assert exit_codes() == [0, 0, 0, 1]
+
+
 def test_after_a_refusal_the_answer_is_never_yes(fit):
     question = "--replay refused --like-from four --processes"
     done = fit(f"{question} 1")

@@ -90,7 +90,8 @@ TEST(JobFit, TwoRunsShowHowQpsMrsAndBytesGrow) {
 TEST(JobFit, UarsGrowByTheDriversCurveAndNotInALine) {
   // The runs had 3 and 4 UARs a rank. With 9 QPs it has 8, and never more than 9.
   EXPECT_EQ(fit_of_growing_job(run_all_to_all, 8).totals.uars, 8U * 8);
-  EXPECT_EQ(fit_of_growing_job(run_all_to_all, 113).fits, true);
+  EXPECT_EQ(fit_of_growing_job(run_all_to_all, 56).fits, true);
+  EXPECT_EQ(fit_of_growing_job(run_all_to_all, 113).fits, std::nullopt);
   const Fit refused = fit_of_growing_job(run_all_to_all, 114);
   EXPECT_EQ(refused.fits, false);
   EXPECT_EQ(refused.totals.uars, 114U * 9);
