@@ -215,6 +215,28 @@ def test_a_job_whose_errors_go_to_its_output_gets_the_report_there(cluster):
     assert "ENOMEM" in cluster.read(name)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        ("%J.%s.%n.%t", "7.batch.0.0"),
+        ("%4J-%2t-%20n", "0007-00-0000000000"),
+        ("%A_%3a_%b_%r", "5_012_2_1"),
+        ("%u-%x", "alice-a & b"),
+        ("100%%-%q-%j", "100%-%q-7"),
+        ("kept-%J", "kept-%J"),
+    ],
+)
+def test_the_patterns_that_scontrol_leaves_in_a_name_are_filled_in(cluster, pattern, name):
+    cluster.record(MEMLOCK)
+    cluster.node.write(name, "")
+    cluster.describe_job(
+        "JobId=7 ArrayJobId=5 ArrayTaskId=12 JobName=a & b\n   UserId=alice(1000) GroupId=users(100)\n"
+        f"   Requeue=1 Restarts=1 BatchFlag=1\n   StdErr={cluster.folder}/{pattern}"
+    )
+    assert cluster.report() == ""
+    assert "ENOMEM" in cluster.read(name)
+
+
 def test_a_job_that_discards_its_errors_gets_no_report_in_its_output(cluster):
     cluster.record(MEMLOCK)
     cluster.describe_job(f"JobId=7\n   StdErr=/dev/null\n   StdOut={cluster.folder}/out")

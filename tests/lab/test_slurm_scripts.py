@@ -103,10 +103,10 @@ def test_the_epilog_reports_a_failure_as_the_user_and_leaves_a_healthy_job_alone
 def test_each_task_of_an_array_gets_its_own_report(guest, agent, cluster):
     agent.serve_with_defaults()
     script = "hog -x -d mlx5_0 -m 1 -s $((SLURM_ARRAY_TASK_ID << 20))"
-    submit(cluster, script, "%N-%a.out --array 41,42")
+    submit(cluster, script, "%N-%a-%J-%s-%3t-%%.out --array 41,42")
     wait_for_the_end(cluster)
     for task in (41, 42):
-        output = guest.run(f'cat "/var/tmp/$(uname -n)-{task}.out"')
+        output = guest.run(f"cat /var/tmp/$(uname -n)-{task}-*-batch-000-%.out")
         assert re.findall(r"ibv_reg_mr of (\d+) MiB", output) == [str(task)]
 
 
