@@ -93,6 +93,7 @@ void for_each_field(Is<Mlx5Firmware> auto& it, auto&& visit) {
 void for_each_field(Is<Probe> auto& it, auto&& visit) {
   visit("maxima", it.maxima);
   visit("doorbells", it.doorbells);
+  visit("lacks_write_combining", it.lacks_write_combining, Written::UnlessBlank);
 }
 
 void for_each_field(Is<PortInterface> auto& it, auto&& visit) {

@@ -146,6 +146,7 @@ struct Mlx5Firmware {
 struct Probe {
   Counts maxima;
   Histogram doorbells;
+  bool lacks_write_combining = false;  // It was refused a BlueFlame page. That tells only on mlx5.
 };
 
 inline constexpr uint64_t kPortActive = 4;

@@ -98,7 +98,8 @@ DeviceView view_of(const DeviceReport& device, const Report& report) {
 // What is worth knowing of an idle device. Devices with the same text are listed together.
 std::string idle_state_of(const DeviceReport& device) {
   const Count room = device.resources[Resource::Context].headroom;
-  return joined({room ? "room for " + count_text(*room, Resource::Context) : "",
+  const char* bound = device.uar_room_is_upper_bound ? "at most " : "";
+  return joined({room ? std::string("room for ") + bound + count_text(*room, Resource::Context) : "",
                  has_no_link(device) ? "link down" : ""});
 }
 

@@ -107,7 +107,10 @@ class Analysis {
   }
 
   // Without write combining there is no BlueFlame, and QPs share the UAR that came with the open.
-  bool qps_take_no_uars() const { return parts_.processes.has_qps && !parts_.processes.qps_took_uars; }
+  bool qps_take_no_uars() const {
+    return (device_.probe && device_.probe->lacks_write_combining) ||
+           (parts_.processes.has_qps && !parts_.processes.qps_took_uars);
+  }
 
   void add_limits(const LimitRule& rule) {
     auto& resources = report_.resources;

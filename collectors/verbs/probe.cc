@@ -27,6 +27,16 @@ std::shared_ptr<ibv_device*> list_verbs_devices() {
 // Drivers say INT_MAX for "no limit", and 0 for "not supported".
 Count as_limit(int maximum) { return maximum > 0 && maximum < INT_MAX ? Count(maximum) : std::nullopt; }
 
+// A thread domain takes a BlueFlame page. Without write combining, mlx5's driver refuses that before it asks
+// the firmware (MLX5_IB_METHOD_UAR_OBJ_ALLOC in drivers/infiniband/hw/mlx5/main.c).
+bool lacks_write_combining(ibv_context* context) {
+  ibv_td_init_attr attributes{};
+  ibv_td* domain = ibv_alloc_td(context, &attributes);
+  if (domain == nullptr) return errno == EOPNOTSUPP;
+  ibv_dealloc_td(domain);
+  return false;
+}
+
 Result<Probe> query(ibv_device** list, const DeviceAddress& address, const Uverbs& uverbs) {
   // By the uverbs name, because the library remembers a renamed device's old name.
   while (list != nullptr && *list != nullptr && uverbs.name != (*list)->dev_name) ++list;
@@ -53,6 +63,8 @@ Result<Probe> query(ibv_device** list, const DeviceAddress& address, const Uverb
   if (auto own = read_mappings("/proc/self", {{.device = address.name, .uverbs = uverbs.name}})) {
     probe.doorbells = own->devices[address.name].doorbells;
   }
+  constexpr uint32_t kMellanox = 0x02c9;
+  probe.lacks_write_combining = attributes.vendor_id == kMellanox && lacks_write_combining(context.get());
   return probe;
 }
 

@@ -72,6 +72,12 @@ def test_it_checks_the_agents_figures_and_is_no_incident(guest, agent):
     assert one(result["checks"], figure="uars")["held"] == 232 - guest.ledger("mlx5_0")["uars"]
 
 
+def test_the_headroom_of_an_idle_device_allows_for_write_combining(agent):
+    metrics = agent.metrics()
+    uars, contexts = (metrics.by("device", "device_headroom", resource=name) for name in ("uar", "context"))
+    assert (contexts["mlx5_0"], contexts["mlx5_1"]) == (uars["mlx5_0"] // 2, uars["mlx5_1"])
+
+
 def test_without_write_combining_and_within_a_memory_cap(guest):
     status, result = calibrate(guest, "mlx5_1 --max-memory 12MiB")
     assert (status, result["limits"]) == (0, {"device": "mlx5_1", "uar": 55})

@@ -6,10 +6,10 @@ from tests.lab.oracles import growth, verbs_limits
 
 
 def opens_during(guest, action):
-    """How often mlx5_0 was opened, by its own account: each open takes a UAR. Also the action's result."""
+    """How often mlx5_0 was opened, by its own account: a probe takes two UARs. Also the action's result."""
     before = guest.ledger("mlx5_0")
     result = action()
-    return growth(before, guest.ledger("mlx5_0")).get("command.ALLOC_UAR", 0), result
+    return growth(before, guest.ledger("mlx5_0")).get("command.ALLOC_UAR", 0) / 2, result
 
 
 def test_no_device_is_opened_under_a_cgroup_limit_that_a_job_shares(guest, agent, cgroup):

@@ -155,6 +155,13 @@ TEST(Mlx5, RefusalsThatAnOldKernelDoesNotCountAreNoUse) {
   EXPECT_EQ(scene.figure("mlx5_0", Resource::Uar).used, 2U);
 }
 
+TEST(Mlx5, WithoutWriteCombiningAnIdleDeviceHasRoomForAContextOnEachUar) {
+  Scene scene;
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Context).headroom, 509U);
+  scene.device("mlx5_0").probe.value().lacks_write_combining = true;
+  EXPECT_EQ(scene.figure("mlx5_0", Resource::Context).headroom, 1018U);
+}
+
 TEST(Mlx5, AContextsUarsDependOnThePageSize) {
   const auto uars = [](uint64_t page_bytes) {
     std::vector<uint64_t> counts;
