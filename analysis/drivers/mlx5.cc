@@ -14,9 +14,9 @@ constexpr uint64_t kMostKernelUars = 256;  // More than the kernel is known to h
 
 // The QPs or CQs that the command statistics count and the driver does not list.
 struct UnlistedQueues {
-  uint64_t kernel = 0;   // IPoIB makes a QP for each interface behind the driver's back.
-  uint64_t phantom = 0;  // Creations that were refused, on a kernel that does not count those.
-  Count devx;            // Empty without debugfs.
+  uint64_t kernel = 0;    // IPoIB makes a QP for each interface behind the driver's back.
+  uint64_t doubtful = 0;  // They may be creations that were refused, on a kernel that does not count those.
+  Count devx;             // Empty without debugfs, or if some are doubtful.
 };
 
 // Every command passes through the driver's statistics, whoever sent it, so CREATE_QP less DESTROY_QP is all
@@ -31,10 +31,14 @@ UnlistedQueues unlisted_queues(const Device& device, Resource resource) {
   const uint64_t all = minus(*live, *firmware.listed[resource]);
   const uint64_t ipoib = resource == Resource::Qp ? std::min(all, firmware.ipoib_interfaces) : 0;
   const uint64_t not_devx = std::clamp(firmware.unlisted_when_idle[resource].value_or(0), ipoib, all);
-  // Where refusals are not counted, what outlasts an idle spell is taken to be those.
-  const bool counts_refusals = firmware.refusals[resource].has_value();
-  const uint64_t kernel = counts_refusals ? not_devx : ipoib;
-  return {.kernel = kernel, .phantom = not_devx - kernel, .devx = all - not_devx};
+  if (firmware.refusals[resource]) return {.kernel = not_devx, .devx = all - not_devx};
+  // What outlasts an idle spell is then taken to be refusals, and what came since may be either.
+  return {.kernel = ipoib, .doubtful = all - ipoib, .devx = all == not_devx ? Count(0) : std::nullopt};
+}
+
+// Before Linux 5.18, a creation that the firmware refused looks like a live queue in the statistics.
+bool counts_refusals(const Device& device) {
+  return device.firmware && device.firmware->refusals[Resource::Qp].has_value();
 }
 
 // Empty if either count is missing.
@@ -44,15 +48,19 @@ Count listed_but_untracked(const Device& device, Resource resource) {
   return tracked && listed ? Count(minus(*listed, *tracked)) : std::nullopt;
 }
 
-// How many queues of that kind DEVX may have made. Empty without debugfs. Without netlink the holders' CQs
-// come from the driver's list, and nobody's SRQs are counted.
+// How many queues of that kind DEVX may have made. Empty if debugfs cannot tell. Without netlink the holders'
+// CQs come from the driver's list, and nobody's SRQs are counted.
 Count devx_queues(const Device& device, Resource queue) {
   if (!device.firmware) return std::nullopt;
-  if (queue == Resource::Qp) return plus(unlisted_queues(device, queue).devx, device.firmware->dcts);
+  const auto unless_doubtful = [&](uint64_t live) {
+    return live == 0 || counts_refusals(device) ? Count(live) : std::nullopt;
+  };
+  if (queue == Resource::Qp)
+    return plus(unlisted_queues(device, queue).devx, unless_doubtful(device.firmware->dcts));
   const Count tracked = device.now.tracked[queue];
   if (!tracked) return 0;
   if (queue == Resource::Cq) return listed_but_untracked(device, queue);
-  return minus(device.now.firmware[queue].value_or(0), *tracked);
+  return unless_doubtful(minus(device.now.firmware[queue].value_or(0), *tracked));
 }
 
 class Mlx5 final : public Driver {
@@ -68,9 +76,10 @@ class Mlx5 final : public Driver {
     for (const Resource queue : {Resource::Qp, Resource::Cq}) {
       Count in_firmware;
       if (device.now.firmware[queue] && totals.firmware[queue])
-        in_firmware = minus(*totals.firmware[queue], unlisted_queues(device, queue).phantom);
+        in_firmware = minus(*totals.firmware[queue], unlisted_queues(device, queue).doubtful);
       used[queue] = std::max({used[queue], in_firmware, device.firmware->listed[queue]});
     }
+    if (!counts_refusals(device)) return used;
     if (used[Resource::Srq])
       used[Resource::Srq] = std::max(used[Resource::Srq], totals.firmware[Resource::Srq]);
     // A DC target takes a QP number, but has commands of its own and is not tracked by netlink.
@@ -81,7 +90,7 @@ class Mlx5 final : public Driver {
   Method method_of_use(const Device& device, Resource resource, const Host& host) const override {
     if (resource == Resource::Uar)
       return trusts_firmware_uars(device, host) ? Method::FirmwareCounts : Method::Mappings;
-    if (device.now.firmware[resource]) return Method::FirmwareCounts;
+    if (device.now.firmware[resource] && counts_refusals(device)) return Method::FirmwareCounts;
     const bool is_listed = device.firmware && device.firmware->listed[resource];
     return is_listed ? Method::Debugfs : Driver::method_of_use(device, resource, host);
   }

@@ -361,7 +361,8 @@ std::string why_missing(const FitLimit& limit, const Fit& fit, const Workload& l
     return !named.second.untracked.qps || !named.second.untracked.cqs;
   };
   if (!limit.need && std::ranges::any_of(like.process.shares, may_have_any))
-    return "The process seems to make queues through DEVX, which only BPF or debugfs can count. Run as root.";
+    return "The process seems to make queues through DEVX, which only BPF, or debugfs from Linux 5.18 on, "
+           "can count. Run as root.";
   if (!limit.need && fit.request.qps_per_process && has_no_qp(like.process))
     return "The process has no QP, so the cost of one is not known. Choose a process that has made its QPs.";
   if (!limit.need && &like.report != &now && !like.report.problems.empty())

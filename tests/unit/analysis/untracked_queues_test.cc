@@ -190,5 +190,23 @@ TEST(UntrackedCqs, BesideOnlyPlainJobsTheyAreTheKernels) {
   EXPECT_EQ(scene.usage_of("the kernel", kMlx5).used[Resource::Cq], 1U);
 }
 
+TEST(UncountedRefusals, AreNoLiveQueues) {
+  DevxScene scene;
+  scene.start(1, {.qps = 2});
+  scene.firmware().refusals = {};
+  scene.mlx5().now.firmware[Resource::Qp].value() += 50;
+  scene.mlx5().now.firmware[Resource::Srq].value() += 5;
+  EXPECT_EQ(scene.figure(kMlx5, Resource::Qp).used, 3U);
+  EXPECT_EQ(scene.figure(kMlx5, Resource::Srq).used, 0U);
+
+  scene.start(2, {.qps = 1}, {.qps = 8, .uars = 1});
+  EXPECT_EQ(scene.figure(kMlx5, Resource::Qp).used, std::nullopt);
+  EXPECT_EQ(scene.usage(2, kMlx5).used[Resource::Qp], std::nullopt);
+
+  scene.see_by(QueueSource::Census);
+  EXPECT_EQ(scene.figure(kMlx5, Resource::Qp).used, 12U);
+  EXPECT_EQ(scene.usage(2, kMlx5).used[Resource::Qp], 9U);
+}
+
 }  // namespace
 }  // namespace verbscope
