@@ -59,7 +59,7 @@ Filter narrowed_to(const std::vector<SlurmJob>& jobs, Filter filter) {
 }
 
 JobTimes times_of(const std::vector<SlurmJob>& jobs) {
-  JobTimes times;
+  JobTimes times{.knows_cancellations = !jobs.empty() && std::ranges::all_of(jobs, &SlurmJob::has_state)};
   if (jobs.size() == 1 && jobs[0].last_start > jobs[0].start) times.last_run_start = jobs[0].last_start;
   for (const SlurmJob& job : jobs)
     std::ranges::copy(job.cancellations, std::back_inserter(times.cancellations));

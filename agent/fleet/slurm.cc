@@ -213,6 +213,7 @@ Result<SlurmJob> job_of_runs(const RunsOfJob& runs) {
     for (const char* state : {"CANCELLED", "TIMEOUT", "DEADLINE", "PREEMPTED", "REQUEUED"}) {
       if (run.end && run.state.starts_with(state)) job.cancellations.push_back(static_cast<double>(*run.end));
     }
+    job.has_state = !run.state.empty();
     job.last_start = static_cast<double>(run.start.value_or(0));
     job.lacks_earlier_runs = run.restarts >= starts.size();
     if (!run.sluid.empty() && std::ranges::count(job.ids, run.sluid) == 0) job.ids.push_back(run.sluid);

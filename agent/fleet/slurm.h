@@ -13,6 +13,7 @@ struct SlurmJob {
   double start = 0;                // Of its first run, or 0 if Slurm does not say.
   double last_start = 0;
   std::vector<double> cancellations;  // When Slurm ended a run, for any reason but a failure.
+  bool has_state = false;             // The environment of an epilog has none, and so no cancellations.
   bool lacks_earlier_runs = false;    // The controller knows only the last.
 };
 

@@ -197,6 +197,13 @@ void add_verdict_without_faults(std::vector<std::string>& notes, const WholeJob&
   }
   notes.push_back(
       fmt::format("Cannot tell. No failure of {} is known, but it cannot be ruled out.", job.subject));
+  if (!job.possible_cancellations.empty()) {
+    const Fault& first = job.possible_cancellations.front();
+    notes.push_back(
+        fmt::format("On {} at {}, an RDMA process {}. The launcher of a job that is cancelled does that too, "
+                    "and no scheduler has said whether this one was.",
+                    first.node->node, moment_text(first.time, job), process_end_text(first.ends->how)));
+  }
   constexpr size_t kMostEvents = 5;
   for (const NodeAnswer& node : job.nodes) {
     for (const ToldDeviceEvent& event : node.device_events) {

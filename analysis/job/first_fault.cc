@@ -484,13 +484,11 @@ std::string Fault::cause() const {
 
 std::vector<Fault> find_faults(std::span<const NodeAnswer> nodes, const JobTimes& times) {
   std::vector<Fault> faults = Tracer(nodes).faults();
-  // When it is cancelled, mpirun sends SIGKILL to the ranks of its own node, and the others get SIGTERM.
   const auto is_of_a_cancellation = [&](const Fault& fault) {
     const auto set_it_off = [&](double time) {
       return fault.time >= time - kAtOnceSeconds && fault.time <= time + kTeardownSeconds;
     };
-    return fault.ends != nullptr && !fault.ends->how.died_by_itself() && fault.echoes.empty() &&
-           std::ranges::any_of(times.cancellations, set_it_off);
+    return fault.may_be_a_cancellation() && std::ranges::any_of(times.cancellations, set_it_off);
   };
   std::erase_if(faults, [&](const Fault& fault) {
     return (fault.is_harmless && fault.failures.empty()) || is_of_a_cancellation(fault);

@@ -51,6 +51,10 @@ struct Fault {
   bool has_rival = false;    // Another fault of about that time does not follow from it, and may be older.
 
   bool is_sure() const { return !is_suspect && !is_harmless && !has_rival; }
+  // When it is cancelled, mpirun sends SIGKILL to the ranks of its own node, and the others get SIGTERM.
+  bool may_be_a_cancellation() const {
+    return ends != nullptr && !ends->how.died_by_itself() && echoes.empty();
+  }
   std::string cause() const;
 };
 
@@ -58,6 +62,7 @@ struct Fault {
 struct JobTimes {
   double last_run_start = 0;          // Of a job that was requeued.
   std::vector<double> cancellations;  // By a user, for the time limit, or for another job.
+  bool knows_cancellations = false;
 };
 
 // Those of the job's last trouble come first, and among them the one where it began.

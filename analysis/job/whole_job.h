@@ -11,14 +11,18 @@ struct WholeJob {
   double asked_at;
   std::vector<NodeAnswer> nodes;
   std::vector<Fault> faults;
-  std::vector<std::string> doubts;  // Sentences on why these may not be all of its nodes.
+  std::vector<Fault> possible_cancellations;  // In place of `faults`, if nothing else went wrong.
+  std::vector<std::string> doubts;            // Sentences on why these may not be all of its nodes.
   std::vector<std::string> remarks;
 
   WholeJob(std::string whose, double time, std::vector<NodeAnswer> answers, const JobTimes& times = {})
       : subject(std::move(whose)),
         asked_at(time),
         nodes(std::move(answers)),
-        faults(find_faults(nodes, times)) {}
+        faults(find_faults(nodes, times)) {
+    if (!times.knows_cancellations && std::ranges::all_of(faults, &Fault::may_be_a_cancellation))
+      faults.swap(possible_cancellations);
+  }
   WholeJob(const WholeJob&) = delete;
   WholeJob(WholeJob&&) = default;
 
@@ -27,7 +31,8 @@ struct WholeJob {
       return node.has_answered() && node.is_complete &&
              std::ranges::none_of(node.device_events, &ToldDeviceEvent::job_was_using_it);
     };
-    return faults.empty() && doubts.empty() && !nodes.empty() && std::ranges::all_of(nodes, is_clear);
+    return faults.empty() && possible_cancellations.empty() && doubts.empty() && !nodes.empty() &&
+           std::ranges::all_of(nodes, is_clear);
   }
 };
 

@@ -150,6 +150,7 @@ def losing(peer, *numbers):
 
 
 KILLED = {"time": NOON, "last_time": NOON, "count": 1, "signal": 9}
+STOPPED = {"time": NOON + 2, "last_time": NOON + 2, "count": 1, "signal": 15, "told_to_stop": True}
 PEAK = {"figure": "qp", "device": "mlx5_0", "peak": 48, "limit": 256}
 STORIES = {
     "limit": (
@@ -157,6 +158,7 @@ STORIES = {
         [answer_of(3, failures=[told(0, "memlock")]), *losing(3, 1, 2, 4), *losing(4, 5)],
     ),
     "killed": ("job 4200", [answer_of(2, ends=[KILLED], peaks=[PEAK]), *losing(2, 1)]),
+    "cancelled": ("why --job=4200", [answer_of(1, ends=[KILLED]), answer_of(2, ends=[STOPPED])]),
     "fabric": ("why --job=4200", [answer_of(2), *losing(2, 1)]),
     "unknown": ("why --job=4200", [answer_of(2, complete=False, recording=False), *losing(2, 1)]),
     "clear": ("why --job=4200", [answer_of(1), answer_of(2)]),
@@ -168,6 +170,12 @@ def test_the_words(node, stand_ins, name):
     command, replies = STORIES[name]
     text = ask(node.folder, *command.split(), "--full-fix", "--nodes", stand_ins(*replies)).stdout
     assert_golden(GOLDEN / f"{name}.txt", text)
+
+
+def test_without_slurm_it_cannot_tell_a_kill_from_a_cancellation(node, stand_ins):
+    command, replies = STORIES["cancelled"]
+    outcome = ask(node.folder, *command.split(), "--json", "--nodes", stand_ins(*replies))
+    assert (outcome.returncode, "first_fault" in json.loads(outcome.stdout)) == (3, False)
 
 
 @pytest.mark.parametrize(

@@ -274,6 +274,16 @@ TEST_F(FirstFault, ARankThatWasKilledAsItsJobWasCancelledIsNoSuspect) {
   EXPECT_THAT(find_faults(nodes, {.cancellations = {kStart + 600}}), SizeIs(1));
 }
 
+TEST_F(FirstFault, WithoutTheSchedulersWordSuchARankIsNeitherAFaultNorAnAllClear) {
+  ends(0, 0, killed);
+  ends(1, 1, terminated);
+  const WholeJob job("job 1", kStart, nodes);
+  EXPECT_THAT(job.faults, IsEmpty());
+  EXPECT_THAT(job.possible_cancellations, SizeIs(1));
+  EXPECT_FALSE(job.is_all_clear());
+  EXPECT_THAT(WholeJob("job 1", kStart, nodes, {.knows_cancellations = true}).faults, SizeIs(1));
+}
+
 TEST_F(FirstFault, AnAllClearNeedsEveryNode) {
   EXPECT_TRUE(is_all_clear());
   nodes[3].is_complete = false;
