@@ -56,7 +56,7 @@ std::vector<std::string> names_in(const json& object, const char* key, size_t mo
   return names;
 }
 
-// An agent of an earlier release sends only the whole fix.
+// A fix that anybody can make has no separate part for a user.
 Fix fix_in(const json& entry) {
   Fix fix{entry.value("fix", "")};
   if (entry.contains("admin_request"))
