@@ -115,6 +115,7 @@ spec:
           securityContext:
             privileged: true
             readOnlyRootFilesystem: true
+            runAsGroup: 65532
             runAsUser: 0
           resources:
             limits:

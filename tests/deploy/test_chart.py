@@ -124,6 +124,8 @@ def test_the_collector_has_what_the_census_needs():
     spec = pod_spec()
     collector = one(spec["containers"], name="collector")
     assert spec["hostPID"] and collector["securityContext"]["privileged"]
+    # Under hidepid, the collector's files and socket answer only its own group.
+    assert {container["securityContext"]["runAsGroup"] for container in spec["containers"]} == {65532}
     mount = one(collector["volumeMounts"], mountPath=OWN_SETTINGS["path"]["sysfs"])
     assert one(spec["volumes"], name=mount["name"])["hostPath"]["path"] == "/sys"
 

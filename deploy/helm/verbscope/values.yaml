@@ -48,6 +48,7 @@ collector:
   securityContext:
     privileged: true
     runAsUser: 0
+    runAsGroup: 65532 # The server's. Where /proc has hidepid, only this group may read the record.
     readOnlyRootFilesystem: true
 
 # Serves what the collector wrote, and of the host's files sees only hostPaths.state, read-only.
