@@ -79,11 +79,11 @@ def test_the_headroom_of_an_idle_device_allows_for_write_combining(agent):
 
 
 def test_without_write_combining_and_within_a_memory_cap(guest):
-    status, result = calibrate(guest, "mlx5_1 --max-memory 12MiB")
+    status, result = calibrate(guest, "mlx5_1 --max-memory 20MiB")
     assert (status, result["limits"]) == (0, {"device": "mlx5_1", "uar": 55})
     qps = one(result["trials"], resource="qp")
     # Each takes a page of its own and two of the firmware's.
-    assert (qps["stopped_by"], 0 < qps["used"] < 12 * MIB / 4096) == ("memory", True)
+    assert (qps["stopped_by"], 0 < qps["used"] < 20 * MIB / 4096) == ("memory", True)
 
 
 @pytest.mark.parametrize(("device", "uars"), [("mlx4_0", 128), ("mlx5_0", 232)])
