@@ -172,7 +172,7 @@ def _room() -> Section:
     opens = graph(
         "Opens left over time",
         "How many more contexts with one QP each would work. On mlx5 this is an estimate: the device may "
-        "refuse a little sooner, and an idle one without write combining takes twice as many.",
+        "refuse a little sooner.",
         COUNT,
         {"{{device}}": f"min_over_time({opens_left(DEVICES)}[$__rate_interval])"},
         worst="min",
