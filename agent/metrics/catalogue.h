@@ -37,7 +37,7 @@ inline constexpr auto kCatalogue = std::to_array<Metric>({
   {"device_limit_info", "device resource basis",
    "Always 1. The basis says where the limit comes from: reported by the device, derived from the size of its BAR, configured, or observed when the device refused."},
   {"device_headroom", "device resource",
-   "How many more fit. For context on an adapter with UARs, how many more contexts with one QP each would work; an idle mlx5 without write combining takes twice as many."},
+   "How many more fit. For context on an adapter with UARs, how many more contexts with one QP each would work: at most that many on mlx5 unless its limit was measured, and on mlx4 with an Ethernet port."},
   {"device_bar_bytes", "device", "Size of the PCI memory window (BAR) that holds the device's UARs (doorbell pages)."},
   {"device_buffer_bytes", "device queue",
    "Host memory that programs' queues take, in whole pages. The queue is qp or cq; SRQs count as qp."},
