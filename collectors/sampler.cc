@@ -17,9 +17,9 @@ struct PastTotals {
 // --- Brief samples. While the hooks see no object come or go, who holds what need not be read again.
 //
 // Some changes pass no hook: a process's memory, open files, limits and cgroup, CM ids, and the kernel's own
-// objects on drivers other than mlx5. So every fourth sample is full, and at least one in each minute.
-constexpr int kMostBriefSamples = 3;
-constexpr auto kFullSampleEvery = std::chrono::seconds(59);
+// objects on drivers other than mlx5. So every eighth sample is full, and at least one in two minutes.
+constexpr int kMostBriefSamples = 7;
+constexpr auto kFullSampleEvery = std::chrono::seconds(119);
 
 bool is_left_out_when_brief(Collector collector) {
   constexpr std::array kLeftOut{Collector::Netlink,      Collector::Objects, Collector::Debugfs,

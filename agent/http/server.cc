@@ -324,9 +324,14 @@ struct HttpServer::Callbacks {
     await(connection, Awaited::Nothing);
     const Response response = response_to(connection);
     const bool with_body = std::string_view(mg_get_request_info(connection)->request_method) != "HEAD";
-    if (send(connection, head_of(response, connection)) && with_body &&
-        (!response.shared_body || send(connection, *response.shared_body)))
+    std::string head = head_of(response, connection);
+    if (!with_body) {
+      send(connection, head);
+    } else if (const auto& shared = response.shared_body; !shared || shared->size() < kAnswerPartBytes) {
+      send(connection, head.append(shared ? *shared : "").append(response.body));
+    } else if (send(connection, head) && send(connection, *shared)) {
       send(connection, response.body);
+    }
     return response.status;
   } catch (const std::exception&) {
     mg_send_http_error(connection, 500, "The answer could not be made.");

@@ -2,6 +2,7 @@
 
 #include "collectors/discovery/locate.h"
 #include "model/device_use.h"
+#include "model/drivers.h"
 
 namespace verbscope {
 namespace {
@@ -9,9 +10,16 @@ namespace {
 using namespace std::chrono_literals;
 
 struct IdentityState {
-  // Most attributes are optional, so one that is missing is no error. Only reading again shows it to be back.
-  Cached<Identity> reading{every(45s)};
+  Cached<Identity> reading{{10min, 45s}};
   Identity best;
+
+  // Most attributes are optional, so one that is missing is no error. Only reading again shows it to be back.
+  bool is_to_be_read_again(TimePoint now) const {
+    const bool is_whole =
+        best.verbs_abi && (profile_of(best.driver).is_software() ||
+                           (best.pci_vendor_id && best.pci_device_id && !best.bar_bytes.empty()));
+    return !is_whole && now - reading.schedule().last_read() >= 45s;
+  }
 };
 
 auto listing_read(const Sample& sample) {
@@ -147,6 +155,7 @@ void DeviceTracker::attach(Sample& sample) const {
 void DeviceTracker::identify(Sample& sample) const {
   for (const SampledDevice& device : sample.devices) {
     auto& state = device.tracked.state<IdentityState>();
+    if (state.is_to_be_read_again(sample.now)) state.reading.make_due();
     const auto keep_the_better = [&state, &facts = device.facts](const Identity& identity) {
       if (is_to_replace(state.best, identity)) state.best = identity;
       facts.identity = state.best;

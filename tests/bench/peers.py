@@ -101,10 +101,10 @@ def slowdown(bench: Bench, server: Server) -> Row:
 
 
 def interval_seconds(bench: Bench, server: Server) -> float:
-    """The mean of so many intervals that the work of every minute, and of every fifth, has its share."""
+    """The mean of so many intervals that the work that recurs every few minutes has its share."""
     for _ in ticks(1, DEFAULT_INTERVAL_SECONDS):  # The next sample still settles what the load began.
         server.get("/metrics", AS_PROMETHEUS)
-    start, intervals = server.process.cpu_seconds(), max(2, bench.scaled(20))
+    start, intervals = server.process.cpu_seconds(), max(2, bench.scaled(40))
     for _ in ticks(intervals, DEFAULT_INTERVAL_SECONDS):
         server.get("/metrics", AS_PROMETHEUS)
     return (server.process.cpu_seconds() - start) / intervals

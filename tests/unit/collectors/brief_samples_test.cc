@@ -54,14 +54,14 @@ class SamplerWhenBrief : public SamplerFixture {
   int moves = 0;
 };
 
-TEST_F(SamplerWhenBrief, EveryFourthSampleIsFull) {
+TEST_F(SamplerWhenBrief, EveryEighthSampleIsFull) {
   settle();
-  for (int samples = 1; samples <= 8; ++samples) EXPECT_EQ(next_is_full(1s), samples % 4 == 0) << samples;
+  for (int samples = 1; samples <= 16; ++samples) EXPECT_EQ(next_is_full(1s), samples % 8 == 0) << samples;
 }
 
-TEST_F(SamplerWhenBrief, SoIsOneInEachMinute) {
+TEST_F(SamplerWhenBrief, SoIsOneInTwoMinutes) {
   settle();
-  for (int samples = 1; samples <= 4; ++samples) EXPECT_EQ(next_is_full(30s), samples % 2 == 0) << samples;
+  for (int samples = 1; samples <= 4; ++samples) EXPECT_EQ(next_is_full(60s), samples % 2 == 0) << samples;
 }
 
 TEST_F(SamplerWhenBrief, ABriefOneTellsAllThatAFullOneDid) {
