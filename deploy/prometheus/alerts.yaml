@@ -31,7 +31,7 @@ groups:
             {{- else }}contexts. Every process that opens the device needs one.{{ end }} At the limit, new processes fail to start.
             {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The largest holder, with {{ printf "%.0f" .Value }}, is
             {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
             Send no more jobs to the node, and run "verbscope status" on it for the processes and the fix.
           # An annotation, because a label would start a new alert whenever the largest holder changed.
           owner: &owner >-
@@ -49,7 +49,7 @@ groups:
             {{- else if $owner.pod_name }}pod {{ $owner.pod_namespace }}/{{ $owner.pod_name }}
             {{- else if $owner.pod_uid }}pod {{ $owner.pod_uid }}
             {{- else if and (eq $owner.scope "kernel") $owner.comm }}kernel module {{ $owner.comm }}
-            {{- else }}{{ or $owner.unit $owner.comm $owner.scope "unknown" }}{{ end }}
+            {{- else }}{{ or (and $owner.comm $owner.unit (print $owner.comm " in " $owner.unit)) $owner.unit $owner.comm $owner.scope "unknown" }}{{ end }}
             {{- $same := "instance=%q, scope=%q, pod_uid=%q, container_name=%q, slurm_job_id=%q, batch_job_id=%q, unit=%q, comm=%q" }}
             {{- $same = printf $same $labels.instance $owner.scope $owner.pod_uid $owner.container_name $owner.slurm_job_id $owner.batch_job_id $owner.unit $owner.comm }}
             {{- with printf "count by (user) (verbscope_owner_info{%s})" $same | query | sortByLabel "user" }} (user{{ if gt (len .) 1 }}s{{ end }}
@@ -111,14 +111,14 @@ groups:
             {{- range printf "topk(1, verbscope_owner_registered_bytes{instance=%q, device=%q})" $labels.instance $labels.device | query }}
             The largest holder, with {{ humanize1024 .Value }}B, is
             {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
             {{- else }}
             {{- $same := printf "instance=%q, device=%q, resource=%q" $labels.instance $labels.device $labels.resource }}
             {{- range printf "verbscope_device_limit{%s}" $same | query }}of {{ printf "%.0f" .Value }}{{ else }}on{{ end }}
             {{ toUpper $labels.resource }}s. At the limit, no program can create another.
             {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The largest holder, with {{ printf "%.0f" .Value }}, is
             {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}{{ end }}
             Run "verbscope status" on the node for the processes and the fix.
           owner: *owner
           dashboard: *node_dashboard
@@ -159,7 +159,7 @@ groups:
             Its firmware refused about {{ $value }} request{{ if gt $value 1.0 }}s{{ end }} in the last 10 minutes, so a job has probably failed.
             {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The largest holder, with {{ printf "%.0f" .Value }}, is
             {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
             Run "verbscope why" on the node to see whose call failed.
           owner: *owner
           dashboard: *node_dashboard
@@ -225,7 +225,7 @@ groups:
             {{- else }}create {{ toUpper $labels.resource }}s{{ end }} failed{{ with $labels.errno }} with {{ . }}{{ end }} on
             {{ with $labels.device }}{{ . }} on {{ end }}{{ or $labels.node $labels.instance }}. The caller was
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.
             {{ if eq $labels.cause "gpu_memory" }}A GPU's BAR1 or the host's memory may have run out.
             {{- else if not $labels.wall }}No known limit explains it.
             {{- else if eq $labels.wall "uar" }}The device had run out of doorbell pages (UARs).
@@ -263,7 +263,7 @@ groups:
           description: >-
             In the last 15 minutes, a process of
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid .scope }}{{ end }} ended in an error after a connection
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid .scope }}{{ end }} ended in an error after a connection
             had failed on {{ with $labels.device }}{{ . }} on {{ end }}{{ or $labels.node $labels.instance }}.
             {{ if eq $labels.cause "retries_exceeded" }}The peer stopped answering.
             {{- else if eq $labels.cause "peer_unreachable" }}Nobody answered at the peer's address.
@@ -298,7 +298,7 @@ groups:
           description: >-
             On {{ or $labels.node $labels.instance }},
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
             has used {{ $value | humanizePercentage }} of its limit on
             {{ if eq $labels.wall "memlock" }}locked memory (ulimit -l)
             {{- else if eq $labels.wall "open_files" }}open files (ulimit -n)
@@ -323,7 +323,7 @@ groups:
           description: >-
             On {{ or $labels.node $labels.instance }},
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
             may lock only {{ $value | humanize1024 }}B of memory in each process (ulimit -l). Registered memory and queues count
             against that, so it is likely to fail with ENOMEM. Run "verbscope status" on the node for the setting to raise,
             or "verbscope why" if it has already failed.
@@ -349,7 +349,7 @@ groups:
           description: >-
             On {{ or $labels.node $labels.instance }},
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
             has opened {{ $labels.device }} {{ $value }} times without using it. Each of those contexts takes room that other
             processes need. Tell the program which device to use, for example with UCX_NET_DEVICES or NCCL_IB_HCA.
           owner: *owner
@@ -386,7 +386,7 @@ groups:
             in about {{ $value | humanizeDuration }} if their use keeps growing at the present rate.
             {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The largest holder, with {{ printf "%.0f" .Value }}, is
             {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
             Send no more jobs to the node, and restart the workload that is growing before then. The node's dashboard shows which it is.
           owner: *owner
           dashboard: *node_dashboard
@@ -416,7 +416,7 @@ groups:
           description: &leak >-
             On {{ or $labels.node $labels.instance }},
             {{ with $labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}
             has been taking about
             {{ if eq $labels.resource "registered_bytes" }}{{ humanize1024 $value }}B more registered memory{{ else }}{{ printf "%.0f" $value }} more
             {{ if eq $labels.resource "uar" }}doorbell pages (UARs){{ else if eq $labels.resource "context" }}contexts{{ else if eq $labels.resource "cm_id" }}connection ids{{ else }}{{ toUpper $labels.resource }}s{{ end }}{{ end }}
@@ -476,7 +476,7 @@ groups:
             {{- range printf "topk(1, sum without (device, queue) (verbscope_owner_buffer_bytes%s))" $node | query }}
             The largest holder, with {{ humanize1024 .Value }}B, is
             {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
             Run fewer ranks on the node, or use shorter queues or a transport with fewer QPs (UD, XRC or DC).
           owner: *owner
           dashboard: *node_dashboard
@@ -586,7 +586,7 @@ groups:
             {{- $same := printf "instance=%q, device=%q, resource=\"qp\", scope=\"process\"" $labels.instance $labels.device }}
             {{- range printf "topk(1, verbscope_owner_used{%s})" $same | query }} The device's largest user is
             {{ with .Labels }}{{ if .slurm_job_id }}Slurm job {{ else if .batch_job_id }}batch job {{ else if .pod_name }}pod {{ .pod_namespace }}/{{ end }}
-            {{- or .slurm_job_id .batch_job_id .pod_name .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
+            {{- or .slurm_job_id .batch_job_id .pod_name (and .comm .unit (print .comm " in " .unit)) .unit .comm .pod_uid (reReplaceAll "kernel" "the kernel" .scope) }}{{ end }}.{{ end }}
             {{ if printf "verbscope_port_state_id{instance=%q, device=%q, port=%q} > 1" $labels.instance $labels.device $labels.port | query -}}
             It has a link, so check that the subnet manager is running.{{ else }}Send no more jobs to the node, and check the cable and the switch port.{{ end }}
           dashboard: *node_dashboard

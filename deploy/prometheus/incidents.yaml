@@ -117,7 +117,7 @@ groups:
             {{- else }}A workload's RDMA connections have failed{{ end }}
           # The first alert in the order of $first speaks for the incident.
           description: |-
-            {{- define "owner" }}{{ or .owner .program (and (eq .scope "kernel") "the kernel") "an unknown program" }}{{ end }}
+            {{- define "owner" }}{{ or .owner (and .comm .unit (print .comm " in " .unit)) .program (and (eq .scope "kernel") "the kernel") "an unknown program" }}{{ end }}
             {{- define "resource" }}
               {{- if eq . "uar" }}doorbell pages (UARs){{ else if eq . "context" "" }}contexts
               {{- else if eq . "registered_bytes" }}registered memory{{ else if eq . "qp" }}queue pairs (QPs)
@@ -147,7 +147,7 @@ groups:
             {{- $refused := printf "verbscope:incident_alerts{%s, alertname=~\"Verbscope(FirmwareRefusals|CallsFailed)\"}" $same | query }}
             {{- $it.device }} on {{ $node }} {{ if $refused }}has run{{ else }}is running{{ end }} out of {{ template "resource" (or (and (eq $it.wall "uar") "uar") $it.resource) }}.
             {{- range or (printf $holder $here (print $it.resource "|context") "holder!=\"\"" | query) (printf $holder $here $it.resource "holder=\"\"" | query) }} The largest holder that was seen is {{ template "owner" .Labels }}.{{ end }}
-            {{- with printf "group by (owner, program, scope) (verbscope:incident_alerts{%s, alertname=\"VerbscopeCallsFailed\"})" $same | query }} Calls have failed for {{ template "owner" (first .).Labels }}{{ if gt (len .) 1 }} and others{{ end }}.{{ end }}
+            {{- with printf "group by (owner, program, comm, unit, scope) (verbscope:incident_alerts{%s, alertname=\"VerbscopeCallsFailed\"})" $same | query }} Calls have failed for {{ template "owner" (first .).Labels }}{{ if gt (len .) 1 }} and others{{ end }}.{{ end }}
             Fix: Send no more jobs to the node. Stop the largest holder, or run it with fewer processes on each node. "verbscope status" on the node shows the processes and the setting to change.
 
             {{- else if eq $labels.kind "limit" }}{{ $wall := or $it.wall (and (eq $name "MemlockTooSmall") "memlock") "" -}}

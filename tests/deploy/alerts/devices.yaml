@@ -98,8 +98,8 @@ tests:
           - exp_labels: {severity: critical, instance: n1, device: efa_0, resource: registered_bytes}
             exp_annotations:
               summary: An RDMA device is about to reach one of its limits.
-              description: efa_0 on n1 has reached 99% of its limit on registered memory. At the limit, no program can register more. The largest holder, with 944.1MiB, is cache.service. Run "verbscope status" on the node for the processes and the fix.
-              owner: 'Largest holder now, with 990000000: cache.service'
+              description: efa_0 on n1 has reached 99% of its limit on registered memory. At the limit, no program can register more. The largest holder, with 944.1MiB, is cached in cache.service. Run "verbscope status" on the node for the processes and the fix.
+              owner: 'Largest holder now, with 990000000: cached in cache.service'
               dashboard: /d/verbscope-node?var-instance=n1
               runbook: alerts.md#verbscopedevicelimitnear
 

@@ -39,8 +39,8 @@ tests:
           - exp_labels: {severity: warning, instance: n1, resource: context, errno: ENFILE, scope: process, unit: osd.service, comm: osd}
             exp_annotations:
               summary: A workload's RDMA calls have failed because something ran out.
-              description: In the last 15 minutes, 2 calls to open a device failed with ENFILE on n1. The caller was osd.service. No known limit explains it. Run "verbscope why" on the node for the figures and the fix.
-              owner: osd.service
+              description: In the last 15 minutes, 2 calls to open a device failed with ENFILE on n1. The caller was osd in osd.service. No known limit explains it. Run "verbscope why" on the node for the figures and the fix.
+              owner: osd in osd.service
               dashboard: /d/verbscope-workload?var-kind=unit&var-workload=osd.service
               runbook: alerts.md#verbscopecallsfailed
           - exp_labels: {severity: warning, instance: n1, device: mlx4_0, resource: qp, scope: unknown}

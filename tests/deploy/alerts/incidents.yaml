@@ -59,10 +59,10 @@ tests:
     interval: 1m
     input_series:
       - {series: 'ALERTS{alertname="VerbscopeFirmwareStopped", alertstate="firing", severity="critical", instance="192.0.2.1:14791", node="n1", device="mlx5_0", cause="firmware_fault"}', values: 1x3}
-      - {series: 'ALERTS{alertname="VerbscopeOwnerLeak", alertstate="firing", severity="warning", instance="n2", device="mlx5_0", resource="cm_id", unit="osd.service"}', values: 1x3}
+      - {series: 'ALERTS{alertname="VerbscopeOwnerLeak", alertstate="firing", severity="warning", instance="n2", device="mlx5_0", resource="cm_id", unit="osd.service", comm="osd"}', values: 1x3}
       - {series: 'ALERTS{alertname="VerbscopeCallsFailed", alertstate="firing", severity="warning", instance="n3", device="mlx5_0", resource="qp", comm="solver"}', values: 1x3}
-      - {series: 'ALERTS{alertname="VerbscopeCallsFailed", alertstate="firing", severity="warning", instance="n4", device="mlx4_0", resource="context", wall="uar", cause="uar", slurm_job_id="2"}', values: 1x3}
-      - {series: 'verbscope_owner_failure_holder{instance="n4", device="mlx4_0", resource="context", wall="uar", holder="Slurm job 1", scope="process", slurm_job_id="2"}', values: 120x3}
+      - {series: 'ALERTS{alertname="VerbscopeCallsFailed", alertstate="firing", severity="warning", instance="n4", device="mlx4_0", resource="context", wall="uar", cause="uar", unit="init.scope", comm="victim"}', values: 1x3}
+      - {series: 'verbscope_owner_failure_holder{instance="n4", device="mlx4_0", resource="context", wall="uar", holder="Slurm job 1", scope="process", unit="init.scope", comm="victim"}', values: 120x3}
       - {series: 'verbscope_owner_used{instance="n4", device="mlx4_0", resource="context", scope="process", unit="osd.service"}', values: 4x3}
     alert_rule_test:
       - eval_time: 2m
@@ -81,7 +81,7 @@ tests:
             exp_annotations:
               summary: An RDMA device is full or filling up
               description: |-
-                On n2, osd.service keeps taking more connection ids of mlx5_0.
+                On n2, osd in osd.service keeps taking more connection ids of mlx5_0.
                 Fix: Restart it to free what it holds, and have the leak mended.
                 Alerts: VerbscopeOwnerLeak
               dashboard: /d/verbscope-fleet
@@ -99,7 +99,7 @@ tests:
             exp_annotations:
               summary: An RDMA device is full or filling up
               description: |-
-                mlx4_0 on n4 has run out of doorbell pages (UARs). The largest holder that was seen is Slurm job 1. Calls have failed for Slurm job 2.
+                mlx4_0 on n4 has run out of doorbell pages (UARs). The largest holder that was seen is Slurm job 1. Calls have failed for victim in init.scope.
                 Fix: Send no more jobs to the node. Stop the largest holder, or run it with fewer processes on each node. "verbscope status" on the node shows the processes and the setting to change.
                 Alerts: VerbscopeCallsFailed
               dashboard: /d/verbscope-fleet

@@ -128,8 +128,8 @@ tests:
           - exp_labels: {severity: warning, instance: n1, device: mlx5_0, resource: registered_bytes, scope: process, unit: cache@1 a.service, comm: cached}
             exp_annotations:
               summary: A workload seems to be leaking RDMA resources.
-              description: On n1, cache@1 a.service has been taking about 60MiB more registered memory on mlx5_0 every hour, for well over an hour. If that goes on, it will reach a limit and fail. Run "verbscope status" on the node to find the process. Restarting it frees what it holds.
-              owner: cache@1 a.service
+              description: On n1, cached in cache@1 a.service has been taking about 60MiB more registered memory on mlx5_0 every hour, for well over an hour. If that goes on, it will reach a limit and fail. Run "verbscope status" on the node to find the process. Restarting it frees what it holds.
+              owner: cached in cache@1 a.service
               dashboard: /d/verbscope-workload?var-kind=unit&var-workload=cache%401+a.service
               runbook: alerts.md#verbscopeownerleak
       - {eval_time: 8h, alertname: VerbscopeOwnerLeak}
