@@ -31,11 +31,17 @@ std::string describe(const JobSelector& like) {
 
 // `file` is empty for the host itself.
 Unexpected none_found(const JobSelector& like, const std::string& file, bool may_be_hidden = false) {
+  const std::string_view elsewhere =
+      !file.empty()        ? ""
+      : !like.jobs.empty() ? " `fit` looks at this node alone, so run it on one of the job's compute nodes."
+      : !like.pods.empty() ? " `fit` looks at this node alone, so run it on the pod's node."
+                           : "";
   return fail(
       may_be_hidden ? ErrorKind::Denied : ErrorKind::Absent,
-      fmt::format("{}{} is seen to use an RDMA device{}. `verbscope status{} --json` lists those that do.",
+      fmt::format("{}{} is seen to use an RDMA device{}. `verbscope status{} --json` lists those that do.{}",
                   may_be_hidden ? "cannot tell, for want of a privilege: " : "", describe(like),
-                  file.empty() ? "" : " in " + file, file.empty() ? "" : " --replay " + shell_word(file)));
+                  file.empty() ? "" : " in " + file, file.empty() ? "" : " --replay " + shell_word(file),
+                  elsewhere));
 }
 
 // With no flag to go by, a snapshot that has one job or pod means that one, whatever services run beside it.

@@ -201,3 +201,10 @@ def test_bad_usage(fit, arguments, complaint):
     done = fit(f"--replay busy --processes 2 {arguments}")
     assert (done.returncode, done.stdout) == (2, "")
     assert complaint in words(done)
+
+
+@pytest.mark.parametrize(("workload", "place"), [("33", "compute nodes"), ("ml/absent", "pod's node")])
+def test_a_node_that_lacks_the_workload_says_where_to_ask(node, workload, place):
+    done = node.run(f"fit {workload} --processes 2")
+    assert done.returncode == 2
+    assert place in words(done)
