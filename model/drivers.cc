@@ -23,7 +23,7 @@ const std::vector<DriverProfile>& driver_profiles() {
        .uar_bar = 2,
        .least_kernel_uars = 2,  // One each for mlx4_core and mlx4_ib.
        .registration_table_advice =
-           "Have the largest holder register less, or use huge pages, each of which takes one entry. If the "
+           "Have its jobs register less, or use huge pages, each of which takes one entry. If the "
            "load is needed, raise `log_mtts_per_seg` of mlx4_core (in vendor stacks, `log_num_mtt`) and "
            "reload the driver."},
 

@@ -2,6 +2,8 @@
 
 #include <fmt/chrono.h>
 
+#include <cctype>
+
 #include "agent/render/terminal.h"
 #include "analysis/wording.h"
 #include "base/hostlist.h"
@@ -119,6 +121,15 @@ std::string echoes_text(const Fault& fault) {
   if (!further.empty()) parts.push_back(lost(further) + " to ranks that had failed or ended in turn");
   return fmt::format("Within {:.0f} s, {}.", std::max(std::ceil(last - fault.time), 1.0),
                      fmt::join(parts, ", and "));
+}
+
+// The line for the administrator is passed on alone, so it has to say where.
+Fix with_nodes_in_request(Fix fix, const NodeSet& nodes) {
+  if (!fix.for_user || fix.for_user->request.empty()) return fix;
+  std::string& request = fix.for_user->request;
+  request.front() = static_cast<char>(std::tolower(static_cast<unsigned char>(request.front())));
+  request = fmt::format("On {}, {}", hosts_text(nodes), request);
+  return fix;
 }
 
 void write_faults(Terminal& out, const WholeJob& job) {
@@ -280,7 +291,7 @@ std::string fault_text(const Fault& fault, const WholeJob& job) {
 }
 
 Fix fault_fix(const Fault& fault) {
-  if (fault.event != nullptr) return fault.event->fix;
+  if (fault.event != nullptr) return with_nodes_in_request(fault.event->fix, fault.nodes);
   if (fault.kind == FaultKind::Fabric) {
     return privileged(
         {"Have the switches between these nodes checked, for their MTU and their counters of errors and "
@@ -294,7 +305,7 @@ Fix fault_fix(const Fault& fault) {
     return {fmt::format("Have {} checked. If the node is up, ask again once its agent runs.",
                         hosts_text(silent))};
   }
-  if (fault.ends == nullptr) return fault.failure->fix;
+  if (fault.ends == nullptr) return with_nodes_in_request(fault.failure->fix, fault.nodes);
   const ProcessEnd& how = fault.ends->how;
   if (how.was_oom_killed)
     return {"Give the job more memory, as with Slurm's --mem or the pod's limit, or use less."};

@@ -30,8 +30,8 @@ std::string address_in_use_text(const Event& event) {
 }
 
 Fix address_in_use_fix(const Event& /*event*/) {
-  return {"Use another port, or end the process that has this one. For its pid, run",
-          "rdma resource show cm_id", " on the node."};
+  return {"Use another port, or end the process that has this one. For its pid, run this on the node:",
+          "rdma resource show cm_id", "."};
 }
 
 }  // namespace

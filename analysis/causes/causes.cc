@@ -232,7 +232,10 @@ Fix failure_fix(const Event& event) {
       {.request = "Upgrade this verbscope; a later release recorded that cause."});
 }
 
-Fix limit_fix(const LimitUse& use, const Measurement& now, const Owner& owner, Launcher launcher) {
+namespace {
+
+Event near_limit(const LimitUse& use, const Measurement& now, const Owner& owner = {},
+                 Launcher launcher = Launcher::Shell) {
   Event near{.count = 0,
              .owner = owner,
              .launcher = launcher,
@@ -249,7 +252,61 @@ Fix limit_fix(const LimitUse& use, const Measurement& now, const Owner& owner, L
     near.limit_is_configured = device->resources[*use.resource].basis == Basis::Configured;
     near.holders = holders_of(use.device, use.resource, now);
   }
+  return near;
+}
+
+// Null unless the cause is a limit that the users of a device share, and that device is still there.
+const DeviceReport* shared_device_of(const Event& event, const Measurement& now) {
+  const CauseRule* rule = rule_of(event);
+  if (rule == nullptr || rule->lasting_fix == nullptr) return nullptr;
+  return find_by(now.devices, &DeviceReport::name, event.device);
+}
+
+Fix lasting_fix_after(std::string_view news, const Event& event) {
+  Fix fix = rule_of(event)->lasting_fix(event);
+  fix.text = fmt::format("{} {}", news, fix.text);
+  if (fix.for_user) fix.for_user->own = fmt::format("{} {}", news, fix.for_user->own);
+  return fix;
+}
+
+// A device may refuse below its known limit, so the use must also be well below that of the event.
+bool has_room_since(const Event& event, const DeviceReport& device, double near) {
+  if (event.limit_is_in_bytes) {
+    const Count most = event.used ? event.used : event.limit;
+    return device.is_idle() ||
+           (most && device.registered_bytes && !reaches(device.registered_bytes, most, near));
+  }
+  const auto resource = exhausted_resource(event);
+  if (!resource) return device.is_idle();
+  const Figure& figure = device.resources[*resource];
+  if (figure.is_refusing_kernel || reaches(figure.used, figure.limit, near)) return false;
+  return device.is_idle() ||
+         (figure.headroom >=
+              (*resource == Resource::Uar ? std::max<uint64_t>(device.uars_per_context, 1) : 1) &&
+          !figure.is_refusing && (event.count == 0 || !reaches(figure.used, event.used, near)));
+}
+
+}  // namespace
+
+Fix limit_fix(const LimitUse& use, const Measurement& now, const Owner& owner, Launcher launcher) {
+  const Event near = near_limit(use, now, owner, launcher);
+  const DeviceReport* device = shared_device_of(near, now);
+  const auto can_let_go = [](const OwnerUse& it) {
+    return it.owner.scope != Scope::Kernel || !it.owner.comm.empty();
+  };
+  if (device != nullptr && device->is_idle() && std::ranges::none_of(near.holders, can_let_go))
+    return lasting_fix_after("The device is idle, so there is nothing to free.", near);
   return failure_fix(near);
 }
+
+Fix present_fix(Event event, const Report& now) {
+  const DeviceReport* device = shared_device_of(event, now);
+  if (device == nullptr) return failure_fix(event);
+  if (has_room_since(event, *device, now.near)) return lasting_fix_after("The device has room now.", event);
+  event.count = 0;  // It is known to be full still, as a limit that is near is.
+  return failure_fix(event);
+}
+
+Fix present_fix(const LimitUse& use, const Report& now) { return present_fix(near_limit(use, now), now); }
 
 }  // namespace verbscope

@@ -31,4 +31,8 @@ Fix failure_fix(const Event& event);
 Fix limit_fix(const LimitUse& use, const Measurement& now, const Owner& owner = {},
               Launcher launcher = Launcher::Shell);
 
+// For a failure or a peak of a while ago. If its device has room again, the fix says so and frees nothing.
+Fix present_fix(Event event, const Report& now);
+Fix present_fix(const LimitUse& use, const Report& now);
+
 }  // namespace verbscope

@@ -129,7 +129,7 @@ std::optional<Fix> fitting_gid_fix(const Event& event) {
       fmt::format("On this node, use GID index {} ({}). For NCCL, UCX and libfabric, set", *index->number,
                   event.fact_text(kFittingAddressFact)),
       fmt::format("export NCCL_IB_GID_INDEX={0} UCX_IB_GID_INDEX={0} FI_VERBS_GID_IDX={0}", *index->number),
-      fmt::format(", and give perftest `-x {}`. The index can differ from node to node, and between pods.",
+      fmt::format(". Give perftest `-x {}`. The index can differ from node to node, and between pods.",
                   *index->number)};
 }
 

@@ -122,18 +122,30 @@ Fix device_fix(const Event& event) {
     return privileged(*fix, for_user);
   if (auto fix = resource ? driver.maximum_fix(identity, *resource) : std::nullopt)
     return privileged(*fix, for_user);
-  return privileged(
-      {fmt::format("This maximum is set by the adapter's firmware or driver. Have the largest holder {}.",
-                   resource == Resource::Qp
-                       ? "use fewer ranks on it, or a transport with fewer QPs (UD, XRC or DC)"
-                       : "free what it does not need, or spread the work over more devices")},
-      for_user);
+  return privileged({fmt::format("This maximum is set by the adapter's firmware or driver. Have its jobs {}.",
+                                 resource == Resource::Qp
+                                     ? "use fewer ranks on it, or a transport with fewer QPs (UD, XRC or DC)"
+                                     : "hold fewer at a time, or spread the work over more devices")},
+                    for_user);
+}
+
+Fix lasting_device_fix(const Event& event) {
+  if (event.limit_is_configured) return lasting_configured_limit_fix();
+  Fix fix = device_fix(event);
+  if (fix.for_user)
+    fix.for_user->request =
+        fmt::format("For larger jobs, see if {}'s maximum can be raised.", shell_word(event.device));
+  return fix;
 }
 
 }  // namespace
 
 CauseRule device_rule() {
-  return {.name = "device", .test = test_device, .text = device_text, .fix = device_fix};
+  return {.name = "device",
+          .test = test_device,
+          .text = device_text,
+          .fix = device_fix,
+          .lasting_fix = lasting_device_fix};
 }
 
 }  // namespace verbscope

@@ -16,10 +16,11 @@ std::string device_removed_text(const Event& event) {
 }
 
 Fix device_removed_fix(const Event& /*event*/) {
-  return privileged({"Start the job again once `ibv_devices` lists the device. For why it was removed, read",
-                     "dmesg", " on the node. Drain a node before its driver is reloaded."},
-                    {.own = "Start the job again once `ibv_devices` lists the device.",
-                     .request = "Find in the node's kernel log why its adapter was removed."});
+  return privileged(
+      {"Start the job again once `ibv_devices` lists the device. The node's log says why it was removed:",
+       "dmesg", ". Drain a node before its driver is reloaded."},
+      {.own = "Start the job again once `ibv_devices` lists the device.",
+       .request = "Find in the node's kernel log why its adapter was removed."});
 }
 
 }  // namespace

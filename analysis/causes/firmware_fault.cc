@@ -36,14 +36,16 @@ std::string firmware_fault_text(const Event& event) {
 
 Fix firmware_fault_fix(const Event& event) {
   if (event.fact_text(kFirmwareFact) == "late")
-    return privileged({"Start the job again. If this comes back, keep the output of", "dmesg",
-                       " for the adapter's vendor."},
-                      {.own = "Start the job again.",
-                       .request = "The adapter's firmware was slow to answer; check the kernel log."});
-  return privileged({"Run the job on another node. Drain this one, keep the output of", "dmesg",
-                     " for the adapter's vendor, and reset the adapter or reboot."},
-                    {.own = "Run the job on another node.",
-                     .request = "Drain the node and reset its adapter, whose firmware has stopped."});
+    return privileged(
+        {"Start the job again. If this comes back, keep the kernel's log for the adapter's vendor:", "dmesg",
+         "."},
+        {.own = "Start the job again.",
+         .request = "The adapter's firmware was slow to answer; check the kernel log."});
+  return privileged(
+      {"Run the job on another node. Drain this one, and keep the kernel's log for the adapter's vendor:",
+       "dmesg", ". Then reset the adapter or reboot."},
+      {.own = "Run the job on another node.",
+       .request = "Drain the node and reset its adapter, whose firmware has stopped."});
 }
 
 }  // namespace

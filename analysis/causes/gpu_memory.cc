@@ -87,8 +87,9 @@ Fix gpu_memory_fix(const Event& event) {
   }
   if (suspect == "dmabuf") {
     return privileged(
-        {"A dma-buf needs Linux 5.12 and a driver that takes one, such as mlx5's or efa's. Otherwise run",
-         "modprobe nvidia_peermem", " as root, and have the job register by address (NCCL_DMABUF_ENABLE=0)."},
+        {"A dma-buf needs Linux 5.12 and a driver that takes one, such as mlx5's or efa's. Otherwise, as "
+         "root, run",
+         "modprobe nvidia_peermem", ". Then have the job register by address (NCCL_DMABUF_ENABLE=0)."},
         {.own = "Have the job register by address (NCCL_DMABUF_ENABLE=0).",
          .request = "Load the module nvidia_peermem on the node."});
   }
@@ -97,10 +98,10 @@ Fix gpu_memory_fix(const Event& event) {
       "driver.";
   if (event.fact_text(kModuleFact) == "loaded")
     return {fmt::format("For a GPU's memory, allocate it with cudaMalloc, or {}", kDmabuf)};
-  return privileged(
-      {"For a GPU's memory, run", "modprobe nvidia_peermem", fmt::format(" as root, or {}", kDmabuf)},
-      {.own = fmt::format("For a GPU's memory, {}", kDmabuf),
-       .request = "Load the module nvidia_peermem on the node."});
+  return privileged({"For a GPU's memory, run this as root:", "modprobe nvidia_peermem",
+                     fmt::format(". Or else {}", kDmabuf)},
+                    {.own = fmt::format("For a GPU's memory, {}", kDmabuf),
+                     .request = "Load the module nvidia_peermem on the node."});
 }
 
 }  // namespace

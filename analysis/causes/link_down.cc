@@ -35,11 +35,11 @@ std::string link_down_text(const Event& /*event*/) {
 }
 
 Fix link_down_fix(const Event& /*event*/) {
-  return privileged(
-      {"Have this node's cable, transceiver and switch port checked. For the state of the port now, run",
-       "rdma link", " on the node. `dmesg` tells when the link went and came."},
-      {.own = "Start the job again, on another node if the link is still down.",
-       .request = "Check the node's cable, transceiver and switch port."});
+  return privileged({"Have this node's cable, transceiver and switch port checked. For the state of the port "
+                     "now, run this on the node:",
+                     "rdma link", ". `dmesg` tells when the link went and came."},
+                    {.own = "Start the job again, on another node if the link is still down.",
+                     .request = "Check the node's cable, transceiver and switch port."});
 }
 
 }  // namespace

@@ -26,9 +26,9 @@ Fix map_count_fix(const Event& event) {
       {is_container(event.launcher.value_or(Launcher::Shell))
            ? "No container can set this. On the host, as root, run"
            : "As root, run",
-       fmt::format("sysctl -w vm.max_map_count={}", raised_limit(event)), ", and keep it in /etc/sysctl.d."},
+       fmt::format("sysctl -w vm.max_map_count={}", raised_limit(event)), ". Keep it in /etc/sysctl.d."},
       {.own = "Have each process make fewer QPs, CQs and other mappings.",
-       .request = fmt::format("Raise vm.max_map_count on the node to {}.", raised_limit(event))});
+       .request = fmt::format("Raise the node's vm.max_map_count to {}.", raised_limit(event))});
 }
 
 }  // namespace

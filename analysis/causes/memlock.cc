@@ -29,45 +29,57 @@ std::string memlock_text(const Event& event) {
                              : "");
 }
 
-// A process may raise its soft limit up to its hard one. Slurm, for one, gives a job the soft limit of the
-// shell that submitted it, under the hard limit of slurmd.
-std::optional<Fix> soft_limit_fix(const Event& event, Launcher launcher) {
-  const Fact* hard = event.fact(kHardLimit);
-  const bool runs_no_script = launcher == Launcher::Systemd || launcher == Launcher::UserSystemd;
-  if (hard == nullptr || runs_no_script) return std::nullopt;
-  const uint64_t needed =
-      std::max(raised_limit(event), event.used.value_or(0) + event.requested_bytes.value_or(0));
-  if (hard->number && hard->number < needed) return std::nullopt;
-  const std::string_view place = launcher == Launcher::Shell ? "before the program"
-                                 : is_container(launcher) ? "in the container's command, before the program"
-                                                          : "in the job's script, before the program";
-  return Fix{fmt::format("The hard limit is {}, so no administrator is needed. Run",
-                         hard->number ? bytes_text(*hard->number) : "unlimited"),
-             "ulimit -l " + (hard->number ? std::to_string(*hard->number / 1024) : "unlimited"),
-             fmt::format(" {}.{}", place,
-                         launcher == Launcher::Slurm
-                             ? " Slurm hands on the limit of the shell that submits a job, unless slurm.conf "
-                               "has `PropagateResourceLimitsExcept=MEMLOCK`."
-                             : "")};
+UlimitSetting no_limit() {
+  return {.command = "ulimit -l unlimited",
+          .limits_conf = "* - memlock unlimited",
+          .systemd = "LimitMEMLOCK=infinity",
+          .grid_engine = "MEMORYLOCKED=infinity",
+          .use_less = "register less memory"};
 }
 
-Fix memlock_fix(const Event& event) {
-  const Launcher launcher = event.launcher.value_or(Launcher::Shell);
-  if (auto fix = soft_limit_fix(event, launcher)) return *fix;
+std::string command_for(Count bytes) {
+  return "ulimit -l " + (bytes ? std::to_string(*bytes / 1024) : "unlimited");
+}
+
+// A process may raise its soft limit up to its hard one. Slurm, for one, gives a job the soft limit of the
+// shell that submitted it, under the hard limit of slurmd.
+Fix soft_limit_fix(Count hard, Launcher launcher) {
+  return {fmt::format("The hard limit is {}, so no administrator is needed. Run this {}:",
+                      hard ? bytes_text(*hard) : "unlimited", place_for_ulimit(launcher)),
+          command_for(hard),
+          launcher == Launcher::Slurm ? ". Slurm hands on the limit of the shell that submits a job, unless "
+                                        "slurm.conf has `PropagateResourceLimitsExcept=MEMLOCK`."
+                                      : "."};
+}
+
+// For a hard limit that is known to be too low, past which no `ulimit` of the user's gets.
+UserFix fix_under_hard_limit(const Event& event, uint64_t hard, Launcher launcher) {
+  std::string own =
+      fmt::format("Register less memory. The hard limit is {}, and only an administrator can raise it.",
+                  bytes_text(hard));
+  if (event.limit < hard)
+    own += fmt::format(" To get that much, run `{}` {}.", command_for(hard), place_for_ulimit(launcher));
+  if (launcher == Launcher::Kubernetes)
+    own += " A container that runs as root is exempt with `IPC_LOCK` in `securityContext.capabilities.add`.";
+  return {.own = own, .request = hard_limit_request(no_limit(), launcher)};
+}
+
+// Whatever the hard limit is.
+Fix launchers_fix(const Event& event, Launcher launcher) {
+  const Fix usual = ulimit_fix(no_limit(), launcher, event.owner.unit);
   switch (launcher) {
     case Launcher::Slurm:
-      return privileged(
-          {"Set `LimitMEMLOCK=infinity` in slurmd's unit and `PropagateResourceLimitsExcept=MEMLOCK` in "
-           "slurm.conf; `ulimit -l` in a job should then say unlimited."},
-          {.own = "Run `ulimit -l unlimited` before `sbatch` and in the job's script. If that is not "
-                  "permitted, register less memory.",
-           .request = "Lift the limit on locked memory (ulimit -l) for Slurm's jobs."});
+      return {
+          .text =
+              "Set `LimitMEMLOCK=infinity` in slurmd's unit and `PropagateResourceLimitsExcept=MEMLOCK` in "
+              "slurm.conf; `ulimit -l` in a job should then say unlimited.",
+          .for_user = usual.for_user};
     case Launcher::Podman:
       return privileged(
           {"Start the container with `podman run --ulimit memlock=-1:-1`. Without root, the user's own limit "
            "must be raised first, in /etc/security/limits.conf."},
           {.own = "Start the container with `podman run --ulimit memlock=-1:-1`.",
-           .request = "If that is refused, lift this user's limit on locked memory."});
+           .request = "If refused, add `* - memlock unlimited` to limits.conf."});
     case Launcher::Nerdctl:
     case Launcher::Docker:
       return {
@@ -79,14 +91,27 @@ Fix memlock_fix(const Event& event) {
           {"Add `IPC_LOCK` to `securityContext.capabilities.add` (it works only for root), or set "
            "`LimitMEMLOCK=infinity` in the container runtime's unit, which lifts `ulimit -l`."},
           {.own = "If the container runs as root, add `IPC_LOCK` to `securityContext.capabilities.add`.",
-           .request = "Lift the container runtime's limit on locked memory (ulimit -l)."});
+           .request = hard_limit_request(no_limit(), launcher)});
     default:
-      return ulimit_fix({.command = "ulimit -l unlimited",
-                         .limits_conf = "* - memlock unlimited",
-                         .systemd = "LimitMEMLOCK=infinity",
-                         .grid_engine = "MEMORYLOCKED=infinity"},
-                        launcher, event.owner.unit);
+      return usual;
   }
+}
+
+Fix memlock_fix(const Event& event) {
+  const Launcher launcher = event.launcher.value_or(Launcher::Shell);
+  const Fact* hard = event.fact(kHardLimit);
+  Fix fix = launchers_fix(event, launcher);
+  if (hard == nullptr || is_service(launcher)) return fix;
+  const uint64_t needed =
+      std::max(raised_limit(event), event.used.value_or(0) + event.requested_bytes.value_or(0));
+  if (!hard->number || hard->number >= needed) return soft_limit_fix(hard->number, launcher);
+  // Whoever starts a container outside Kubernetes sets its hard limit.
+  if (is_container(launcher) && launcher != Launcher::Kubernetes) return fix;
+  if (launcher == Launcher::Shell) {
+    fix = {fmt::format("The hard limit is {}. Add `{}` to /etc/security/limits.conf, and log in again.",
+                       bytes_text(*hard->number), no_limit().limits_conf)};
+  }
+  return privileged(fix, fix_under_hard_limit(event, *hard->number, launcher));
 }
 
 }  // namespace

@@ -96,8 +96,8 @@ Fix no_device_fix(const Event& event) {
     return {
         "Install the providers that match the image's libibverbs (ibverbs-providers on Debian and Ubuntu, "
         "libibverbs on EL), and check NCCL_IB_HCA, UCX_NET_DEVICES and the like. Where the job runs, "
-        "/dev/infiniband must be there, and",
-        "ibv_devices", " must list the adapter."};
+        "/dev/infiniband must be there, and this must list the adapter:",
+        "ibv_devices", "."};
   }
   return {
       "Give the job the addresses of the RDMA network at both ends: those of the RoCE interfaces, or on "

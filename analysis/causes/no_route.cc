@@ -26,8 +26,8 @@ Fix no_route_fix(const Event& event) {
   return fitting_gid_fix(event).value_or(privileged(
       {"If each adapter is on a subnet of its own, have the job pair the devices of one subnet "
        "(NCCL_IB_HCA and NCCL_CROSS_NIC=0, or UCX_NET_DEVICES). Otherwise add a route to the peer's "
-       "subnet. For the routes, run",
-       "ip route show table all", " where that interface is."},
+       "subnet. For the routes, run this where that interface is:",
+       "ip route show table all", "."},
       {.own = "Have the job pair the devices of one subnet (NCCL_IB_HCA and NCCL_CROSS_NIC=0, or "
               "UCX_NET_DEVICES).",
        .request = "If the two subnets are meant to talk, add a route between them."}));

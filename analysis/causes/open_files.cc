@@ -28,7 +28,8 @@ Fix open_files_fix(const Event& event) {
                      .limits_conf = fmt::format("* - nofile {}", files),
                      .systemd = fmt::format("LimitNOFILE={}", files),
                      .grid_engine = fmt::format("DESCRIPTORS={}", files),
-                     .container = fmt::format("nofile={0}:{0}", files)},
+                     .container = fmt::format("nofile={0}:{0}", files),
+                     .use_less = "have the program keep fewer files open"},
                     event.launcher.value_or(Launcher::Shell), event.owner.unit);
 }
 

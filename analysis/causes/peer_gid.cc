@@ -37,9 +37,9 @@ Fix peer_gid_fix(const Event& event) {
   return {
       fmt::format(
           "{} the index of a RoCE v2 GID that is not link-local, with NCCL_IB_GID_INDEX, UCX_IB_GID_INDEX, "
-          "FI_VERBS_GID_IDX or perftest's `-x`. For a node's GIDs, run",
+          "FI_VERBS_GID_IDX or perftest's `-x`. For a node's GIDs, run this there:",
           has_gid ? "On the peer's node, give the job" : "At both ends, give the job"),
-      "ibv_devinfo -v", " there."};
+      "ibv_devinfo -v", "."};
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ Fix raise_rdma_max(const Event& event) {
           fmt::format("echo {} > {}",
                       shell_quoted(fmt::format("{} {}={}", event.device, key, raised_limit(event))),
                       shell_quoted("/sys/fs/cgroup" + event.cgroup + "/rdma.max")),
-          " (on cgroup v1, under /sys/fs/cgroup/rdma)."};
+          ". On cgroup v1, the file is under /sys/fs/cgroup/rdma."};
 }
 
 Fix rdma_cgroup_fix(const Event& event) {

@@ -34,8 +34,10 @@ std::string rejected_text(const Event& event) {
 Fix rejected_fix(const Event& event) {
   if (!has_no_listener(event))
     return {"Look in the log of the program at " + peer_text(event) + " for its reason."};
-  return {"Start the server first, and check the address and the port. For what listens, run",
-          "rdma resource show cm_id", " on the peer's node."};
+  return {
+      "Start the server first, and check the address and the port. For what listens, run this on the peer's "
+      "node:",
+      "rdma resource show cm_id", "."};
 }
 
 }  // namespace

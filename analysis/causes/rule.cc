@@ -58,4 +58,11 @@ Fix configured_limit_fix() {
        .request = "See who fills the device, or raise `limits` in verbscope's config."});
 }
 
+Fix lasting_configured_limit_fix() {
+  Fix fix = configured_limit_fix();
+  if (fix.for_user)
+    fix.for_user->request = "If the device allows more, raise `limits` in verbscope's config.";
+  return fix;
+}
+
 }  // namespace verbscope

@@ -57,6 +57,9 @@ struct CauseRule {
 
   // For a limit it is also asked while the limit is only near, with an event whose `count` is 0.
   Fix (*fix)(const Event&);
+
+  // For a limit that a device's users share: what keeps it from running out, with no advice to free anything.
+  Fix (*lasting_fix)(const Event&) = nullptr;
 };
 
 // A value to raise the event's limit to: twice the limit, or all that is used if that is more.
@@ -76,5 +79,6 @@ std::string run_out_text(const Event& event, std::string_view what);
 std::string holders_text(const Event& event);
 
 Fix configured_limit_fix();
+Fix lasting_configured_limit_fix();
 
 }  // namespace verbscope

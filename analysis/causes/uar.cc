@@ -81,8 +81,8 @@ bool has_many_uars_per_context(const OwnerUse& holder) {
   return holder.contexts > 0U && holder.used > *holder.contexts * kMoreThanQpsTake;
 }
 
-Fix uar_fix(const Event& event) {
-  if (event.limit_is_configured) return configured_limit_fix();
+// `first_step` has a place for the way in which a program takes fewer UARs.
+Fix fix_that_begins(const Event& event, std::string_view first_step, std::string request) {
   const bool is_of_threads = !event.holders.empty() && has_many_uars_per_context(event.holders.front());
   const Identity identity = event.identity.value_or(Identity());
   const uint64_t factor = event.limit > 0U ? divide_up(raised_limit(event), *event.limit) : 2;
@@ -92,17 +92,38 @@ Fix uar_fix(const Event& event) {
                           : "Open fewer contexts on this device."};
   fix->for_user = {
       .own = "Use fewer ranks or threads on this node, open the device less often, or run on another node.",
-      .request = fmt::format("Free doorbell pages (UARs) on {}, or give it more.", shell_word(event.device))};
+      .request = std::move(request)};
   fix->text =
-      fmt::format("First free UARs: end the largest holder, have it {}, or move work to another device. {}",
+      fmt::format(fmt::runtime(first_step),
                   is_of_threads ? "use fewer threads or thread domains (ibv_alloc_td, or UARs of DEVX)"
-                                : "open the device less often",
-                  fix->text);
+                                : "open the device less often") +
+      ", or move work to another device. " + fix->text;
   return *fix;
+}
+
+// A failure may be read long after its holders have gone.
+Fix uar_fix(const Event& event) {
+  if (event.limit_is_configured) return configured_limit_fix();
+  const std::string device = shell_word(event.device);
+  if (event.count > 0) {
+    return fix_that_begins(event, "If the device is still full, end the largest holder, have it {}",
+                           fmt::format("If {} is still full, free its UARs or give it more.", device));
+  }
+  return fix_that_begins(event, "First free UARs: end the largest holder, have it {}",
+                         fmt::format("Free doorbell pages (UARs) on {}, or give it more.", device));
+}
+
+Fix lasting_uar_fix(const Event& event) {
+  if (event.limit_is_configured) return lasting_configured_limit_fix();
+  return fix_that_begins(
+      event, "To stay within its UARs, run fewer processes, have each {}",
+      fmt::format("For larger jobs, give {} more doorbell pages (UARs).", shell_word(event.device)));
 }
 
 }  // namespace
 
-CauseRule uar_rule() { return {.name = "uar", .test = test_uar, .text = uar_text, .fix = uar_fix}; }
+CauseRule uar_rule() {
+  return {.name = "uar", .test = test_uar, .text = uar_text, .fix = uar_fix, .lasting_fix = lasting_uar_fix};
+}
 
 }  // namespace verbscope

@@ -21,7 +21,7 @@ std::optional<Fix> larger_bar_fix(const Identity& identity, Count bar_bytes, con
       fmt::format(
           "{}. {}The host must have the MMIO space for it, which with SR-IOV is that of all functions "
           "together. In the package mstflint, the command is `mstconfig`.",
-          is_vf ? ", on the host, with the address of this VF's physical function" : "",
+          is_vf ? ". Run it on the host, with the address of this VF's physical function" : "",
           wanted > setting.most ? "That is the largest size known to work, and may still be too small. "
                                 : "")};
 }

@@ -125,8 +125,8 @@ Fix device_event_fix(const DeviceEvent& event) {
           "index may now name another address."};
     case DeviceChange::Removed:
       if (event.has_left_bus && !event.until)
-        return privileged({"Drain the node, and read", "dmesg",
-                           " for PCIe errors. Power-cycle it, and reseat or replace the adapter."},
+        return privileged({"Drain the node, and look for PCIe errors:", "dmesg",
+                           ". Power-cycle it, and reseat or replace the adapter."},
                           {.own = "Run the job on another node.",
                            .request = "Drain the node; its adapter has left the PCI bus."});
       return privileged(
@@ -136,8 +136,8 @@ Fix device_event_fix(const DeviceEvent& event) {
            .request = "Find in the node's kernel log why its adapter was removed."});
     case DeviceChange::FirmwareFault:
       if (event.is_lasting_fault())
-        return privileged({"Drain the node, and keep the output of", "dmesg",
-                           " for the vendor. Then reload the driver, or else power-cycle the node."},
+        return privileged({"Drain the node, and keep the kernel's log for the vendor:", "dmesg",
+                           ". Then reload the driver, or else power-cycle the node."},
                           {.own = "Run the job on another node.",
                            .request = "Drain the node and reset its adapter, whose firmware has stopped."});
       return privileged(

@@ -79,7 +79,7 @@ void add_refusals_to_others(Findings& findings, const Selection& selection, cons
          .device = device.name,
          .text = fmt::format("{} has lately refused {} below its known limit.", device.name,
                              explained_plural_of(resource)),
-         .fix = {"Run", "verbscope why", " without a filter, for the calls that failed and their fixes."},
+         .fix = {"For the calls that failed and their fixes, ask without a filter:", "verbscope why", "."},
          .brief = with_remark(device.name, plural_of(resource))});
   }
 }
@@ -96,7 +96,7 @@ void add_recent_peaks(Findings& findings, const Report& report, const DeviceRepo
          .text = fmt::format("A short while ago, {} had {} in use. `verbscope status --replay` shows who "
                              "held them.",
                              device.name, share_of_device_text(use)),
-         .fix = limit_fix(use, report),
+         .fix = present_fix(use, report),
          .brief = fmt::format("{} ({})", device.name, count_text(use.quota->used, *use.resource))});
   }
 }
@@ -143,7 +143,7 @@ void add_small_bar(Findings& findings, const Report& report, const DeviceReport&
   if (device.bar_bytes >= kUsualBarBytes) return;  // With 64 KiB pages that gives 508, on every such node.
   const bool is_felt =
       reaches(recent_peak_of(device, Resource::Uar, report.recent.events), uars.limit, kFeltRatio);
-  Fix fix = limit_fix({LimitKind::Uar, device.name, Resource::Uar, "", {}}, report);
+  Fix fix = present_fix(LimitUse{LimitKind::Uar, device.name, Resource::Uar, "", {}}, report);
   if (!is_felt && fix.command.empty()) return;
   if (!is_felt) {
     fix.text = "None is needed for now. For jobs with more processes, enlarge the BAR and reboot:";

@@ -22,7 +22,7 @@ void add_failures(Findings& findings, const Selection& selection) {
          .limit = failure.limit_kind(),
          .text = fmt::format("{}, {}. {}", what_failed_in(failure, processes + failure.owner.describe()), ago,
                              why_it_failed(failure)),
-         .fix = failure_fix(failure),
+         .fix = present_fix(failure, selection.report),
          .brief = with_remark(failure.owner.describe(),
                               failure.device.empty() ? ago : failure.device + ", " + ago),
          .variety = fmt::format("{} {} {} {} {}", failure.call, failure.resource, failure.error,

@@ -25,9 +25,9 @@ Fix debug_switch_fix(const DebugSwitch& debug_switch) {
   if (!is_kernel_identifier(module) || !is_kernel_identifier(parameter))
     return {"Turn it off, and take it out of /etc/modprobe.d."};
   if (debug_switch.is_dynamic_debug())
-    return {"Run", fmt::format("echo 'module {} -p' > /proc/dynamic_debug/control", module), "."};
-  return {"Run", fmt::format("echo 0 > /sys/module/{}/parameters/{}", module, parameter),
-          ", and take it out of /etc/modprobe.d."};
+    return {"Turn it off:", fmt::format("echo 'module {} -p' > /proc/dynamic_debug/control", module), "."};
+  return {"Turn it off:", fmt::format("echo 0 > /sys/module/{}/parameters/{}", module, parameter),
+          ". Then take it out of /etc/modprobe.d."};
 }
 
 // Where the agent only holds back, there is nothing to ask for.
@@ -66,8 +66,8 @@ void add_logging(Findings& findings, const Report& report) {
     findings.push_back({.id = FindingId::LogFlood,
                         .text = fmt::format("The module {} floods the kernel log with {:.0f} lines a second.",
                                             rate.module, rate.lines_per_second),
-                        .fix = privileged({"Read", "dmesg | tail",
-                                           " for the cause, and turn off any debug switch of that module."},
+                        .fix = privileged({"Look for the cause:", "dmesg | tail",
+                                           ". Turn off any debug switch of that module."},
                                           {.request = "Find why that module floods the kernel log."}),
                         .brief = rate.module});
   }

@@ -46,6 +46,15 @@ def test_the_first_fault_leads_and_its_echoes_follow(node):
     assert ask_json(node.folder, "why", "--job=4200", "--since=10s", "--nodes", nodes)[1]["failures"] == []
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/failures.md"])
+def test_the_manuals_fix_is_that_for_a_low_hard_limit(node, page):
+    limits = {"limit": 64 << 20, "facts": [{"name": "hard_limit", "number": 64 << 20}]}
+    nodes = start_agent(node, "node2", 1, [failed(MEMLOCK | limits, 60, slurm_job_id="1")])
+    text = ask(node.folder, "job", "1", "-N", nodes, "--hide-others").stdout
+    fix = re.search(r"^  Fix:.*?^  Admin:.*?\n", text, flags=re.S | re.M)[0]
+    assert fix in (Path(__file__).parents[2] / page).read_text()
+
+
 def test_a_user_gets_their_part_of_a_fix_from_another_node(node):
     nodes = start_agent(node, "node1", 1, [failed(MEMLOCK, 60, slurm_job_id="1")])
     fault = ask_json(node.folder, "why", "1", "-N", nodes)[1]["first_fault"]
@@ -55,6 +64,7 @@ def test_a_user_gets_their_part_of_a_fix_from_another_node(node):
         return " ".join(ask(node.folder, "job", "1", "-N", nodes, "--hide-others", *flags).stdout.split())
 
     assert f"Fix: {fault['user_fix']} Admin: {fault['admin_request']}" in words()
+    assert fault["admin_request"].startswith(f"On {fault['nodes'][0]}, ")
     assert "slurm.conf" not in words()
     assert fault["fix"] in words("--full-fix")
 

@@ -106,9 +106,59 @@ TEST(Fixes, AnOrdinaryUserIsGivenNoStepThatTakesPrivilegesAndOneLineToPassOn) {
   }
 }
 
+TEST(Fixes, NoSentenceGoesOnAfterItsCommand) {
+  for (const Fix& fix : fixes_of_every_cause())
+    EXPECT_TRUE(fix.remark.empty() || fix.remark.starts_with('.')) << fix.sentence();
+}
+
+TEST(Fixes, UnderALowHardLimitAUserIsToldToRegisterLessAndTheAdministratorGetsTheSetting) {
+  const auto for_user = [](Launcher launcher, uint64_t hard) {
+    return failure_fix({.launcher = launcher,
+                        .cause = "memlock",
+                        .used = 56 * kMiB,
+                        .limit = 64 * kMiB,
+                        .facts = {{"hard_limit", hard}}})
+        .for_user.value();
+  };
+  for (const auto& [launcher, setting] : {std::pair(Launcher::Slurm, "`LimitMEMLOCK=infinity` in slurmd"),
+                                          std::pair(Launcher::Shell, "`* - memlock unlimited`"),
+                                          std::pair(Launcher::Kubernetes, "`LimitMEMLOCK=infinity`")}) {
+    const UserFix fix = for_user(launcher, 64 * kMiB);
+    EXPECT_THAT(fix.own, AllOf(StartsWith("Register less"), Not(HasSubstr("ulimit"))));
+    EXPECT_THAT(fix.request, HasSubstr(setting));
+  }
+  EXPECT_THAT(for_user(Launcher::Slurm, 100 * kMiB).own, HasSubstr("`ulimit -l 102400`"));
+  EXPECT_THAT(
+      failure_fix({.launcher = Launcher::Slurm, .cause = "open_files", .limit = 64}).for_user.value().request,
+      HasSubstr("`LimitNOFILE=128` in slurmd"));
+}
+
+TEST(Fixes, NothingIsToBeFreedOnADeviceThatHasRoomAgainOrIsIdle) {
+  const Event failure{.device = "mlx4_0",
+                      .cause = "uar",
+                      .used = 896,
+                      .limit = 896,
+                      .identity = Identity{.driver = "mlx4", .bar_bytes = {kMiB, kMiB, 8 * kMiB}}};
+  const auto report_with = [](int contexts) {
+    Scene scene;
+    scene.open(1, "mlx4_0", {}, contexts);
+    return scene.report();
+  };
+  const auto frees = testing::ContainsRegex("largest holder|[Ff]ree (UARs|doorbell|its)");
+  EXPECT_THAT(present_fix(failure, report_with(890)).text, frees);
+  const Fix with_room = present_fix(failure, report_with(4));
+  EXPECT_THAT(with_room.text, AllOf(HasSubstr("room now"), Not(frees)));
+  EXPECT_THAT(with_room.for_user.value().request, Not(frees));
+  const Fix on_idle =
+      limit_fix({LimitKind::Uar, "mlx4_0", Resource::Uar, "", Quota{1000, 896}}, report_with(0));
+  EXPECT_THAT(on_idle.text, Not(frees));
+  EXPECT_THAT(on_idle.command, HasSubstr("LOG_BAR_SIZE"));
+}
+
 TEST(Fixes, TheSuggestedBarIsNeverBelowTheDefaultNorAboveWhatIsKnownToWork) {
   const auto fix = [](uint64_t bar_mib, uint64_t factor) {
-    return failure_fix({.cause = "uar",
+    return failure_fix({.count = 0,
+                        .cause = "uar",
                         .used = 100 * factor,
                         .limit = 100,
                         .identity = Identity{.driver = "mlx5",
