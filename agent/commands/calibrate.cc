@@ -190,6 +190,7 @@ std::string calibration_text(const Calibration& calibration, Style style) {
   if (limits == Counts()) return std::move(out).text();
 
   out.heading("For the config file, on every node with this adapter and firmware");
+  out.line("# Replace the file's own `limits`, and run `verbscope --config.check`.");
   out.line("limits:");
   // A string of JSON is one of YAML too.
   out.line("  - device: " + nlohmann::json(calibration.device.name).dump());

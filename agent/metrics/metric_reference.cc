@@ -18,7 +18,7 @@ directly in the firmware, which UCX uses.
 - `resource` is one of {}.
 - `wall` names a limit. An owner's own limits are `cgroup_handles`, `cgroup_objects`, `memlock`, `open_files` and
   `map_count`. A failure may also have `uar`, `device` or `memory`.
-- `cause` is one of {}.
+- `cause` is [the cause of a failure](failures.md#causes), except in `verbscope_collector_problems`. There it is one of {}.
 - OWNER stands for the labels that name a job, pod, service or program. A series has those that apply of {}.
 - `scope` is `process`, `kernel`, `unknown`, or `other` for the small owners beyond `owners.max`, which are added up. For each
   device and resource, the owners add up to the device. A kernel module such as `nvme_rdma` has its name in `comm`.
