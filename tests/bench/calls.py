@@ -1,6 +1,5 @@
 """What the agent's BPF programs cost the calls of other processes."""
 
-import contextlib
 import json
 import statistics
 import subprocess
@@ -41,18 +40,11 @@ def shortest_times(runs: list[Times]) -> Times:
     return {name: min(run[name] for run in runs) for name in WORK}
 
 
-@contextlib.contextmanager
-def empty_hook(guest: Guest) -> Iterator[None]:
+def build_empty_hook(guest: Guest) -> str:
+    """Returns the command that attaches it."""
     source = Path(__file__).with_name("empty_hook.bpf.c")
-    subprocess.run(
-        ["clang", "-O2", "-g", "-target", "bpf", "-c", source, "-o", guest.work / "empty.o"], check=True
-    )
-    with guest.one_cpu():
-        guest.run("mount -t bpf bpf /sys/fs/bpf; bpftool prog load empty.o /sys/fs/bpf/empty autoattach")
-    assert "do_nothing" in guest.run("bpftool prog show") and guest.run("bpftool link show")
-    yield
-    with guest.one_cpu():
-        guest.run("rm /sys/fs/bpf/empty; umount /sys/fs/bpf; while bpftool link show | grep -q .; do :; done")
+    subprocess.run(["clang", "-O2", "-target", "bpf", "-c", source, "-o", guest.work / "empty.o"], check=True)
+    return f"exec {guest.compile(source.with_name('attach.c'), '-lbpf')} empty.o"
 
 
 def compared(work: str, ours: list[float], peer: str, theirs: list[float], goal: Goal | None) -> Row:
@@ -67,6 +59,7 @@ def compared(work: str, ours: list[float], peer: str, theirs: list[float], goal:
 def hooks(bench: Bench) -> Iterator[Row]:
     guest = bench.guest
     program = guest.compile(Path(__file__).with_name("calls.c"), "-libverbs")
+    attach_empty_hook = build_empty_hook(guest)
 
     def run_once() -> Times:
         found: Times = {}
@@ -91,8 +84,11 @@ def hooks(bench: Bench) -> Iterator[Row]:
             server.wait_for_hooks()
             runs_watched += take_turn()
             server.process.stop()
-            with empty_hook(guest):
-                runs_hooked += [time_an_ioctl() for _ in range(RUNS)]
+            with guest.one_cpu():
+                empty_hook = guest.start(attach_empty_hook, bpf=True)
+                empty_hook.lines(1)
+            runs_hooked += [time_an_ioctl() for _ in range(RUNS)]
+            empty_hook.stop()
         alone.append(shortest_times(runs_alone))
         watched.append(shortest_times(runs_watched))
         hooked.append(min(runs_hooked))
