@@ -67,9 +67,7 @@ Owner common_owner(const std::vector<const Process*>& processes, const OwnerName
 // The page and the findings need two processes of an owner: its first, and the one nearest to a limit.
 class TellingProcesses {
  public:
-  void consider(ProcessReport process, const std::vector<LimitUse>& own_limits) {
-    double ratio = 0;
-    for (const LimitUse& limit : own_limits) ratio = std::max(ratio, limit.ratio());
+  void consider(ProcessReport process, double ratio) {
     const auto [known, is_first] = by_owner_.try_emplace(process.owner, Tightest{ratio});
     if (!is_first && ratio <= known->second.ratio) return;
     if (known->second.place) kept_.erase(*known->second.place);
@@ -125,7 +123,7 @@ Measurement measure(const Snapshot& snapshot, const Policy& policy, KeptProcesse
     if (kept == KeptProcesses::All) {
       now.processes.push_back(std::move(process));
     } else {
-      telling.consider(std::move(process), limits);
+      telling.consider(std::move(process), highest_ratio(limits));
     }
   }
   std::move(telling).move_to(now.processes);

@@ -17,10 +17,11 @@ struct PastTotals {
 // --- Brief samples. While the hooks see no object come or go, who holds what need not be read again.
 //
 // Some changes pass no hook: a process's memory, open files, limits and cgroup, CM ids, and the kernel's own
-// objects on drivers other than mlx5. So every eighth sample is full, and at least one in two minutes.
+// objects. So every eighth sample is full, and at least one in two minutes.
 constexpr int kMostBriefSamples = 7;
-constexpr auto kFullSampleEvery = std::chrono::seconds(119);
+constexpr auto kMostTimeBetweenFullSamples = std::chrono::seconds(122);  // A sample may be a moment late.
 
+// take_over() must copy all that these collectors put into a snapshot.
 bool is_left_out_when_brief(Collector collector) {
   constexpr std::array kLeftOut{Collector::Netlink,      Collector::Objects, Collector::Debugfs,
                                 Collector::Procfs,       Collector::Cgroup,  Collector::Pods,
@@ -101,8 +102,10 @@ void Sampler::recount(Sample& sample) {
 }
 
 void Sampler::decide_if_brief(Sample& sample, const Snapshot* last) {
+  const TimePoint next_sample = sample.now + (sample.now - std::exchange(last_sample_, sample.now));
   if (last != nullptr && brief_samples_ < kMostBriefSamples &&
-      sample.now - last_full_sample_ < kFullSampleEvery && can_stand_in(*last, sample.snapshot)) {
+      next_sample - last_full_sample_ <= kMostTimeBetweenFullSamples &&
+      can_stand_in(*last, sample.snapshot)) {
     for (const auto& [collector, source] : sources_) {
       if (collector != Collector::Failures && !sample.is_brief) continue;
       sample.collector = collector;

@@ -54,6 +54,7 @@ class Sampler {
   DeviceTracker tracker_;
   std::vector<std::pair<Collector, std::unique_ptr<Source>>> sources_;
   int brief_samples_ = 0;  // In a row, the latest included.
+  TimePoint last_sample_;
   TimePoint last_full_sample_;
   bool may_rest_ = false;
 };

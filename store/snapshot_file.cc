@@ -85,25 +85,30 @@ std::string encode_snapshot(const NodeState& state) {
 
 Result<NodeState> decode_snapshot(std::string_view text) { return decode_in_pieces(reader_of(text)); }
 
+Result<void> write_snapshot(const Descriptor& file, const std::string& name, const NodeState& state,
+                            bool compressed) {
+  ZlibFile output = through_zlib(file, compressed ? "w1" : "wT");
+  if (!output) return fail_errno(errno, "write", name);
+  size_t bytes = 0;
+  int error = 0;
+  encode_document({kFormatKey, kSnapshotFormat}, state, [&](std::string_view piece) {
+    bytes += piece.size();
+    if (error != 0 || bytes > kMaxSnapshotBytes) return;
+    if (gzfwrite(piece.data(), 1, piece.size(), output.get()) < piece.size()) error = errno;
+  });
+  if (gzclose(output.release()) != Z_OK && error == 0) error = errno;
+  if (error != 0) return fail_errno(error, "write", name);
+  if (bytes <= kMaxSnapshotBytes) return {};
+  return fail(ErrorKind::Budget,
+              fmt::format("cannot write {}: a snapshot may have {} MiB at most. Leave some "
+                          "devices out with devices.exclude.",
+                          name, kMaxSnapshotBytes >> 20));
+}
+
 Result<void> save_snapshot(const std::string& path, const NodeState& state, Readers readers,
                            bool compressed) {
-  const auto write = [&](const Descriptor& file) -> Result<void> {
-    ZlibFile output = through_zlib(file, compressed || path.ends_with(".gz") ? "w1" : "wT");
-    if (!output) return fail_errno(errno, "write", path);
-    size_t bytes = 0;
-    int error = 0;
-    encode_document({kFormatKey, kSnapshotFormat}, state, [&](std::string_view piece) {
-      bytes += piece.size();
-      if (error != 0 || bytes > kMaxSnapshotBytes) return;
-      if (gzfwrite(piece.data(), 1, piece.size(), output.get()) < piece.size()) error = errno;
-    });
-    if (gzclose(output.release()) != Z_OK && error == 0) error = errno;
-    if (error != 0) return fail_errno(error, "write", path);
-    if (bytes <= kMaxSnapshotBytes) return {};
-    return fail(ErrorKind::Budget,
-                fmt::format("cannot write {}: a snapshot may have {} MiB at most. Leave some "
-                            "devices out with devices.exclude.",
-                            path, kMaxSnapshotBytes >> 20));
+  const auto write = [&](const Descriptor& file) {
+    return write_snapshot(file, path, state, compressed || path.ends_with(".gz"));
   };
   return write_atomically(path, write, readers);
 }

@@ -20,5 +20,7 @@ Result<NodeState> load_snapshot(const std::string& path);
 
 // `name` is for the messages.
 Result<NodeState> read_snapshot(const Descriptor& file, const std::string& name);
+Result<void> write_snapshot(const Descriptor& file, const std::string& name, const NodeState& state,
+                            bool compressed);
 
 }  // namespace verbscope

@@ -1,4 +1,6 @@
 // `verbscope snapshot`
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
@@ -15,8 +17,8 @@ constexpr std::string_view kStandardOutput = "-";
 
 Result<void> save_or_print(const std::string& file, bool compressed, const NodeState& state) {
   if (file != kStandardOutput) return save_snapshot(file, state, Readers::Everybody, compressed);
-  return compressed ? save_snapshot("/dev/stdout", state, Readers::Everybody, true)
-                    : write_output(encode_snapshot(state));
+  if (!compressed) return write_output(encode_snapshot(state));
+  return write_snapshot(Descriptor(dup(STDOUT_FILENO)), "the standard output", state, true);
 }
 
 // As in `snapshot --follow /dev/stdout | head`.

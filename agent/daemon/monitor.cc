@@ -139,7 +139,8 @@ class HostMonitor {
       // A command tells the age of its figures, and some of a brief sample's are older than it.
       if (asker.question == Question::LatestState && !sampler_.was_brief()) continue;
       if (asker.uid == 0 && asker.question != Question::HistoryForAnybody) return Occasion::RootsQuestion;
-      if (for_questions_.left_at(clock_.now()) > 0) occasion = Occasion::UsersQuestion;
+      if (for_questions_.left_at(clock_.now()) > 0 || sampler_.was_brief())
+        occasion = Occasion::UsersQuestion;
     }
     return occasion ? occasion : has_changed_enough() ? std::optional(Occasion::Change) : std::nullopt;
   }

@@ -81,7 +81,8 @@ Result<CurrentState> current_state(const Invocation& invocation, const std::set<
 
 CurrentState LiveState::read() {
   Settings settings = invocation_.settings;
-  // Samples for users other than root come out of an allowance, which their `why` needs more.
+  // Samples for users other than root come out of an allowance, which their `why` needs more. This way they
+  // take at most one in an interval.
   const bool wants_sample = geteuid() == 0 && !invocation_.says_what_to_read;
   auto agents = ask_for_state(wants_sample ? Question::State : Question::LatestState, settings);
   if (is_whole(agents) && !invocation_.says_what_to_read) {

@@ -119,12 +119,8 @@ void add_limits(StatusView& view, const Selection& selection) {
 // The process of each owner that is nearest to a limit of its own, the nearest first.
 std::vector<const ProcessReport*> tightest_processes(const Selection& selection) {
   std::multimap<double, const ProcessReport*, std::greater<>> by_fullness;
-  for (const ProcessReport* process : selection.processes) {
-    double ratio = 0;
-    for (const LimitUse& limit : own_limits_of(*process, selection.report))
-      ratio = std::max(ratio, limit.ratio());
-    by_fullness.emplace(ratio, process);
-  }
+  for (const ProcessReport* process : selection.processes)
+    by_fullness.emplace(highest_ratio(own_limits_of(*process, selection.report)), process);
   std::vector<const ProcessReport*> tightest;
   std::set<Owner> owners;
   for (const auto& [ratio, process] : by_fullness) {

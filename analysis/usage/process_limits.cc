@@ -68,6 +68,12 @@ std::vector<LimitUse> own_limits_of(const ProcessReport& process, const Measurem
   return limits;
 }
 
+double highest_ratio(const std::vector<LimitUse>& limits) {
+  double ratio = 0;
+  for (const LimitUse& limit : limits) ratio = std::max(ratio, limit.ratio());
+  return ratio;
+}
+
 std::vector<LimitUse> memory_limits(const Process& process, const std::vector<Cgroup>& cgroups,
                                     const Host& host) {
   Count available = host.available_memory_bytes;

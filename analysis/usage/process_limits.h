@@ -17,6 +17,9 @@ std::vector<LimitUse> process_limits(const Process& process, const Host& host);
 // Those two together, where limited or unknown.
 std::vector<LimitUse> own_limits_of(const ProcessReport& process, const Measurement& report);
 
+// The ratio of the fullest, or 0.
+double highest_ratio(const std::vector<LimitUse>& limits);
+
 // Of the host, and of the memory cgroup and its ancestors. The host's is the memory that is available.
 std::vector<LimitUse> memory_limits(const Process& process, const std::vector<Cgroup>& cgroups,
                                     const Host& host);

@@ -13,12 +13,13 @@ struct IdentityState {
   Cached<Identity> reading{{10min, 45s}};
   Identity best;
 
-  // Most attributes are optional, so one that is missing is no error. Only reading again shows it to be back.
-  bool is_to_be_read_again(TimePoint now) const {
+  // Most attributes are optional, so one that is missing is no error. Only reading again shows it to be back,
+  // or a guess of the driver to be wrong.
+  bool is_to_be_read_again(const DeviceAddress& address, TimePoint now) const {
     const bool is_whole =
         best.verbs_abi && (profile_of(best.driver).is_software() ||
                            (best.pci_vendor_id && best.pci_device_id && !best.bar_bytes.empty()));
-    return !is_whole && now - reading.schedule().last_read() >= 45s;
+    return (!is_whole || address.netlink_driver.empty()) && now - reading.schedule().last_read() >= 45s;
   }
 };
 
@@ -155,7 +156,7 @@ void DeviceTracker::attach(Sample& sample) const {
 void DeviceTracker::identify(Sample& sample) const {
   for (const SampledDevice& device : sample.devices) {
     auto& state = device.tracked.state<IdentityState>();
-    if (state.is_to_be_read_again(sample.now)) state.reading.make_due();
+    if (state.is_to_be_read_again(device.tracked.address, sample.now)) state.reading.make_due();
     const auto keep_the_better = [&state, &facts = device.facts](const Identity& identity) {
       if (is_to_replace(state.best, identity)) state.best = identity;
       facts.identity = state.best;

@@ -18,13 +18,15 @@ uint64_t count_ipoib_interfaces(const std::string& parent) {
 
 class Mlx5Source final : public Source {
  public:
-  // The kernel's own objects and refusals pass no hook, but each takes a firmware command.
+  // The kernel's own objects and refusals pass no hook, but show in the statistics of firmware commands.
   void look_for_change(Sample& sample) override {
     for (const SampledDevice& device : sample.devices) {
       if (device.facts.identity.driver != "mlx5") continue;
+      const State& state = device.tracked.state<State>();
+      sample.is_brief &= !state.has_unconfirmed_baseline;
       sample.attempt(
           {.what = kCommands, .device = &device.tracked},
-          [reader = device.tracked.state<State>().commands, folder = debugfs_folder(sample, device)] {
+          [reader = state.commands, folder = debugfs_folder(sample, device)] {
             return Result<bool>(reader->has_sent_more(folder));
           },
           [&sample](const Reading<bool>& has_sent_more) { sample.is_brief &= has_sent_more.value == false; });
@@ -94,6 +96,7 @@ class Mlx5Source final : public Source {
     bool was_probed = false;
     Counts unlisted_when_idle;
     Counts last_unlisted;
+    bool has_unconfirmed_baseline = false;
   };
 
   static std::string debugfs_folder(const Sample& sample, const SampledDevice& device) {
@@ -120,6 +123,7 @@ class Mlx5Source final : public Source {
   //
   // A job may start between the count of contexts and this reading, so a new baseline must be seen twice.
   static void remember_idle_baseline(State& state, const CommandReading& reading, const Device& facts) {
+    state.has_unconfirmed_baseline = false;
     for (const Resource queue : {Resource::Qp, Resource::Cq}) {
       const Count live = reading.live[queue];
       const Count listed = reading.firmware.listed[queue];
@@ -129,6 +133,7 @@ class Mlx5Source final : public Source {
       if (is_idle && (is_confirmed || !state.unlisted_when_idle[queue]))
         state.unlisted_when_idle[queue] = unlisted;
       state.last_unlisted[queue] = unlisted;
+      state.has_unconfirmed_baseline |= is_idle && unlisted != state.unlisted_when_idle[queue];
     }
   }
 

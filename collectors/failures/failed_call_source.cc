@@ -92,12 +92,13 @@ class FailedCallSource final : public Source {
 
   // An object is given back a moment before it is gone, so a change is followed by two full samples.
   void look_for_change(Sample& sample) override {
-    sample.is_brief =
-        was_quiet_ && watcher_->hooks().changes() == changes_at_last_sample_ && !watcher_->has_new_calls();
+    if (!was_quiet_) return;
+    count(sample);
+    sample.is_brief = sample.is_quiet;
   }
 
   void count(Sample& sample) override {
-    if (sample.is_recount) return;
+    if (sample.is_recount || sample.snapshot.calls) return;
     is_attached_ = is_watching(sample);
     if (!is_attached_) return;
     FailureHooks& hooks = watcher_->hooks();

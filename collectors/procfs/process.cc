@@ -61,7 +61,9 @@ Result<uint64_t> count_open_files(const std::string& folder) {
   if (stat(path.c_str(), &status) == 0 && status.st_size > 0 && statfs(path.c_str(), &system) == 0 &&
       system.f_type == PROC_SUPER_MAGIC)
     return static_cast<uint64_t>(status.st_size);
-  return list_folder(path).map([](const auto& entries) -> uint64_t { return entries.size(); });
+  const uint64_t the_listing_itself = folder.ends_with("/self") ? 1 : 0;
+  return list_folder(path).map(
+      [&](const auto& entries) { return minus(entries.size(), the_listing_itself); });
 }
 
 Result<std::vector<Pid>> list_pids(const std::string& procfs) {

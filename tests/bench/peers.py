@@ -3,7 +3,7 @@
 import re
 import signal
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tests.lab.harness import AGENT_PORT, Process, Server
 
@@ -56,12 +56,7 @@ def memory_rows(server: Server, exporter: Process) -> Iterator[Row]:
     yield Row("Of that, the BPF maps and programs", mebibytes(ours.bpf_bytes))
 
 
-def against_node_exporter(bench: Bench, server: Server) -> Iterator[Row]:
-    exporter = bench.node_exporter()
-    for _ in ticks(bench.seconds):
-        bench.scrape_node_exporter()
-    yield from memory_rows(server, exporter)
-
+def scrape_rows(bench: Bench) -> Iterator[Row]:
     ours, theirs = p99_seconds(bench, AGENT_PORT), p99_seconds(bench, NODE_EXPORTER_PORT)
     against = f"node_exporter: {milliseconds(theirs)}"
     work = "Scrape latency, 99th centile"
@@ -74,7 +69,6 @@ def against_node_exporter(bench: Bench, server: Server) -> Iterator[Row]:
     yield Row(
         work, milliseconds(ours), against, times(ours / theirs), goal, ours < SCRAPE_TIMEOUT_SECONDS / 10
     )
-    exporter.stop()
 
 
 def slowdown(bench: Bench, server: Server) -> Row:
@@ -100,13 +94,14 @@ def slowdown(bench: Bench, server: Server) -> Row:
     )
 
 
-def interval_seconds(bench: Bench, server: Server) -> float:
-    """The mean of so many intervals that the work that recurs every few minutes has its share."""
-    for _ in ticks(1, DEFAULT_INTERVAL_SECONDS):  # The next sample still settles what the load began.
+def interval_seconds(bench: Bench, server: Server, intervals: int, change: Callable[[], object]) -> float:
+    """The mean CPU of so many intervals, each of which ends in a scrape and in the `change`."""
+    start = 0.0
+    for tick in ticks(1 + intervals, DEFAULT_INTERVAL_SECONDS):
         server.get("/metrics", AS_PROMETHEUS)
-    start, intervals = server.process.cpu_seconds(), max(2, bench.scaled(40))
-    for _ in ticks(intervals, DEFAULT_INTERVAL_SECONDS):
-        server.get("/metrics", AS_PROMETHEUS)
+        if tick == 1:  # That one still settles what came before it.
+            start = server.process.cpu_seconds()
+        change()
     return (server.process.cpu_seconds() - start) / intervals
 
 
@@ -117,16 +112,24 @@ def against_peers(bench: Bench) -> Iterator[Row]:
     bench.load(f"-q {qps} -D 1 -m 4", processes)
     bench.wait_until_settled(server, "qp", processes * qps)
     before = rdma_tool_seconds(bench)
-    seconds = interval_seconds(bench, server)
+    # Long enough for the work that recurs every few minutes to have its share.
+    steady = interval_seconds(bench, server, max(2, bench.scaled(40)), lambda: None)
     peer = min(before, rdma_tool_seconds(bench))
-    yield Row(
-        f"All CPU in an interval of 15 s with a scrape, {processes} x {qps} QPs",
-        milliseconds(seconds),
-        f"`rdma -j resource show`: {milliseconds(peer)}",
-        times_less(seconds, peer),
-        f"{LESS_CPU}x less",
-        peer >= LESS_CPU * seconds,
-    )
-    yield from against_node_exporter(bench, server)
+    against = f"`rdma -j resource show`: {milliseconds(peer)}"
+    work = f"All CPU in an interval of 15 s with a scrape, {processes} x {qps} QPs"
+    met = peer >= LESS_CPU * steady
+    yield Row(work, milliseconds(steady), against, times_less(steady, peer), f"{LESS_CPU}x less", met)
+    busy = interval_seconds(bench, server, max(2, bench.scaled(6)), lambda: bench.load("-q 1 -x"))
+    work = "The same, if a short job comes and goes in each interval"
+    yield Row(work, milliseconds(busy), against, times_less(busy, peer))
+
+    exporter = bench.node_exporter()
+    for _ in ticks(bench.seconds):
+        bench.scrape_node_exporter()
+    yield from memory_rows(server, exporter)
     server.process.stop()
-    yield slowdown(bench, bench.settled_agent("qp", processes * qps))
+
+    server = bench.settled_agent("qp", processes * qps)
+    yield from scrape_rows(bench)
+    exporter.stop()
+    yield slowdown(bench, server)

@@ -1,5 +1,6 @@
 """What scripts and terminals rely on: exit codes, redirection and colour."""
 
+import gzip
 import json
 import os
 import pty
@@ -101,3 +102,15 @@ def test_what_follows_two_dashes_is_a_file_even_if_it_looks_like_an_empty_flag(t
     command = [*PROGRAM, "snapshot", f"--replay={SNAPSHOT}", "--", "--peak.file="]
     subprocess.run(command, cwd=tmp_path, timeout=60, check=True)
     assert [file.name for file in tmp_path.iterdir()] == ["--peak.file="]
+
+
+def test_a_compressed_snapshot_goes_to_any_standard_output_and_is_read_again(node):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        writer = node.start(f"snapshot --gzip --replay={SNAPSHOT} -", stdout=theirs.fileno())
+        theirs.close()
+        packed = ours.makefile("rb").read()
+    assert writer.wait() == 0
+    (node.folder / "packed").write_bytes(packed)
+    plain = node.run(f"snapshot --replay={SNAPSHOT} -").stdout
+    assert gzip.decompress(packed).decode() == node.run("snapshot --replay=packed -").stdout == plain

@@ -39,7 +39,7 @@ enum cm_event {
 
 SHORT_LIVED_MAP(cm_writes, 256, __u32, __u64);  // By thread: the request that it is writing.
 // One rank on one CPU may connect to thousands of peers at once, so all CPUs share the room.
-MAP(cm_ids, BPF_MAP_TYPE_LRU_HASH, 2048, struct descriptor_key, struct cm_addresses);
+MAP(cm_ids, BPF_MAP_TYPE_LRU_HASH, 4096, struct descriptor_key, struct cm_addresses);
 
 struct cm_request {
   __u16 call;

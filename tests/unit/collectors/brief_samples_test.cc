@@ -64,6 +64,11 @@ TEST_F(SamplerWhenBrief, SoIsOneInTwoMinutes) {
   for (int samples = 1; samples <= 4; ++samples) EXPECT_EQ(next_is_full(60s), samples % 2 == 0) << samples;
 }
 
+TEST_F(SamplerWhenBrief, AndEachWhereTwoIntervalsAreLongerThanThat) {
+  settle();
+  for (int samples = 1; samples <= 3; ++samples) EXPECT_TRUE(next_is_full(90s)) << samples;
+}
+
 TEST_F(SamplerWhenBrief, ABriefOneTellsAllThatAFullOneDid) {
   settle();
   Snapshot full = *last;
@@ -86,6 +91,22 @@ TEST_F(SamplerWhenBrief, OneIsFullAfterAFailedCall) {
   settle();
   hooks.send(event_of(kFakePid, CALL_CREATE_QP, ENOMEM));
   EXPECT_TRUE(next_is_full());
+}
+
+TEST_F(SamplerWhenBrief, OneIsFullIfItFindsAFailureInARing) {
+  settle();
+  hooks.in_a_running_ring = event_of(kFakePid, CALL_WORK_REQUEST, 0);
+  EXPECT_TRUE(next_is_full());
+  EXPECT_THAT(last->calls.value().failed, SizeIs(1));
+}
+
+TEST_F(SamplerWhenBrief, ANewCountOfTheKernelsUnlistedQpsIsConfirmedByTheNextSample) {
+  host.netlink() = FakeNldev{.name = "mlx5_0"};
+  host.folder("sys/kernel/debug/mlx5/0000:01:00.0/QPs");
+  for (int samples = 0; samples < 3; ++samples) next();
+  host.write(commands + "CREATE_QP/n", "3");
+  next();
+  EXPECT_EQ(next().devices.at(0).firmware.value().unlisted_when_idle[Resource::Qp], 3U);
 }
 
 TEST_F(SamplerWhenBrief, OneIsFullAfterAFirmwareCommandOfTheKernel) {

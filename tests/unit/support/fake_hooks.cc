@@ -67,7 +67,10 @@ class FakeKernelHooks::Attached final : public FailureHooks {
     const auto found = kernel_.contexts.find({pid, descriptor});
     return found == kernel_.contexts.end() ? std::nullopt : std::optional(found->second);
   }
-  std::function<Result<bool>()> look_at_running_rings() override { return {}; }
+  std::function<Result<bool>()> look_at_running_rings() override {
+    if (const auto found = std::exchange(kernel_.in_a_running_ring, std::nullopt)) kernel_.send(*found);
+    return {};
+  }
   bool reads_rings_of(Pid /*pid*/) override { return false; }
   void take_new_peers(const Take& /*take*/) override {}
   void take_new_ends(const Take& /*take*/) override {}

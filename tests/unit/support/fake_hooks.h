@@ -24,6 +24,7 @@ class FakeKernelHooks {
   std::optional<Error> refusal;
   std::atomic<uint64_t> changes = 0;
   uint64_t releases = 0;
+  std::optional<failure_event> in_a_running_ring;  // The next look finds it.
   bool has_alarm = false;
   std::atomic<uint64_t> alarm_rang_ns = 0;
   SkippedHooks skipped;
