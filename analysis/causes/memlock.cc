@@ -66,7 +66,7 @@ UserFix fix_under_hard_limit(const Event& event, uint64_t hard, Launcher launche
 
 // Whatever the hard limit is.
 Fix launchers_fix(const Event& event, Launcher launcher) {
-  const Fix usual = ulimit_fix(no_limit(), launcher, event.owner.unit);
+  Fix usual = ulimit_fix(no_limit(), launcher, event.owner.unit);
   switch (launcher) {
     case Launcher::Slurm:
       return {
