@@ -61,12 +61,15 @@ def test_devx_queues_go_each_to_their_job_with_no_firmware_command(scene, guest,
 
 
 @pytest.mark.core
-def test_queues_that_were_destroyed_are_gone(scene, agent):
-    agent.serve_with_defaults()
+def test_queues_that_were_destroyed_are_gone(scene, agent, kernel):
+    server = agent.serve_with_defaults()
     workload, gained = started(scene, 1, "-q 2 -v 8 -y")
     assert gained["qps"] == workload.got.qps == 6
+    server.wait_for("owner_used", 6, slurm_job_id="1", resource="qp")
+    # Without the agent's hooks, nothing on Linux 5.10 tells a DEVX QP from one that was refused.
+    qps = None if kernel == "5.10" else 6
     for flags in ("", "--no-collector.objects", NO_BPF):
-        assert agent.metrics(flags).get("owner_used", slurm_job_id="1", resource="qp") == 6, flags
+        assert agent.metrics(flags).get("owner_used", slurm_job_id="1", resource="qp") == qps, flags
 
 
 def test_an_agent_sends_no_query_while_a_job_starts(scene, guest, agent):

@@ -42,5 +42,7 @@ def test_each_owner_has_what_the_ledger_gained(scene, agent, kernel, build, devx
         assert_right_or_absent(
             queue_figures(blind, slurm_job_id=job), truth, present=["cqs"] if devx else ["cqs", "qps"]
         )
-    assert blind.get("device_used", device="mlx5_0", resource="qp") == scene.guest.ledger("mlx5_0")["qps"]
+    # The statistics of Linux 5.10 cannot tell a DEVX QP from one that was refused.
+    qps = None if devx and kernel == "5.10" else scene.guest.ledger("mlx5_0")["qps"]
+    assert blind.get("device_used", device="mlx5_0", resource="qp") == qps
     assert blind.select("device_buffer_bytes", device="mlx5_0") == []
