@@ -49,10 +49,6 @@ Result<void> add_devices(Filter& filter, std::string_view text) {
   return {};
 }
 
-Result<void> add_jobs(Filter& filter, std::string_view text) {
-  return parse_jobs(text).map([&](const std::string& jobs) { add_names(filter.job, jobs); });
-}
-
 Result<void> add_pods(Filter& filter, std::string_view text) {
   return parse_typed_pods(text).map([&](const std::string& pods) { add_names(filter.pod, pods); });
 }
@@ -147,6 +143,10 @@ Result<std::string> parse_typed_pods(std::string_view text) {
     add_names(pods, is_word_for_pod(take_until(rest, '/')) && !rest.empty() ? rest : word);
   }
   return parse_pods(pods);
+}
+
+Result<void> add_jobs(Filter& filter, std::string_view text) {
+  return parse_jobs(text).map([&](const std::string& jobs) { add_names(filter.job, jobs); });
 }
 
 void add_names(std::string& list, std::string_view names) {

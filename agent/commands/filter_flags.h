@@ -27,6 +27,9 @@ void add_workload_operands(CLI::App& app, Filter& filter, const char* help);
 // As parse_pods(), but with or without the "pod/" that `kubectl get -o name` prints.
 Result<std::string> parse_typed_pods(std::string_view text);
 
+// Adds a list of jobs as people type it.
+Result<void> add_jobs(Filter& filter, std::string_view text);
+
 // Adds to a list with commas.
 void add_names(std::string& list, std::string_view names);
 

@@ -36,13 +36,11 @@ class JobCommand final : public Command {
   }
 
   void add_flags(CLI::App& app) override {
-    const auto add_jobs = [this](const std::string& text) {
-      return parse_jobs(text).map([&](const std::string& jobs) { add_names(filter_.job, jobs); });
-    };
-    add_checked(app, "ID", "", "The job's id, an array's id or task, a list, or a name", true, add_jobs)
+    const auto take = [this](const std::string& text) { return add_jobs(filter_, text); };
+    add_checked(app, "ID", "", "The job's id, an array's id or task, a list, or a name", true, take)
         ->expected(1, -1)
         ->allow_extra_args();
-    add_checked(app, "-j,--job,--jobs", "ID", "The same", true, add_jobs);
+    add_checked(app, "-j,--job,--jobs", "ID", "The same", true, take);
     app.add_flag("--hide-others", hides_others_,
                  "Name no other job or program, for a report that goes to the job's user");
     nodes_.add_flags(app);

@@ -59,9 +59,9 @@ LogFields log_fields_of(const Event& failure) {
 class FailureLog {
  public:
   void write(std::span<const Event> failures, TimePoint now) {
-    lines_left_ = std::min(kMostAtOnce, lines_left_ + Seconds(now - std::exchange(filled_, now)).count());
     size_t written = 0;
-    for (; written < failures.size() && lines_left_ >= 1; ++written, --lines_left_) {
+    for (; written < failures.size() && lines_.left_at(now) >= 1; ++written) {
+      lines_.spend(1);
       const Event& failure = failures[written];
       log(level_of(severity_of(failure)), what_failed_in(failure, failure.owner.describe()) + ".",
           log_fields_of(failure));
@@ -72,9 +72,7 @@ class FailureLog {
   }
 
  private:
-  static constexpr double kMostAtOnce = 50;
-  double lines_left_ = kMostAtOnce;
-  TimePoint filled_;
+  Allowance lines_{50, 1, TimePoint()};
 };
 
 bool is_root_asking_for_ports(const Asker& asker) {
