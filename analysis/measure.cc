@@ -22,6 +22,7 @@ bool were_cgroups_read(const Snapshot& snapshot) {
 // With all that needs no analysis.
 Measurement measurement_for(const Snapshot& snapshot, const Policy& policy) {
   Measurement now{.taken_at = snapshot.taken_at,
+                  .holders_read_at = snapshot.holders_read_at,
                   .near = policy.near,
                   .max_owners = policy.max_owners,
                   .job_patterns = policy.job_patterns,

@@ -46,6 +46,7 @@ void take_over(const Snapshot& last, Snapshot& next) {
     next.devices[index].inventory = last.devices[index].inventory;
     next.devices[index].firmware = last.devices[index].firmware;
   }
+  next.holders_read_at = last.holders_read_at.value_or(last.taken_at);
   next.host = last.host;
   next.processes = last.processes;
   next.users = last.users;

@@ -358,6 +358,7 @@ void for_each_field(Is<History> auto& it, auto&& visit) {
 
 void for_each_field(Is<Snapshot> auto& it, auto&& visit) {
   visit("taken_at", it.taken_at);
+  visit("holders_read_at", it.holders_read_at);
   visit("host", it.host);
   visit("devices", it.devices);
   visit("all_devices_excluded", it.all_devices_excluded);

@@ -183,6 +183,7 @@ struct DeviceReport {
 // list of `limits` yet.
 struct Measurement {
   double taken_at = 0;
+  std::optional<double> holders_read_at;
   double near = 0;
   uint64_t max_owners = 0;  // For the metrics. Here every owner has its own entry.
   std::vector<std::string> job_patterns;

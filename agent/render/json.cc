@@ -333,6 +333,7 @@ void write_report_json(const Selection& selection, const WriteText& write) {
   const Report& report = selection.report;
   write(fmt::format("{{\n  \"taken_at\": {},\n  \"hostname\": {}", text_of(report.taken_at),
                     text_of(report.host.name)));
+  if (report.holders_read_at) write(",\n  \"holders_read_at\": " + text_of(*report.holders_read_at));
   write_list(write, "devices", selection.devices,
              [](const DeviceReport* device) { return device_json(*device); });
   write_list(write, "owners", selection.owners, owner_json);

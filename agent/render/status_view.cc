@@ -213,6 +213,9 @@ StatusView view_of(const Selection& selection, bool with_pids) {
       .host = report.host.name,
       .time = fmt::format("{:%Y-%m-%d %H:%M:%S} UTC", fmt::gmtime(static_cast<time_t>(report.taken_at))),
       .devices = view_of_devices(selection)};
+  if (report.holders_read_at)
+    view.time += fmt::format(", with the holders as they were {} earlier",
+                             duration_text(report.taken_at - *report.holders_read_at));
   add_findings(view, selection);
   add_holders(view, selection);
   add_limits(view, selection);

@@ -30,7 +30,7 @@ Lines paragraph_lines(std::string_view text, size_t columns, Tone tone = Tone::P
 }
 
 std::string origin_text(const Frame& frame, double now) {
-  const std::string age = duration_text(now - frame.report.taken_at);
+  const std::string age = duration_text(now - frame.report.holders_read_at.value_or(frame.report.taken_at));
   if (frame.origin == Origin::Replay) return fmt::format("a saved moment, {} old", age);
   if (frame.origin == Origin::Agent) return fmt::format("the agent's figures, {} old", age);
   return frame.lacks_privilege ? "only what your user may read" : fmt::format("sampled {} ago", age);

@@ -55,6 +55,16 @@ def test_status_text(folder):
     assert_golden(folder / "status.txt", steady)
 
 
+def test_a_brief_sample_tells_how_old_its_holders_are(folder, tmp_path):
+    snapshot = json.loads((folder / "snapshot.json").read_text())
+    snapshot["holders_read_at"] = snapshot["taken_at"] - 45
+    (tmp_path / "snapshot.json").write_text(json.dumps(snapshot))
+
+    report = json.loads(replay(tmp_path, "status --json").stdout)
+    assert report["holders_read_at"] == snapshot["holders_read_at"]
+    assert "45 seconds earlier" in " ".join(replay(tmp_path, "status").stdout.split())
+
+
 def test_why_text(folder):
     text = ""
     for flags in ("", " --job 4102", " --job 4102 --since 2001-01-01", " --pid 1"):

@@ -73,11 +73,18 @@ TEST_F(SamplerWhenBrief, ABriefOneTellsAllThatAFullOneDid) {
   settle();
   Snapshot full = *last;
   const Snapshot& brief = next();
-  full.taken_at = brief.taken_at;
+  full.holders_read_at = std::exchange(full.taken_at, brief.taken_at);
   full.collectors = brief.collectors;
   full.leaf_cgroups.clear();
   EXPECT_EQ(encode_snapshot({brief}), encode_snapshot({full}));
   EXPECT_EQ(find_by(brief.collectors, &CollectorRun::collector, Collector::Netlink)->seconds, 0);
+}
+
+TEST_F(SamplerWhenBrief, EachBriefOneTellsWhenTheLastFullOneWas) {
+  settle();
+  const double full_at = last->taken_at;
+  for (int samples = 1; samples <= 7; ++samples) EXPECT_EQ(next().holders_read_at, full_at) << samples;
+  EXPECT_EQ(next().holders_read_at, std::nullopt);
 }
 
 TEST_F(SamplerWhenBrief, TwoAreFullAfterAChange) {
