@@ -137,8 +137,8 @@ Event& add_event(History& history, Event event) {
 
 Settled record_events(History& history, const std::vector<Event>& events, const Snapshot& snapshot) {
   for (const Event& event : events) {
-    const Event& entry = add_event(history, event);
-    if (entry.outcome == EventOutcome::Failure) add_to_totals(history, entry, event.count);
+    const Event* entry = &add_event(history, event);  // GCC 14 takes a reference here to be dangling.
+    if (entry->outcome == EventOutcome::Failure) add_to_totals(history, *entry, event.count);
   }
   fill_in_node(history.events, snapshot.host.name);
   const bool has_withdrawn = snapshot.calls && withdraw_probes(history, *snapshot.calls, snapshot.taken_at);

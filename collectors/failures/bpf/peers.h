@@ -25,7 +25,7 @@ enum {
 
 // The request also has a queue key and sequence numbers, so it is read in pieces around those. The extended
 // request begins in the same way.
-#define FIELD(name) offsetof(struct ib_uverbs_modify_qp, name)
+#define FIELD(name) __builtin_offsetof(struct ib_uverbs_modify_qp, name)
 static __always_inline enum qp_state read_modify_qp(struct connection* connection, __u64 command,
                                                     __u32 mask) {
   union {
