@@ -147,6 +147,17 @@ def test_a_job_that_came_near_a_limit_gets_its_peaks(cluster):
     assert "80%" in cluster.report()
 
 
+def test_a_site_can_name_the_folder_of_its_slurm_commands(cluster):
+    cluster.record(NO_ACCESS)
+    site = cluster.folder / "opt/slurm/bin"
+    site.mkdir(parents=True)
+    (cluster.folder / "bin/scontrol").rename(site / "scontrol")
+    cluster.stand_in("scontrol", "exit 1")
+    assert cluster.report(SLURM_JOB_EXIT_CODE="256") == ""
+    cluster.node.write("slurm.env", f"PATH={site}:$PATH")
+    assert NO_ACCESS["errno"] in cluster.report(SLURM_JOB_EXIT_CODE="256")
+
+
 def test_a_site_can_have_a_report_for_every_job_that_used_rdma(cluster):
     cluster.node.write("slurm.env", "EPILOG_REPORT=always")
     assert cluster.report() == ""
