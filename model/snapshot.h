@@ -338,7 +338,7 @@ struct CollectorRun {
 
 struct Snapshot {
   double taken_at = 0;                    // Unix time.
-  std::optional<double> holders_read_at;  // Only in a brief sample: when the full one was that it draws on.
+  std::optional<double> holders_read_at;  // Only in a brief sample: the time of the last full one.
   Host host;
   std::vector<Device> devices;
   bool all_devices_excluded = false;  // There are some, but the patterns leave none.
